@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# `pytest --hypothesis-profile=explore` searches longer, with fresh seeds.
+settings.register_profile(
+    "explore", max_examples=1000, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile(
+    "quick", settings.get_profile("explore"), max_examples=60, derandomize=True, database=None
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real data sets, which lives beside the checkout and is not part of it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the real data sets in ../shared/data, which is absent")
+    return folder
