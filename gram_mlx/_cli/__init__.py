@@ -1,0 +1,72 @@
+"""The ``gram-mlx`` command.
+
+Each command is a module of this package. Its docstring is its help, and it defines
+``add_arguments(parser)`` and ``run(args) -> exit status``. All of them are imported to build
+``--help``, so they import NumPy and everything heavier inside ``run``.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from gram_mlx import __version__
+
+COMMANDS: tuple[str, ...] = ()
+
+FAILED = 1
+# As a shell reports a process that SIGINT or SIGPIPE ended.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def build_parser() -> argparse.ArgumentParser:
+    # An abbreviation that works today would break on the day a similar flag is added.
+    parser = argparse.ArgumentParser(
+        prog="gram-mlx",
+        description="A classifier for photos, texts and vectors that learns new classes any time.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. A user's mistake is one line on stderr."""
+    args = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            status: int = args.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("gram-mlx: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout again as it exits, and would report the same closed pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except OSError as error:
+        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        return FAILED
+    except MemoryError as error:
+        _say("error", str(error) or "out of memory")
+        return FAILED
+    except (ValueError, ImportError) as error:
+        _say("error", error)
+        return FAILED
+    return status
+
+
+def _say(level: str, message: object) -> None:
+    line = " ".join(part.strip() for part in str(message).splitlines() if part.strip())
+    print(f"gram-mlx: {level}: {line}", file=sys.stderr)
