@@ -1,0 +1,77 @@
+"""Bring a user's X to NumPy, or say what is wrong with it."""
+
+from typing import Any
+
+import numpy as np
+
+
+class _NotNumbersError(ValueError, TypeError):
+    """Bad input is a ValueError throughout, and scikit-learn expects a TypeError for this case."""
+
+
+def to_host(values: Any) -> Any:
+    """An MLX array or torch tensor as a NumPy array. Anything else passes through."""
+    library = {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
+    if "mlx" in library:
+        import mlx.core as mx
+
+        # NumPy has no bfloat16; float32 holds each one exactly.
+        return np.array(values.astype(mx.float32) if values.dtype == mx.bfloat16 else values)
+    if "torch" in library:
+        values = values.detach().cpu().to_dense()
+        narrow = values.is_floating_point() and values.element_size() < 4
+        return (values.float() if narrow else values).numpy()
+    return values
+
+
+def as_matrix(X: Any) -> np.ndarray:
+    """X as a real 2-D array with at least one row and column. It is copied only if it must be."""
+    if hasattr(X, "tocsr"):
+        raise _NotNumbersError("X is sparse, and only dense data is supported. Pass X.toarray().")
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries. Fill them in, or drop their rows.")
+    X = [to_host(row) for row in X] if isinstance(X, list | tuple) else to_host(X)
+    try:
+        matrix = np.asarray(X)
+        if matrix.dtype.kind == "O":
+            matrix = matrix.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise _NotNumbersError(
+            f"X is not a table of numbers ({error}). Pass one vector a row, all of one length."
+        ) from error
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Pass real and imaginary parts as columns.")
+    if matrix.dtype.kind not in "fiub":
+        raise _NotNumbersError(
+            f"X holds text or other non-numbers (dtype {matrix.dtype}). Pass vectors: "
+            "gram_mlx.encoders makes them from texts and images."
+        )
+    if matrix.shape[:1] == (0,):
+        raise ValueError("X has no rows. Pass at least one, or skip the empty batch.")
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"X has shape {matrix.shape}, and must be (rows, columns). Reshape your data: "
+            "X.reshape(1, -1) for a single row, X.reshape(len(X), -1) for many."
+        )
+    if matrix.shape[1] == 0:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
+        )
+    return matrix
+
+
+def require_finite(matrix: np.ndarray, first_row: int = 0) -> None:
+    """Name the first NaN or infinity in `matrix`, whose rows are numbered from `first_row`."""
+    bad = ~np.isfinite(matrix)
+    if bad.any():
+        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        what = "NaN" if np.isnan(matrix[row, column]) else "infinity"
+        raise ValueError(
+            f"X contains {what} at row {first_row + row}, column {column} (counting from 0). "
+            "Drop that row or fill in the value."
+        )
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,162 @@
+"""Random Fourier features, sqrt(2/R) cos(Wu + b), computed wholly in integers.
+
+docs/exactness.md proves that float32 hardware rounds none of the steps.
+"""
+
+import hashlib
+import math
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ._arrays import as_matrix, read_only, require_finite
+from ._limits import EXACT_FLOAT32, FEATURE_LEVELS
+from ._rows import Rows
+from ._scaler import Scaler
+from ._settings import Settings
+
+#: Directions have at most 11 bits, which is what TF32 keeps of a float32.
+INPUT_LEVELS = 2047
+WEIGHT_LEVELS = 127
+WEIGHT_SIGMA = 32
+TABLE_BITS = 12
+#: The top bits of a uint32 angle pick its cosine.
+TABLE_SHIFT = 32 - TABLE_BITS
+
+#: Element-wise work goes in pieces of this many numbers, so that it stays in the cache.
+_PIECE = 2**16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FeatureMap:
+    """A model's frozen map from vectors to features. Only `transform` is public."""
+
+    weights: np.ndarray  # (R, d) int8
+    phases: np.ndarray  # (R,) uint32, in 2**-32 turns
+    table: np.ndarray  # (4096,) int8
+    gamma: float
+    scaler: Scaler | None
+
+    @classmethod
+    def draw(cls, settings: Settings, width: int, scaler: Scaler | None) -> "FeatureMap":
+        # NumPy has frozen RandomState's stream, so models made on different machines can merge.
+        random = np.random.RandomState(settings.random_state)
+        weights = np.empty((settings.n_components, width), np.int8)
+        for piece in _pieces(*weights.shape):
+            normal = random.normal(0, WEIGHT_SIGMA, weights[piece].shape)
+            weights[piece] = np.rint(normal, out=normal).clip(-WEIGHT_LEVELS, WEIGHT_LEVELS)
+        phases = random.randint(0, 2**32, settings.n_components, dtype=np.uint32)
+        angles = (np.arange(2**TABLE_BITS) + 0.5) * (math.tau / 2**TABLE_BITS)
+        table = np.rint(FEATURE_LEVELS * np.cos(angles)).astype(np.int8)
+        return cls(read_only(weights), read_only(phases), read_only(table), settings.gamma, scaler)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The (n, R) float64 features. Ridge on [these, 1] gives `coef_` and `intercept_`."""
+        return np.multiply(self.features(self.quantise(X)).T, self.unit, dtype=float, order="C")
+
+    @property
+    def size(self) -> int:
+        return self.weights.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def unit(self) -> float:
+        """What one step of an integer feature is worth."""
+        return math.sqrt(2 / self.size) / FEATURE_LEVELS
+
+    @cached_property
+    def levels(self) -> int:
+        """The length L of a quantised direction: the most that keeps projections exact.
+
+        Rounding lengthens a direction by at most sqrt(d) / 2, and by Cauchy-Schwarz no partial
+        sum of a projection exceeds the product of the two lengths.
+        """
+        squares = np.einsum("ij,ij->i", self.weights, self.weights, dtype=np.int32)
+        longest = math.sqrt(max(1, int(squares.max())))
+        return min(INPUT_LEVELS, math.floor(EXACT_FLOAT32 / longest - math.sqrt(self.width) / 2))
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Equal for two maps exactly when they are the same map."""
+        digest = hashlib.sha256(struct.pack("<qqd", self.size, self.width, self.gamma))
+        scaler = (self.scaler.mean, self.scaler.gain) if self.scaler else ()
+        for part in (self.weights, self.phases, self.table, *scaler):
+            digest.update(part.data)
+        return digest.digest()
+
+    def quantise(self, X: Any) -> Rows:
+        """Check X and round its rows. Each row's result depends on that row alone."""
+        matrix = as_matrix(X)
+        if matrix.shape[1] != self.width:
+            raise ValueError(
+                f"X has {matrix.shape[1]} features, but GramClassifier is expecting {self.width} "
+                "features as input. Use the encoder, or the columns, that the model learned from."
+            )
+        rows = Rows(np.empty(matrix.shape, np.int16), np.empty(len(matrix), np.uint32))
+        step = math.sqrt(2 * self.gamma) / (self.levels * WEIGHT_SIGMA) / math.tau * 2**32
+        for piece in _pieces(*matrix.shape):
+            with np.errstate(all="ignore"):  # Whatever is not finite is refused below.
+                values = matrix[piece].astype(np.float64)
+                if self.scaler:
+                    values = self.scaler.apply(values)
+                largest = np.abs(values).max(axis=1)
+                # On a grid of integers the sum of squares is exact, so its order is free.
+                grid = np.rint(values / np.where(largest, largest, 1)[:, None] * 2**16)
+                norms = np.sqrt(np.einsum("ij,ij->i", grid, grid))
+                steps = (
+                    step * (largest * norms / 2**16) if self.scaler else np.full(len(grid), step)
+                )
+            broken = ~np.isfinite(norms + steps)
+            if broken.any():
+                require_finite(matrix[piece], piece.start)
+                raise ValueError(
+                    f"Row {piece.start + broken.argmax()} of X is so large that scaling it "
+                    "overflows. Drop it, or check its units."
+                )
+            rows.directions[piece] = np.rint(grid * (self.levels / norms.clip(1))[:, None])
+            rows.steps[piece] = np.fmod(np.rint(steps), 2**32)
+        return rows
+
+    def features(self, rows: Rows) -> np.ndarray:
+        """The integer features as float32, of shape (R, n): one feature's values are adjacent."""
+        weights, table = self._as_float32
+        block = weights @ rows.directions.astype(np.float32).T
+        for piece in _pieces(*block.shape):
+            # Wrapping round at 2**32 is the reduction modulo one turn.
+            angles = block[piece].astype(np.int32).view(np.uint32)
+            angles *= rows.steps
+            angles += self.phases[piece, None]
+            angles >>= TABLE_SHIFT
+            table.take(angles, out=block[piece], mode="wrap")
+        return block
+
+    @cached_property
+    def _as_float32(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.weights.astype(np.float32), self.table.astype(np.float32)
+
+    def _scaled(self, X: Any) -> np.ndarray:
+        """The rows u that the kernel compares, unrounded."""
+        values = as_matrix(X).astype(np.float64)
+        if self.scaler:
+            return self.scaler.apply(values)
+        norms = np.linalg.norm(values, axis=1, keepdims=True)
+        return values / np.where(norms, norms, 1)
+
+    def _unrounded(self, X: Any) -> np.ndarray:
+        """What `transform` approximates: the same W and b, in float64 throughout."""
+        angles = self._scaled(X) @ (self.weights.T * (math.sqrt(2 * self.gamma) / WEIGHT_SIGMA))
+        angles += self.phases * (math.tau / 2**32)
+        np.cos(angles, out=angles)
+        angles *= math.sqrt(2 / self.size)
+        return angles
+
+
+def _pieces(rows: int, columns: int) -> list[slice]:
+    height = max(1, _PIECE // columns)
+    return [slice(start, start + height) for start in range(0, rows, height)]

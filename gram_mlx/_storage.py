@@ -1,0 +1,106 @@
+"""The model file: `_schema`'s header and arrays in one safetensors file, with checksums."""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from . import _schema
+from ._arrays import read_only
+from ._atomic import StrPath, replacing
+from ._model import Model
+
+_KEY = "gram-mlx"
+
+
+class ModelFileError(ValueError):
+    """The file is not a model that this release can open."""
+
+
+def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
+    # The file's lock comes first, so that a bad path is refused before a long solve.
+    with replacing(path) as draft:
+        with model.lock:
+            readout = None if model.is_empty() and not readout_only else model.readout()
+            header, arrays = _schema.pack(model, readout, readout_only)
+        header["checksums"] = {name: zlib.crc32(array.data) for name, array in arrays.items()}
+        text = json.dumps(header)
+        envelope = json.dumps({"header": text, "crc32": zlib.crc32(text.encode())})
+        try:
+            save_file(arrays, draft, metadata={_KEY: envelope})
+        except SafetensorError as error:
+            raise _disk_fault(error) or error from error
+
+
+def load(path: StrPath) -> Model:
+    """Open a model. Its triangle is read, and checked, when something first needs it."""
+    name = os.fspath(path)
+    with open(name, "rb"):  # Python's errors name the path and the cause; the library's do not.
+        pass
+    with _reading(name):
+        # The handle outlives a save over the path. A memory map would too, but it would count
+        # towards the process's memory, and crash it if the file were cut short.
+        file = safe_open(name, "numpy", backend="pread")
+        header = _header(name, file.metadata() or {})
+        slices = {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118
+        found = {key: (part.get_dtype(), tuple(part.get_shape())) for key, part in slices.items()}
+        if found != _schema.layout(header):
+            raise ValueError("its arrays are not those that its header describes")
+
+        def read(key: str) -> np.ndarray:
+            with _reading(name):
+                array = file.get_tensor(key)
+                if zlib.crc32(array.data) != header["checksums"][key]:
+                    raise ValueError(f"the checksum of {key} is wrong")
+                return read_only(array)
+
+        return _schema.unpack(header, read)
+
+
+def _header(name: str, metadata: dict[str, str]) -> _schema.Header:
+    if _KEY not in metadata:
+        raise ModelFileError(
+            f"{name} is a safetensors file, but not a gram-mlx model. "
+            "Give a file that `save` or `gram-mlx learn` wrote."
+        )
+    envelope = json.loads(metadata[_KEY])
+    if zlib.crc32(envelope["header"].encode()) != envelope["crc32"]:
+        raise ValueError("the checksum of its header is wrong")
+    header: dict[str, Any] = json.loads(envelope["header"])
+    if header["version"] > _schema.VERSION:
+        raise ModelFileError(
+            f"{name} has format version {header['version']}, newer than the {_schema.VERSION} "
+            "that this release reads. Upgrade with: pip install --upgrade gram-mlx"
+        )
+    if header["version"] != _schema.VERSION:
+        raise ValueError(f"there is no format version {header['version']}")
+    return header
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Whatever a malformed file trips over becomes one error that names the file."""
+    malformed = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except (SafetensorError, *malformed) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise _disk_fault(error) or ModelFileError(
+            f"{name} is damaged, or is not a gram-mlx model: {cause}. "
+            "Check the path, or restore the file from a copy."
+        ) from error
+
+
+def _disk_fault(error: Exception) -> OSError | None:
+    """safetensors reports a failure of the disk only in the text of its own error."""
+    found = isinstance(error, SafetensorError) and re.search(r"\(os error (\d+)\)", str(error))
+    return OSError(int(found[1]), os.strerror(int(found[1]))) if found else None
