@@ -1,0 +1,5 @@
+"""The class-incremental experiment: the Gram learner beside its joint fit and two controls."""
+
+from gram_mlx.experiment._run import redraw, run
+
+__all__ = ["redraw", "run"]

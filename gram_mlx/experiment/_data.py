@@ -1,0 +1,194 @@
+"""Reading and checking the experiment's features."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+SPLIT_KEYS = ("x_train", "y_train", "x_test", "y_test")
+TEST_SHARE = 0.2
+_FORM = "x_train, y_train, x_test and y_test, or x and y"
+
+Features = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Checked features. Labels are the codes 0 .. C - 1, each present on both sides."""
+
+    name: str
+    x_train: np.ndarray
+    y_train: np.ndarray
+    x_test: np.ndarray
+    y_test: np.ndarray
+    classes: list[str]
+    split_given: bool
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Dataset":
+        return replace(self, x_train=function(self.x_train), x_test=function(self.x_test))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "train_rows": len(self.y_train),
+            "test_rows": len(self.y_test),
+            "width": self.x_train.shape[1],
+            "split_given": self.split_given,
+            "classes": self.classes,
+        }
+
+
+def load(features: Features) -> Dataset:
+    """The data set in an `.npz` file or a mapping of arrays; for None, scikit-learn's digits."""
+    if features is None:
+        x, y = load_digits(return_X_y=True)
+        return _checked("digits", {"x": x, "y": y})
+    if isinstance(features, Mapping):
+        return _checked("arrays", features)
+    return _checked(Path(features).name, _read(Path(features)))
+
+
+def shuffled_classes(y: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """The row numbers of each class, in a random order."""
+    return [rng.permutation(np.flatnonzero(y == label)) for label in range(y.max() + 1)]
+
+
+def held_out(classes: list[np.ndarray], share: float) -> np.ndarray:
+    """The last `share` of each class's rows, and at least one."""
+    return np.concatenate([rows[-max(1, round(share * len(rows))) :] for rows in classes])
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}. Give an .npz file that holds {_FORM}.")
+    remedy = f"Make one with `gram-mlx embed`, or with numpy.savez of {_FORM}."
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError(f"{path} is not a whole .npz file. {remedy}")
+        file.seek(0)
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                wanted = {*SPLIT_KEYS, "x", "y", "classes"}
+                # The other names are kept for the message about missing keys.
+                return {key: archive[key] if key in wanted else np.empty(0) for key in archive}
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(
+                f"{path} is damaged or holds Python objects, which are never loaded ({error}). "
+                "Save it again, with text labels as numpy.asarray(labels, dtype=str)."
+            ) from error
+
+
+def _checked(name: str, arrays: Mapping[str, Any]) -> Dataset:
+    split_given = all(key in arrays for key in SPLIT_KEYS)
+    if split_given:
+        x_train, y_train = _examples(arrays, "x_train", "y_train")
+        x_test, y_test = _examples(arrays, "x_test", "y_test")
+        _check_sides_match(x_train, y_train, x_test, y_test)
+    elif "x" in arrays and "y" in arrays:
+        x_train, y_train = _examples(arrays, "x", "y")
+    else:
+        found = ", ".join(map(str, arrays)) or "nothing"
+        raise ValueError(f"the experiment needs {_FORM}, but {name} holds {found}.")
+
+    labels, codes, counts = np.unique(y_train, return_inverse=True, return_counts=True)
+    if len(labels) < 2:
+        raise ValueError(f"{name} has one class. Give examples of two or more.")
+    needed = 2 if split_given else 3  # to learn from, to validate on and, if unsplit, to test on
+    if counts.min() < needed:
+        raise ValueError(
+            f"too few training examples of {_some(labels[counts < needed])}: every class needs "
+            f"{needed}, since some are held out. Add examples or remove these classes."
+        )
+    classes = _class_names(labels, arrays.get("classes"))
+    if split_given:
+        test_codes = np.searchsorted(labels, y_test)
+        return Dataset(name, x_train, codes, x_test, test_codes, classes, split_given)
+    # One fixed split, as a benchmark has: the seeds then vary the same things in either case.
+    test = np.sort(held_out(shuffled_classes(codes, np.random.default_rng(0)), TEST_SHARE))
+    train = np.setdiff1d(np.arange(len(codes)), test)
+    x = x_train
+    return Dataset(name, x[train], codes[train], x[test], codes[test], classes, split_given)
+
+
+def _examples(arrays: Mapping[str, Any], x_key: str, y_key: str) -> tuple[np.ndarray, np.ndarray]:
+    x, y = np.asarray(arrays[x_key]), _labels(np.asarray(arrays[y_key]), y_key)
+    if x.ndim != 2 or x.size == 0 or x.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{x_key} has shape {x.shape} and type {x.dtype}. "
+            "Give a two-dimensional array of numbers, with a row for each example."
+        )
+    if len(x) != len(y):
+        raise ValueError(
+            f"{x_key} has {len(x):,} rows but {y_key} has {len(y):,} labels. Give one label a row."
+        )
+    bad = np.flatnonzero(~np.isfinite(x).all(axis=1))
+    if len(bad):
+        raise ValueError(
+            f"{x_key} holds NaN or infinity in {len(bad):,} of its rows, first at index {bad[0]}. "
+            "Remove those rows or encode them again."
+        )
+    return x, y
+
+
+def _labels(y: np.ndarray, key: str) -> np.ndarray:
+    """Labels as a vector of integers or of text."""
+    if y.ndim == 2 and y.shape[1] == 1:  # as Keras's data sets give them
+        y = y[:, 0]
+    if y.ndim != 1:
+        raise ValueError(f"{key} has shape {y.shape}. Give one label a row, not one-hot rows.")
+    kind = y.dtype.kind
+    if kind == "S":
+        return np.char.decode(y, "utf-8")
+    if kind == "U" or (kind == "O" and all(isinstance(label, str) for label in y)):
+        return y.astype(str)
+    if kind in "biu" or (kind == "f" and np.isfinite(y).all() and (y == np.rint(y)).all()):
+        return y.astype(np.int64)
+    raise ValueError(f"{key} does not hold class labels. Give all whole numbers or all text.")
+
+
+def _check_sides_match(
+    x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray
+) -> None:
+    if x_train.shape[1] != x_test.shape[1]:
+        raise ValueError(
+            f"x_train has {x_train.shape[1]} columns but x_test has {x_test.shape[1]}. "
+            "Make both with the same encoder."
+        )
+    if y_train.dtype.kind != y_test.dtype.kind:
+        raise ValueError("one of y_train and y_test holds text, the other numbers. Use one kind.")
+    if len(untaught := np.setdiff1d(y_test, y_train)):
+        raise ValueError(
+            f"y_test holds {_some(untaught)}, which y_train lacks. "
+            "Add training examples of these classes or remove their test rows."
+        )
+    if len(untested := np.setdiff1d(y_train, y_test)):
+        raise ValueError(
+            f"y_test lacks {_some(untested)}, and forgetting is measured on every class. "
+            "Add test examples of these classes or remove their training rows."
+        )
+
+
+def _class_names(labels: np.ndarray, names: Any) -> list[str]:
+    """`names[label]` for integer labels; text labels name themselves."""
+    if names is None or labels.dtype.kind == "U":
+        return [str(label) for label in labels]
+    names = _labels(np.asarray(names), "classes")
+    if np.array_equal(names, labels):  # a list of the labels, as scikit-learn's `classes_` is
+        return [str(label) for label in labels]
+    if labels[0] < 0 or labels[-1] >= len(names):
+        raise ValueError(
+            f"classes names the labels 0 to {len(names) - 1}, but the labels run from {labels[0]} "
+            f"to {labels[-1]}. Put the name of label i at classes[i], or leave classes out."
+        )
+    return [str(name) for name in names[labels]]
+
+
+def _some(labels: np.ndarray) -> str:
+    shown = ", ".join(repr(label) for label in labels[:5].tolist())
+    return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"

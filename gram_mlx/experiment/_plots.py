@@ -1,0 +1,129 @@
+"""The pictures. They use matplotlib's figure objects, so no window or global state is touched."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gram_mlx._extras import require
+from gram_mlx.experiment._record import LEARNERS, Metrics, by_seed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, with a marker each, stay apart for colour-blind readers.
+STYLES = {"gram": ("#0072b2", "o"), "nearest_mean": ("#009e73", "s"), "backprop": ("#d55e00", "^")}
+MOST_TASKS_LABELLED = 12
+
+
+def draw(metrics: Metrics, folder: Path) -> None:
+    """Write every picture, or raise `MissingExtraError` before writing any."""
+    new_figure = require("matplotlib.figure", "plot").Figure
+    settings = metrics["settings"]
+    title = (
+        f"{metrics['data']['name']}, preset {settings['preset']}, "
+        f"R = {settings['n_components']:,}, seeds: {len(metrics['seeds'])}"
+    )
+    for name, paint in PICTURES.items():
+        figure = new_figure(figsize=(11, 4.2), layout="constrained")
+        figure.suptitle(title, parse_math=False, fontsize="medium", color="0.35")
+        paint(figure, metrics)
+        figure.savefig(folder / name, dpi=100)
+
+
+def _accuracy(figure: "Figure", metrics: Metrics) -> None:
+    by_task, by_shots = figure.subplots(1, 2)
+    n_tasks, shots = metrics["settings"]["tasks"], metrics["settings"]["shots"]
+    for arm in LEARNERS:
+        _curve(
+            by_task, arm, np.arange(1, n_tasks + 1), by_seed(metrics, arm, "accuracy_after_task")
+        )
+        columns = [by_seed(metrics, "data_efficiency", index, arm) for index in range(len(shots))]
+        columns.append(by_seed(metrics, arm, "final_accuracy"))
+        _curve(by_shots, arm, np.arange(len(columns)), np.column_stack(columns))
+    joint = 100 * by_seed(metrics, "joint", "final_accuracy").mean()
+    by_task.plot(n_tasks, joint, "ko", markersize=12, fillstyle="none", label="joint fit")
+    by_task.set(title="Accuracy on the classes taught so far, %", xlabel="tasks learned")
+    by_task.locator_params(axis="x", integer=True)
+    by_task.legend(frameon=False)
+    by_shots.set(title="Final accuracy, %", xlabel="examples a class")
+    by_shots.set_xticks(range(len(shots) + 1), [*map(str, shots), "all"])
+
+
+def _matrices(figure: "Figure", metrics: Metrics) -> None:
+    n_tasks = metrics["settings"]["tasks"]
+    matrices = np.full((len(LEARNERS), n_tasks, n_tasks), np.nan)
+    for matrix, arm in zip(matrices, LEARNERS, strict=True):
+        for step in range(n_tasks):
+            row = by_seed(metrics, arm, "accuracy_matrix", step)
+            matrix[step, : step + 1] = 100 * row.mean(axis=0)
+    lowest = min(np.nanmin(matrices), 99)  # one scale for all three, and never an empty one
+    panels = figure.subplots(1, len(LEARNERS), sharey=True)
+    edges = (0.5, n_tasks + 0.5, n_tasks + 0.5, 0.5)
+    for axes, matrix, name in zip(panels, matrices, LEARNERS.values(), strict=True):
+        image = axes.imshow(matrix, vmin=lowest, vmax=100, extent=edges)
+        axes.set(title=name, xlabel="task tested")
+        axes.locator_params(integer=True, nbins=MOST_TASKS_LABELLED)
+        axes.spines[["top", "right"]].set_visible(False)
+        if n_tasks <= MOST_TASKS_LABELLED:
+            for step, task in np.argwhere(~np.isnan(matrix)):
+                value = matrix[step, task]
+                ink = "black" if value > (lowest + 100) / 2 else "white"
+                axes.text(
+                    task + 1, step + 1, f"{value:.0f}", ha="center", va="center", color=ink, size=8
+                )
+    panels[0].set_ylabel("tasks learned")
+    figure.colorbar(image, ax=panels, label="accuracy, %", shrink=0.7)
+
+
+def _forgetting(figure: "Figure", metrics: Metrics) -> None:
+    by_class, by_order = figure.subplots(1, 2)
+    for arm in LEARNERS:
+        fallen = np.array(
+            [
+                np.sort(np.take(seed[arm]["class_forgetting"], np.concatenate(seed["tasks"][:-1])))
+                for seed in metrics["seeds"]
+            ]
+        )
+        _curve(by_class, arm, np.arange(1, fallen.shape[1] + 1), fallen[:, ::-1])
+    by_class.set(
+        title="Points that a class ended below its own best",
+        xlabel="classes taught before the last task, worst first",
+    )
+    by_class.locator_params(axis="x", integer=True)
+    by_class.legend(frameon=False)
+
+    for arm in ("gram", "backprop"):
+        colour, marker = STYLES[arm]
+        for seed in metrics["seeds"]:
+            finals = [100 * order[arm] for order in seed["orders"]]
+            places = seed["seed"] + np.linspace(-0.25, 0.25, len(finals))
+            by_order.plot(places, finals, color=colour, marker=marker)
+    by_order.set(title="Final accuracy in each task order, %", xlabel="seed")
+    by_order.set_xticks(by_seed(metrics, "seed"))
+    _tidy(by_order)
+
+
+def _curve(axes: "Axes", arm: str, x: np.ndarray, fractions: np.ndarray) -> None:
+    """A line through the means over seeds, in a band from the lowest seed to the highest."""
+    colour, marker = STYLES[arm]
+    y = 100 * fractions
+    every = max(1, len(x) // 10)
+    axes.plot(x, y.mean(axis=0), color=colour, marker=marker, markevery=every, label=LEARNERS[arm])
+    axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=colour, alpha=0.15, linewidth=0)
+    _tidy(axes)
+
+
+def _tidy(axes: "Axes") -> None:
+    axes.grid(axis="y", color="0.9")
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+PICTURES: dict[str, Callable[["Figure", Metrics], None]] = {
+    "accuracy.png": _accuracy,
+    "matrix.png": _matrices,
+    "forgetting.png": _forgetting,
+}

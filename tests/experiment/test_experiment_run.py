@@ -1,0 +1,183 @@
+"""The experiment from end to end."""
+
+import json
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+
+from gram_mlx import GramClassifier, experiment
+from gram_mlx.experiment import _controls, _data, _trial
+
+SMALL = {"n_components": 200, "progress": False}
+
+
+@pytest.fixture(scope="module", params=["default", "original"])
+def digits(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    return experiment.run(out=folder, preset=request.param, seeds=2, **SMALL), folder
+
+
+def blobs(sizes=(12, 12, 30, 8, 12, 12)):
+    x, y = make_blobs(list(sizes), n_features=40, cluster_std=12, random_state=0)
+    return {"x": x, "y": y}
+
+
+def test_task_by_task_equals_the_joint_fit(digits):
+    for seed in digits[0]["seeds"]:
+        assert seed["gram"]["final_accuracy"] == seed["joint"]["final_accuracy"] > 0.85
+        assert seed["joint"]["predictions_that_differ"] == 0
+        assert seed["joint"]["largest_weight_difference"] < 1e-8
+        # Rounding the cosines moves the weights, and hardly moves the accuracy.
+        assert seed["joint_unrounded"]["largest_weight_difference"] > 1e-5
+        unrounded = seed["joint_unrounded"]["final_accuracy"]
+        assert unrounded == pytest.approx(seed["gram"]["final_accuracy"], abs=0.02)
+
+
+def test_order_changes_backprop_and_not_the_gram_learner(digits):
+    for seed in digits[0]["seeds"]:
+        orders = seed["orders"]
+        assert len({tuple(order["order"]) for order in orders}) == 4
+        assert {order["digest"] for order in orders} == {seed["gram"]["digest"]}
+        assert {order["gram"] for order in orders} == {seed["gram"]["final_accuracy"]}
+        assert len({order["backprop"] for order in orders}) > 1
+
+
+def test_the_record_matches_a_plain_fit_with_the_recorded_settings(digits):
+    metrics, data = digits[0], _data.load(None)
+    names = ("n_components", "gamma", "alpha", "scaling", "balance")
+    settings = {name: metrics["settings"][name] for name in names}
+    for seed in metrics["seeds"]:
+        model = GramClassifier(**settings, random_state=seed["seed"])
+        model.fit(data.x_train, data.y_train)
+        assert seed["gram"]["digest"] == model.digest()
+        assert seed["gram"]["final_accuracy"] == model.score(data.x_test, data.y_test)
+        assert sorted(np.concatenate(seed["tasks"])) == list(range(10))
+    assert metrics["seeds"][0]["tasks"] != metrics["seeds"][1]["tasks"]
+
+
+def test_more_examples_help(digits):
+    for seed in digits[0]["seeds"]:
+        results = seed["data_efficiency"]
+        assert [result["shots"] for result in results] == [5, 10, 25, 100]
+        assert results[0]["gram"] < results[-1]["gram"]
+
+
+def test_backprop_gets_the_steps_that_validated_best(digits):
+    for seed in digits[0]["seeds"]:
+        for result in [seed["backprop"], *seed["data_efficiency"]]:
+            scores = {row["steps"]: row["validation_accuracy"] for row in result["step_search"]}
+            assert scores[result["steps"]] == max(scores.values())
+            assert result["steps"] < max(scores), "the search stopped while steps still helped"
+
+
+def test_the_folder_holds_the_metrics_and_the_report(digits):
+    metrics, folder = digits
+    assert json.loads((folder / "metrics.json").read_text("utf-8")) == metrics
+    assert metrics["environment"]
+    report = (folder / "report.md").read_text("utf-8")
+    finals = [100 * seed["gram"]["final_accuracy"] for seed in metrics["seeds"]]
+    assert f"{np.mean(finals):.2f} ± {np.std(finals, ddof=1):.2f}" in report
+    assert "does not mean that nothing is forgotten" in report
+    assert ("not strictly online" in report) == (metrics["settings"]["preset"] == "original")
+
+
+def test_redraw_needs_only_the_metrics(digits, tmp_path):
+    pytest.importorskip("matplotlib")
+    metrics, folder = digits
+    (tmp_path / "metrics.json").write_bytes((folder / "metrics.json").read_bytes())
+    assert experiment.redraw(tmp_path) == metrics
+    for name in ("report.md", "accuracy.png", "matrix.png", "forgetting.png"):
+        assert (tmp_path / name).read_bytes() == (folder / name).read_bytes()
+
+
+def test_a_learner_that_depends_on_order_is_shown_up(tmp_path, monkeypatch):
+    class LosesItsFirstRow(GramClassifier):
+        def partial_fit(self, x, y):
+            start = 0 if hasattr(self, "classes_") else 1
+            return super().partial_fit(x[start:], y[start:])
+
+    monkeypatch.setattr(_trial, "GramClassifier", LosesItsFirstRow)
+    (seed,) = experiment.run(blobs(), out=tmp_path, seeds=1, **SMALL)["seeds"]
+    assert seed["joint"]["largest_weight_difference"] > 1e-3
+    assert len({order["digest"] for order in seed["orders"]}) > 1
+
+
+def test_backprop_sees_one_task_at_a_time_and_chooses_without_the_test_set(tmp_path, monkeypatch):
+    lessons, partial_fit = [], _controls.BackpropHead.partial_fit
+
+    def record(head, x, y):
+        lessons.append(frozenset(y.tolist()))
+        partial_fit(head, x, y)
+
+    monkeypatch.setattr(_controls.BackpropHead, "partial_fit", record)
+    data = _data.load(blobs())
+    arrays = {key: getattr(data, key) for key in _data.SPLIT_KEYS}
+    (first,) = experiment.run(arrays, out=tmp_path, seeds=1, **SMALL)["seeds"]
+    arrays["x_test"] = -data.x_test
+    (second,) = experiment.run(arrays, out=tmp_path, seeds=1, **SMALL)["seeds"]
+
+    assert set(lessons) == {frozenset(task) for task in first["tasks"]}
+    assert first["backprop"]["step_search"] == second["backprop"]["step_search"]
+    assert first["backprop"]["final_accuracy"] != second["backprop"]["final_accuracy"]
+
+
+def test_small_classes_leave_out_the_larger_shot_counts(tmp_path, capsys):
+    metrics = experiment.run(blobs(), out=tmp_path, seeds=1, n_components=200)
+    assert [result["shots"] for result in metrics["seeds"][0]["data_efficiency"]] == [5]
+    assert "leaving out 10 examples a class" in capsys.readouterr().err
+    assert "fewer training examples: 10, 25, 100" in (tmp_path / "report.md").read_text("utf-8")
+    assert metrics["seeds"][0]["joint"]["predictions_that_differ"] == 0
+
+
+def test_the_smallest_data_set_runs(tmp_path):
+    (seed,) = experiment.run(blobs([3, 3]), out=tmp_path, seeds=1, **SMALL)["seeds"]
+    assert [order["order"] for order in seed["orders"]] == [[0, 1], [1, 0]]
+    assert seed["data_efficiency"] == []
+
+
+def test_an_interrupted_run_keeps_its_finished_seeds(tmp_path, monkeypatch):
+    run_trial = _trial.Trial.run
+
+    def stop_at_the_second(trial):
+        if trial.seed == 1:
+            raise KeyboardInterrupt
+        return run_trial(trial)
+
+    monkeypatch.setattr(_trial.Trial, "run", stop_at_the_second)
+    (tmp_path / "accuracy.png").write_text("from an earlier run")
+    with pytest.raises(KeyboardInterrupt):
+        experiment.run(blobs(), out=tmp_path, **SMALL)
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["metrics.json", "report.md"]
+    assert "finished: 1 of 3" in " ".join((tmp_path / "report.md").read_text("utf-8").split())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"preset": "best"}, "Choose default or original"),
+        ({"tasks": 7}, "at most 6 tasks"),
+        ({"tasks": 1}, "number of tasks is 1"),
+        ({"seeds": 0}, "number of seeds is 0"),
+        ({"n_components": 2.5}, "number of components is 2.5"),
+    ],
+)
+def test_bad_settings_write_nothing(tmp_path, settings, message):
+    with pytest.raises(ValueError, match=message):
+        experiment.run(blobs(), out=tmp_path / "results", **settings)
+    assert not list(tmp_path.iterdir())
+
+
+def test_on_real_features_the_learner_equals_the_joint_fit_and_still_forgets(shared_data, tmp_path):
+    with np.load(shared_data / "cifar100-dinov2-small.npz") as file:
+        arrays = {}
+        for side, every in [("train", 10), ("test", 2)]:
+            x, y = file[f"x_{side}"][::every], file[f"y_{side}"][::every]
+            arrays |= {f"x_{side}": x[y < 20], f"y_{side}": y[y < 20]}
+    metrics = experiment.run(arrays, out=tmp_path, tasks=4, seeds=1, n_components=1000)
+    (seed,) = metrics["seeds"]
+
+    assert seed["joint"]["predictions_that_differ"] == 0
+    assert seed["gram"]["final_accuracy"] > max(0.9, seed["backprop"]["final_accuracy"])
+    assert seed["gram"]["classes_below_best"] > 0
