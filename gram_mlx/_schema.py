@@ -48,7 +48,10 @@ def pack(
     readout_only = readout_only or model.readout_only
     if not readout_only:
         totals = model.totals("be saved")
-        arrays |= pack_classes(totals.ledger, totals.sums, feature_map.size)
+        sums = np.array([totals.sums[label] for label in counts], np.int64)
+        arrays["class_sums"] = sums.reshape(len(counts), feature_map.size)
+        if totals.ledger.tracked:
+            arrays["row_hashes"] = pack_hashes(totals.ledger)
         arrays |= {f"gram.{index}": panel for index, panel in enumerate(totals.panels)}
     header = {
         "version": VERSION,
@@ -69,15 +72,10 @@ def pack(
     return header, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def pack_classes(
-    ledger: Ledger, sums: Mapping[Label, np.ndarray], size: int
-) -> dict[str, np.ndarray]:
-    labels = sorted(ledger.classes)
-    arrays = {"class_sums": np.array([sums[label] for label in labels], np.int64).reshape(-1, size)}
-    if ledger.tracked:
-        runs = [ledger.classes[label].hashes() for label in labels]
-        arrays["row_hashes"] = np.concatenate([np.empty(0, np.uint64), *runs])
-    return arrays
+def pack_hashes(ledger: Ledger) -> np.ndarray:
+    """All row hashes, class after class. `unpack_ledger` reverses this."""
+    runs = [ledger.classes[label].hashes() for label in sorted(ledger.classes)]
+    return np.concatenate([np.empty(0, np.uint64), *runs])
 
 
 def layout(header: Header) -> Layout:

@@ -1,0 +1,127 @@
+"""Real ranks on 127.0.0.1."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, blobs, needs_mlx, run_python, small
+
+from gram_mlx import GramClassifier
+
+pytestmark = needs_mlx
+
+REFUSALS = {
+    "another size": "n_components is 521 on rank",
+    "another scaler": "scaler is",
+    "another label type": "mix",
+    "a bad setting": "cannot merge: gamma must be",
+    "nobody has rows": "No rank has learned anything",
+}
+SCENARIOS = ["shards", "untracked", "one rank has it all", "shared rows", *REFUSALS, "a peer dies"]
+
+
+def free_ports(count):
+    """`count` free ports in a row, below the range that the system hands to clients."""
+    for first in range(20_000 + os.getpid() % 5000, 32_000, count):
+        with ExitStack() as stack:
+            try:
+                for port in range(first, first + count):
+                    stack.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return range(first, first + count)
+    raise AssertionError("no free ports")
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def ranks(request, tmp_path_factory):
+    """What each rank printed. The last scenario kills the last rank, so it gets a run of its own."""
+
+    def run(scenarios):
+        hosts = tmp_path_factory.mktemp("ring") / "hosts.json"
+        hosts.write_text(json.dumps([[f"127.0.0.1:{port}"] for port in free_ports(request.param)]))
+        processes = [
+            subprocess.Popen(
+                [sys.executable, ROOT / "tests" / "rank.py", *scenarios],
+                env=os.environ | {"MLX_HOSTFILE": str(hosts), "MLX_RANK": str(rank)},
+                stdout=subprocess.PIPE,
+            )
+            for rank in range(request.param)
+        ]
+        try:
+            return [json.loads(p.communicate(timeout=180)[0] or "{}") for p in processes]
+        finally:
+            for process in processes:
+                process.kill()
+
+    return [a | b for a, b in zip(run(SCENARIOS[:-1]), run(SCENARIOS[-1:]), strict=True)]
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS[:3])
+def test_every_rank_ends_with_the_one_process_model(ranks, scenario):
+    from rank import LABELS, SIZE, X
+
+    scaling = "standard" if scenario == "one rank has it all" else "l2"
+    joint = small(SIZE, scaling=scaling).fit(X, LABELS)
+    for results in ranks:
+        assert results[scenario]["after"] == joint.digest()
+        assert results[scenario]["predicted"] == joint.predict(X).tolist()
+        assert results[scenario]["known"] == (0 if scenario == "untracked" else len(X))
+        assert not results[scenario]["warnings"]
+
+
+def test_shared_rows_draw_a_warning(ranks):
+    for results in ranks:
+        assert f"share {5 * (len(ranks) - 1)} rows" in results["shared rows"]["warnings"][0]
+
+
+@pytest.mark.parametrize("scenario", REFUSALS)
+def test_every_rank_refuses_together(ranks, scenario):
+    for results in ranks:
+        assert results[scenario]["error"].startswith("ValueError")
+        assert REFUSALS[scenario] in results[scenario]["error"]
+        assert results[scenario]["after"] == results[scenario]["before"]
+
+
+def test_a_dead_peer_leaves_the_local_model_whole(ranks):
+    assert "a peer dies" not in ranks[-1]
+    for results in ranks[:-1]:
+        assert results["a peer dies"]["error"].startswith("ConnectionError: A peer failed")
+        assert results["a peer dies"]["after"] == results["a peer dies"]["before"]
+
+
+def test_the_script_under_mlx_launch(tmp_path):
+    X, y = blobs(3, 11, 3)
+    np.savez(tmp_path / "features.npz", x_train=X, y_train=y)
+    launch = [Path(sys.executable).with_name("mlx.launch"), "--backend", "ring"]
+    ring = ["--hosts", "127.0.0.1", "-n", "2", "--starting-port", str(free_ports(2)[0])]
+    script = [sys.executable, ROOT / "scripts" / "learn_sharded.py", "features.npz", "model"]
+    done = subprocess.run(
+        [*launch, *ring, "--", *script, "--components", "64"],
+        cwd=tmp_path,
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+    digest = small().fit(X, y).digest()
+    assert done.stdout.count(digest) == 2, done.stderr
+    assert GramClassifier.load(tmp_path / "model").digest() == digest
+
+
+def test_outside_a_launch_there_is_no_quiet_group_of_one():
+    code = """
+        from gram_mlx import GramClassifier
+        from gram_mlx.distributed import all_merge
+        try:
+            all_merge(GramClassifier())
+        except ConnectionError as error:
+            print(error)
+    """
+    assert "Start the script with mlx.launch" in run_python(code)
