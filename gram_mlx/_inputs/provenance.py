@@ -1,0 +1,65 @@
+"""Which encoder made, or is to make, the vectors, and whether it is the model's own."""
+
+import os
+
+from gram_mlx.encoders import ImageEncoder, TextEncoder
+from gram_mlx.encoders._base import Tag
+
+ENCODERS: dict[str, type[ImageEncoder] | type[TextEncoder]] = {
+    "images": ImageEncoder,
+    "text": TextEncoder,
+}
+
+
+def describe(tag: str | None) -> str:
+    parsed = Tag.parse(tag)
+    if parsed is None:
+        return tag or "no named encoder"
+    return f"{parsed.name} ({parsed.kind}, revision {parsed.revision.split(':')[-1][:12]})"
+
+
+def is_same(first: str, second: str) -> bool:
+    """Whether two tags name one encoder. A free tag matches a full one by its name alone."""
+    one, other = Tag.parse(first), Tag.parse(second)
+    if one and other:
+        return one.anonymous() == other.anonymous()
+    return (one.name if one else first) == (other.name if other else second)
+
+
+def require_same(model_tag: str, tag: str, what: str) -> None:
+    if not is_same(model_tag, tag):
+        ours, theirs = describe(model_tag), describe(tag)
+        if ours == theirs:
+            ours, theirs = model_tag, tag
+        raise ValueError(
+            f"{what} {theirs}, but the model's encoder is {ours}. Their vectors do not mix: "
+            "use the model's encoder, or start a new model."
+        )
+
+
+def new_encoder(kind: str, name: str | None) -> ImageEncoder | TextEncoder:
+    """The encoder that ``--encoder`` names: a folder, a hub name, or hub name@revision."""
+    if name is None:
+        return ENCODERS[kind]()
+    if os.path.isdir(name) or "@" not in name:
+        return ENCODERS[kind](name)
+    name, _, revision = name.rpartition("@")
+    return ENCODERS[kind](name, revision=revision)
+
+
+def encoder_of_model(kind: str, tag: str | None, name: str | None) -> ImageEncoder | TextEncoder:
+    """The encoder of an existing model with this ``tag``, for inputs of this ``kind``."""
+    parsed = Tag.parse(tag)
+    if parsed and parsed.kind != kind:
+        raise ValueError(f"the model's encoder is {describe(tag)}, which does not take {kind}")
+    if parsed and name in (None, parsed.name):
+        return ENCODERS[kind].from_tag(str(parsed))
+    if name is None:
+        raise ValueError(
+            f"the model learned vectors of {describe(tag)}, so it cannot encode {kind} by itself. "
+            "Give it vectors, or name the encoder that made them with --encoder."
+        )
+    encoder = new_encoder(kind, name)
+    if tag is not None and tag != name:
+        require_same(tag, encoder.tag, "--encoder is")
+    return encoder

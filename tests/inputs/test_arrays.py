@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from gram_mlx._inputs import open_source
+from gram_mlx._inputs.examples import BATCH_ROWS, Options
+
+X = np.arange(12, dtype=np.float32).reshape(4, 3)
+Y = np.array([1, 0, 1, 1])
+LABELS = ["1", "0", "1", "1"]
+
+
+def read(path, **options):
+    batches = list(open_source(str(path), Options(**options)).batches())
+    labels = [label for batch in batches for label in batch.labels]
+    return np.concatenate([batch.items for batch in batches]).tolist(), labels
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"x": X, "y": Y},
+        {"X": X.astype(np.float16), "labels": Y.astype(np.float32)},
+        {"arr_0": np.asfortranarray(X), "arr_1": Y.astype("S")},
+        {"embeddings": X.astype(">f8"), "y": Y[:, None]},
+        {"x": X, "y": 1 - Y, "classes": np.array(["1", "0"])},
+        {"x_train": X, "y_train": Y, "x_test": X[:1], "y_test": Y[:1]},
+    ],
+)
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_each_layout_of_an_npz(tmp_path, arrays, save):
+    save(tmp_path / "a.npz", **arrays)
+    assert read(tmp_path / "a.npz") == (X.tolist(), LABELS)
+
+
+def test_an_npy_takes_its_labels_from_another_file(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "y.npy", Y)
+    (tmp_path / "y.txt").write_bytes("1\r\n0\r\n1\r\n1\r\n".encode("utf-8-sig"))
+    for name in ("y.npy", "y.txt"):
+        assert read(tmp_path / "x.npy", label_file=str(tmp_path / name)) == (X.tolist(), LABELS)
+
+
+def test_safetensors_with_a_tag(tmp_path):
+    save_file({"x": X, "y": Y}, tmp_path / "a.safetensors", {"encoder": "mine"})
+    assert read(tmp_path / "a.safetensors") == (X.tolist(), LABELS)
+    assert open_source(str(tmp_path / "a.safetensors"), Options()).encoder == "mine"
+
+
+def test_bfloat16(tmp_path):
+    header = json.dumps({"x": {"dtype": "BF16", "shape": [1, 2], "data_offsets": [0, 4]}}).encode()
+    content = len(header).to_bytes(8, "little") + header + bytes.fromhex("c03f20c0")
+    (tmp_path / "a.safetensors").write_bytes(content)
+    assert read(tmp_path / "a.safetensors", label="a") == ([[1.5, -2.5]], ["a"])
+
+
+def test_rows_labels_and_ids_stay_together_across_batches(tmp_path):
+    rows = np.arange(2 * BATCH_ROWS + 5)
+    np.savez(tmp_path / "a.npz", x=np.c_[rows, rows], y=rows, ids=rows.astype(str))
+    batches = list(open_source(str(tmp_path / "a.npz"), Options()).batches())
+    assert [len(batch.ids) for batch in batches] == [BATCH_ROWS, BATCH_ROWS, 5]
+    for batch in batches:
+        assert batch.ids == batch.labels == [str(row) for row in batch.items[:, 0]]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": X}, "no labels.*--label-file"),
+        ({"a": X, "b": X}, "cannot tell which array"),
+        ({"x": X[0], "y": Y}, r"shape \(3,\)"),
+        ({"x": X[:0], "y": Y[:0]}, r"shape \(0, 3\)"),
+        ({"x": X * 1j, "y": Y}, "real numbers"),
+        ({"x": X, "y": Y[:3]}, r"4 vectors, but the labels have shape \(3,\)"),
+        ({"x": X, "y": Y / 2}, "whole numbers or strings"),
+        ({"x": X, "y": Y.astype(object)}, "pickled"),
+        ({"x": X, "y": np.array(["a", " ", "a", "a"])}, "a.npz:1 is empty"),
+        ({"x": X, "y": -Y, "classes": np.array(["a", "b"])}, "from 0 to 1"),
+        ({"x": np.where(X == 7, np.nan, X), "y": Y}, "row 2 .*NaN"),
+    ],
+)
+def test_arrays_that_cannot_be_used_say_why(tmp_path, arrays, message):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.safetensors"])
+def test_a_file_cut_anywhere_is_reported(tmp_path, name):
+    np.save(tmp_path / "a.npy", X)
+    np.savez(tmp_path / "a.npz", x=X)
+    save_file({"x": X}, tmp_path / "a.safetensors")
+    whole = (tmp_path / name).read_bytes()
+    for length in range(len(whole)):
+        (tmp_path / name).write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="is damaged"):
+            read(tmp_path / name, label="a")
