@@ -14,7 +14,10 @@ from collections.abc import Sequence
 
 from gram_mlx import __version__
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS = (
+    *("learn", "predict", "evaluate", "forget", "relabel", "merge", "export", "info", "embed"),
+    "experiment",
+)
 
 FAILED = 1
 # As a shell reports a process that SIGINT or SIGPIPE ended.
@@ -46,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            # Pillow's remarks name no file. A picture that cannot be used is reported by name.
+            warnings.filterwarnings("ignore", module=r"PIL\.")
             status: int = args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -56,7 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except OSError as error:
-        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        place = f"{error.filename}: " if error.filename else ""
+        _say("error", f"{place}{error.strerror or error}")
         return FAILED
     except MemoryError as error:
         _say("error", str(error) or "out of memory")

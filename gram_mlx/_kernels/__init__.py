@@ -26,6 +26,11 @@ def select(backend: str) -> Kernel:
     return BlasKernel()
 
 
+def mlx_device() -> str | None:
+    """The name of MLX's GPU, or "cpu". None where MLX is not installed."""
+    return _mlx().device_name() if _has_mlx() else None
+
+
 def _mlx() -> ModuleType:
     require("mlx.core", "cpu")
     from . import mlx

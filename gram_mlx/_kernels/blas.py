@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._features import FeatureMap
+from .._limits import PANEL_ROWS
 from .._rows import Rows
 from .base import Panel
 
@@ -18,13 +19,15 @@ class BlasKernel:
 class BlasBlock:
     def __init__(self, features: np.ndarray) -> None:
         self._features = features
+        # One buffer serves every panel's product. One for each would fragment the heap.
+        self._scratch = np.empty(min(PANEL_ROWS, len(features)) * len(features), np.float32)
 
     def sums(self, members: np.ndarray) -> np.ndarray:
         return (members.T @ self._features.T).astype(np.int64)
 
     def added_to(self, panel: Panel, start: int, stop: int, sign: int) -> Panel:
         own = self._features[start:stop]
-        product = np.empty((stop - start, stop), np.float32)
+        product = self._scratch[: len(own) * stop].reshape(len(own), stop)
         np.matmul(own, self._features[:start].T, out=product[:, :start])
         # NumPy sees a matrix times its own transpose, and calls ssyrk for half the work.
         np.matmul(own, own.T, out=product[:, start:])

@@ -19,6 +19,10 @@ def has_gpu() -> bool:
     return mx.default_device().type == mx.gpu
 
 
+def device_name() -> str:
+    return str(mx.device_info().get("device_name", "gpu")) if has_gpu() else "cpu"
+
+
 class MlxKernel:
     """`tf32` leaves the rank update at MLX's own precision; without it, float32 is forced."""
 

@@ -1,0 +1,78 @@
+import errno
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gram_mlx import _cli
+from gram_mlx._cli import _reading, info
+
+HEAVY = {"mlx", "scipy", "sklearn", "torch", "transformers"}
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "gram_mlx", *arguments]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in report.splitlines()}
+
+
+def test_help_and_predict_import_nothing_slow(cli, vectors):
+    vectors("1.npz", ["a", "b"])
+    cli("learn m 1.npz --components 64")
+    assert not imported_by("--help") & {"numpy", *HEAVY}
+    assert imported_by("predict", "m", "1.npz") & {"numpy", *HEAVY} == {"numpy"}
+
+
+def test_every_command_module_is_listed():
+    modules = {path.stem for path in Path(_cli.__file__).parent.glob("[a-z]*.py")}
+    assert modules == set(_cli.COMMANDS)
+
+
+@pytest.mark.parametrize("line", ["", "learn m a.npz --comp 64", "learn m a.npz --label="])
+def test_a_wrong_command_line_exits_with_2(cli, line):
+    with pytest.raises(SystemExit, match="2"):
+        cli.run(line)
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (ValueError("two\n  lines"), 1, "error: two lines"),
+        (OSError(errno.ENOSPC, "No space", "m"), 1, "error: m: No space"),
+        (OSError("plain"), 1, "error: plain"),
+        (MemoryError(), 1, "error: out of memory"),
+        (KeyboardInterrupt(), 130, "interrupted"),
+    ],
+)
+def test_a_failure_is_one_line(cli, monkeypatch, error, status, message):
+    def fail(_):
+        raise error
+
+    monkeypatch.setattr(info, "run", fail)
+    assert cli.run("info m") == (status, "", f"gram-mlx: {message}\n")
+
+
+@pytest.mark.parametrize(("name", "extra"), [("texts.csv", "text"), ("cat.jpg", "images")])
+def test_a_missing_extra_prints_its_install_command(cli, monkeypatch, name, extra):
+    Path(name).write_text("text\nhello\n")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert f"'gram-mlx[{extra}]'" in cli.error("learn m --label a", name)
+
+
+def test_a_closed_pipe_is_quiet(cli, vectors):
+    vectors("1.npz", ["a", "b"], rows=5000)
+    cli("learn m 1.npz --components 64")
+    command = [sys.executable, "-m", "gram_mlx", "predict", "m", "1.npz"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"id,label,probability,runner_up,unsure\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_progress_shows_on_a_terminal_only(cli, vectors, monkeypatch):
+    monkeypatch.setattr(_reading, "PROGRESS_DELAY", 0)
+    vectors("1.npz", ["a", "b"])
+    assert cli("learn m 1.npz --components 64").err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "0/20" in cli("predict m 1.npz").err

@@ -1,0 +1,93 @@
+"""The default encoders, from the Hugging Face hub."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gram_mlx import GramClassifier
+from gram_mlx.encoders import ImageEncoder, TextEncoder
+
+pytest.importorskip("sentence_transformers")
+pytest.importorskip("pi_heif")
+
+TEXTS = {
+    "card": ["My card has not arrived", "Where is my new card?", "The card is still in the post"],
+    "007": ["What is the weather tomorrow?", "Will it rain today?", "Is it sunny outside?"],
+}
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    return TextEncoder()
+
+
+@pytest.fixture(scope="module")
+def dino():
+    return ImageEncoder()
+
+
+def test_texts_are_learned_predicted_and_forgotten(cli, minilm):
+    rows = [(text, label) for label, texts in TEXTS.items() for text in texts]
+    with open("train.csv", "w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([("Text", "Label"), *rows])
+    assert cli("learn m train.csv --components 500").err == (
+        "train.csv: text from 'Text'; labels from 'Label'\n"
+    )
+    texts, labels = zip(*rows, strict=True)
+    assert cli.digest("m") == GramClassifier(500).fit(minilm.encode(texts), labels).digest()
+
+    Path("new.csv").write_text("text\nIs snow forecast?\nI never got the card\n")
+    lines = cli("predict m new.csv").out.splitlines()[1:]
+    assert [line.split(",")[:2] for line in lines] == [["new.csv:2", "007"], ["new.csv:3", "card"]]
+    assert cli.json("forget m --label 007")["forgotten"] == 3
+
+
+def test_the_tag_pins_the_revision(minilm):
+    tag = json.loads(minilm.tag)
+    assert re.fullmatch("[0-9a-f]{40}", tag.pop("revision"))
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    assert tag == {"kind": "text", "name": name, "preprocessing": "strip-nfc-v1"}
+    assert TextEncoder.from_tag(minilm.tag).tag == minilm.tag
+    with pytest.raises(ValueError, match="not the tag of any ImageEncoder"):
+        ImageEncoder.from_tag(minilm.tag)
+
+
+def test_a_text_gets_the_same_bits_whatever_it_is_encoded_with(minilm):
+    texts = [f"{'very ' * (at % 5)}late card {at}" for at in range(60)] + ["", "long " * 999]
+    together = minilm.encode(texts)
+    for at in (0, 33, 59, 60, 61):
+        np.testing.assert_array_equal(minilm.encode([texts[at]])[0], together[at])
+    np.testing.assert_allclose(together, minilm._model.encode(texts), atol=1e-5)
+
+
+def test_a_picture_gets_the_same_bits_whatever_it_is_encoded_with(dino):
+    pictures = list(np.random.default_rng(0).integers(0, 256, (3, 20, 30, 3), np.uint8))
+    np.testing.assert_array_equal(dino.encode(pictures[1:2])[0], dino.encode(pictures)[1])
+
+
+@pytest.mark.parametrize("items", ["one string", [], [None]])
+def test_encode_takes_a_list(minilm, dino, items):
+    with pytest.raises(ValueError, match="list of one or more"):
+        minilm.encode(items)
+    with pytest.raises(ValueError, match=r"list of one or more|not a picture"):
+        dino.encode(items)
+
+
+def test_eight_orientations_of_one_picture_agree(dino, shared_data):
+    X = dino.encode(sorted((shared_data / "exif").glob("*.jpg")))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    assert X.shape == (8, 384)
+    assert (X @ X.T).min() > 0.99
+
+
+def test_flowers_in_two_imports(cli, shared_data):
+    kinds = sorted((shared_data / "flowers" / "train").iterdir())
+    cli("learn m --components 2000", *kinds[:3])
+    cli("learn m", *kinds[3:])
+    result = cli.json("evaluate m", shared_data / "flowers" / "test")
+    assert result["examples"] == 50
+    assert result["accuracy"] >= 0.9
