@@ -1,8 +1,10 @@
 """The estimator's parameters, checked: those that the first batch freezes, and the rest."""
 
 from dataclasses import asdict, dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from ._limits import MAX_COMPONENTS
 
@@ -80,7 +82,8 @@ def checked_alpha(alpha: Any) -> float:
 
 
 def number(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+    plain = value.item() if isinstance(value, np.generic) else value
+    if isinstance(plain, bool) or not isinstance(plain, int | float) or not low <= plain <= high:
         raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
     return float(value)
 
