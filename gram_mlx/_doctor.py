@@ -65,5 +65,7 @@ def _examine(backend: str, device: str) -> dict[str, Any]:
 
 
 def _empty_model(backend: str, size: int, width: int) -> Model:
-    settings = Settings(size, gamma=0.5, scaling="l2", encoder=None, track_rows=True, random_state=0)
+    settings = Settings(
+        size, gamma=0.5, scaling="l2", encoder=None, track_rows=True, random_state=0
+    )
     return Model.create(settings, Options(alpha=0.1, balance=0.5, backend=backend), width, None)

@@ -97,7 +97,7 @@ class Model:
 
     def add(self, batch: Batch) -> None:
         with self.lock:
-            statistics = self._full("learn")
+            statistics = self._to_change("learn")
             self._check_growth(set(batch.labels.tolist()), len(batch))
             self._check_spread(batch)
             _kernels.select(self.options.backend)  # A small batch waits, but must fail now.
@@ -111,7 +111,7 @@ class Model:
 
     def forget(self, batch: Batch) -> None:
         with self.lock:
-            statistics = self._full("forget")
+            statistics = self._to_change("forget")
             require_one_kind(batch.labels[:1], statistics.ledger.classes)
             ledger = statistics.ledger.without_batch(batch)
             # Downdating the solution would leave traces of the rows in its rounding errors.
@@ -129,7 +129,7 @@ class Model:
         # The other model's lock is released before ours is taken, so two merges cannot deadlock.
         theirs = other.totals("be merged")
         with self.lock:
-            statistics = self._full("merge")
+            statistics = self._to_change("merge")
             self._check_growth(theirs.ledger.classes, theirs.ledger.rows())
             warn_of_shared_rows(statistics.ledger.shared_rows(theirs.ledger))
             self._drop_solution()
@@ -215,6 +215,12 @@ class Model:
                 "saved without its statistics. Use the full model that it was exported from."
             )
         return self._statistics
+
+    def _to_change(self, purpose: str) -> Statistics:
+        """The statistics, read in full: a damaged file must fail while the readout still stands."""
+        statistics = self._full(purpose)
+        statistics.settle()
+        return statistics
 
     def _check_growth(self, labels: Collection[Label], rows: int) -> None:
         ledger = self._full("learn").ledger

@@ -117,13 +117,17 @@ class Statistics:
                 digest.update(values[: row + 1].data)
         return digest.hexdigest()
 
-    def _settled(self) -> _State:
+    def settle(self) -> None:
+        """Read the panels that are still in a file, and take back what was never committed."""
         self._triangle.settle(self._state.position)
+
+    def _settled(self) -> _State:
+        self.settle()
         return self._state
 
     def _commit(self, state: _State) -> None:
         self._state = state
-        self._triangle.settle(state.position)  # Empties the journal, which holds the rows.
+        self.settle()  # Empties the journal, which holds the rows.
 
     def _flushed(self, state: _State, backend: str, keep: int = 0) -> _State:
         """`state` with all but the last `keep` waiting rows in the sums."""

@@ -55,7 +55,8 @@ def all_merge(classifier: GramClassifier, group: Any = None) -> GramClassifier:
     def prepare() -> _Card:
         model = _local_model(classifier, fitted[0])
         rows = sum(sum(held.values()) for held in counts)
-        check_size(*model.feature_map.weights.shape, len(labels), rows, usable_memory())
+        size, width = model.feature_map.weights.shape
+        check_size(size, width, len(labels), rows, usable_memory())
         models.append(model)
         return {}
 

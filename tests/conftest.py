@@ -20,3 +20,7 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the real data sets in ../shared/data, which is absent")
     return folder
+
+
+def pytest_addoption(parser):
+    parser.addoption("--install", action="store_true", help="also test installing, which is slow")

@@ -37,7 +37,13 @@ def digest(X, y, weights, phases, table, gamma, scaler=None):
     gram = (z.T.astype(float) @ z.astype(float)).astype(np.int64)
     y = np.asarray(y)
     labels, counts = np.unique(y, return_counts=True)
-    map_parts = [struct.pack("<qqd", *weights.shape, gamma), weights, phases, table, *(scaler or ())]
+    map_parts = [
+        struct.pack("<qqd", *weights.shape, gamma),
+        weights,
+        phases,
+        table,
+        *(scaler or ()),
+    ]
     parts = [
         b"gram-mlx digest 1\n",
         hashlib.sha256(b"".join(map(bytes, map_parts))).digest(),

@@ -41,7 +41,7 @@ def free_ports(count):
 
 @pytest.fixture(scope="module", params=[2, 3])
 def ranks(request, tmp_path_factory):
-    """What each rank printed. The last scenario kills the last rank, so it gets a run of its own."""
+    """What each rank printed. The last scenario kills a rank, so it gets a run of its own."""
 
     def run(scenarios):
         hosts = tmp_path_factory.mktemp("ring") / "hosts.json"

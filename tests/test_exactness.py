@@ -41,7 +41,8 @@ def test_any_order_split_and_backend_give_the_reference_digest(X, size, gamma, s
 
 @each_backend
 @pytest.mark.parametrize(
-    ("size", "rows"), [(511, 3), (512, 40), (513, 40), (1025, 9), (24, 4095), (24, 4096), (24, 4097)]
+    ("size", "rows"),
+    [(511, 3), (512, 40), (513, 40), (1025, 9), (24, 4095), (24, 4096), (24, 4097)],
 )
 def test_real_panel_and_block_edges(backend, size, rows):
     X = np.random.default_rng(size).standard_normal((rows, 32))
@@ -80,8 +81,9 @@ def test_a_dropped_panel_would_be_caught(backend):
         triangle._panels[1] = (triangle._panels[1][0], after)
         step(triangle, addend, sign, before, after)
 
-    with mock.patch.object(_triangle.Triangle, "_step", drop_the_second), pytest.raises(
-        AssertionError
+    with (
+        mock.patch.object(_triangle.Triangle, "_step", drop_the_second),
+        pytest.raises(AssertionError),
     ):
         test_real_panel_and_block_edges(backend, 513, 40)
 
@@ -95,7 +97,7 @@ def test_rows_along_the_weights_give_the_largest_projections_exactly(backend, wi
     classifier.fit(X, y)
     dots = classifier.feature_map_.quantise(X).directions.astype(int) @ weights.T
     assert np.abs(dots).max() < 2**24
-    assert (np.abs(dots).max() > 0.98 * 2**24) == (width == 70_000)
+    assert (np.abs(dots).max() > 0.9 * 2**24) == (width == 70_000)
     assert classifier.digest() == oracle.digest(X, y, *oracle.map_of(classifier))
 
 

@@ -16,7 +16,7 @@ from gram_mlx import __version__
 
 COMMANDS = (
     *("learn", "predict", "evaluate", "forget", "relabel", "merge", "export", "info", "embed"),
-    "experiment",
+    *("experiment", "doctor"),
 )
 
 FAILED = 1
