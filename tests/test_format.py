@@ -1,0 +1,86 @@
+"""Files of every released format open whole, and docs/file-format.md is enough to read one.
+
+The fixtures are never made again. Each learned all rows of its X but the first.
+"""
+
+import hashlib
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file
+from support import blobs, small
+
+from gram_mlx import GramClassifier, _schema
+
+FIXTURES = Path(__file__).parent / "fixtures"
+FILES = sorted(FIXTURES.glob("v*/*.safetensors"))
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+def recorded(path):
+    record = json.loads((path.parent / "expected.json").read_bytes())
+    expected = record["models"][path.stem]
+    return np.array(record["X"]), expected["y"], expected
+
+
+def test_every_version_has_fixtures():
+    assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(_schema.VERSION)}
+
+
+@each_file
+def test_a_released_file_opens_with_its_digest_and_predictions(path):
+    X, _, expected = recorded(path)
+    model = GramClassifier.load(path)
+    assert model.get_params().items() >= expected["params"].items()
+    assert model.digest() == expected["digest"]
+    assert model.unsure_threshold_ == expected["unsure_threshold"]
+    assert model.predict(X).tolist() == expected["predicted"]
+    np.testing.assert_allclose(model.decision_function(X), expected["scores"], atol=1e-9)
+
+
+@pytest.mark.parametrize("path", [path for path in FILES if path.stem != "readout-only"])
+def test_a_released_file_goes_on_like_a_model_of_today(path):
+    X, y, expected = recorded(path)
+    model, fresh = GramClassifier.load(path), GramClassifier(**expected["params"]).fit(X[1:], y[1:])
+    assert model.partial_fit(X[:1], y[:1]).digest() == fresh.partial_fit(X[:1], y[:1]).digest()
+    np.testing.assert_allclose(model.coef_, fresh.coef_, atol=1e-8)
+    if model.track_rows:
+        assert model.forget(X[6:], y[6:]).digest() == fresh.forget(X[6:], y[6:]).digest()
+
+
+@pytest.mark.parametrize("scaling", ["l2", "standard"])
+def test_a_reader_written_from_the_page(tmp_path, scaling):
+    X, y = (part[3:] for part in blobs(3, 10, 3))
+    model = small(520, scaling=scaling).fit(X, y)
+    model.save(tmp_path / "model")
+
+    envelope = json.loads(safe_open(tmp_path / "model", "numpy").metadata()["gram-mlx"])
+    assert zlib.crc32(envelope["header"].encode()) == envelope["crc32"]
+    header, arrays = json.loads(envelope["header"]), load_file(tmp_path / "model")
+    assert header["checksums"] == {name: zlib.crc32(bytes(a)) for name, a in arrays.items()}
+    assert json.loads(bytes(arrays["labels"])) == [0, 1, 2]
+
+    scaler = (arrays["scaler_mean"], arrays["scaler_gain"]) if scaling == "standard" else None
+    weights, gamma = arrays["weights"], header["settings"]["gamma"]
+    z = oracle.integer_features(X, weights, arrays["phases"], arrays["table"], gamma, scaler)
+    ridge = z * (np.sqrt(2 / 520) / 63) @ arrays["readout"][:-1] + arrays["readout"][-1]
+    scores = ridge * (arrays["counts"].mean() / arrays["counts"]) ** header["balance"]
+    np.testing.assert_allclose(scores, model.decision_function(X), atol=1e-11)
+
+    gram = z.T @ z
+    np.testing.assert_array_equal(arrays["gram.0"], gram[:512, :512])
+    np.testing.assert_array_equal(arrays["gram.1"], gram[512:])
+    np.testing.assert_array_equal(arrays["class_sums"], [z[y == k].sum(axis=0) for k in range(3)])
+
+    def row_hash(x):
+        direction, step = oracle.quantise(x, weights, gamma, scaler)
+        content = bytes(np.array(direction, "<i2")) + step.to_bytes(4, "little")
+        return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little")
+
+    hashes = [value for k in range(3) for value in sorted(map(row_hash, X[y == k]))]
+    assert arrays["row_hashes"].tolist() == hashes
