@@ -1,0 +1,1 @@
+"""Measure gram-mlx beside its peers. docs/performance.md describes the method."""

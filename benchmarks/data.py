@@ -1,0 +1,67 @@
+"""The work that every contender is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+CIFAR = SHARED / "cifar100-dinov2-small.npz"
+BANKING = SHARED / "banking77-minilm.npz"
+WIDTH = 384
+GAMMA, ALPHA = 0.5, 0.1
+
+
+@dataclass(frozen=True)
+class Data:
+    x_train: np.ndarray
+    y_train: np.ndarray
+    x_test: np.ndarray
+    y_test: np.ndarray
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Data":
+        with np.load(path) as file:
+            return cls(file["x_train"], file["y_train"], file["x_test"], file["y_test"])
+
+    def shots(self, count: int | None) -> "Data":
+        """The first `count` training rows of each class, or with None all."""
+        y = self.y_train
+        rows = np.concatenate([np.flatnonzero(y == label)[:count] for label in np.unique(y)])
+        return Data(self.x_train[rows], y[rows], self.x_test, self.y_test)
+
+
+@dataclass(frozen=True)
+class Work:
+    #: A file of features. With None they are made up.
+    features: str | None
+    #: A folder in which one job may leave files for the next.
+    scratch: str
+    n_components: int = 10_000
+    #: These two shape made-up features only.
+    rows: int = 50_000
+    classes: int = 100
+
+    def data(self) -> Data:
+        if self.features:
+            return Data.read(self.features)
+        train = made_up(self.rows, self.classes, seed=1)
+        return Data(*train, *made_up(self.rows // 5, self.classes, seed=2))
+
+
+def made_up(rows: int, classes: int, seed: int, width: int = WIDTH) -> tuple[np.ndarray, ...]:
+    """Overlapping blobs in float16, grouped by class like the real features."""
+    centres = np.random.default_rng(0).standard_normal((classes, width), np.float32) / 5
+    random = np.random.default_rng(seed)
+    x, y = np.empty((rows, width), np.float16), np.arange(rows) * classes // rows
+    for start in range(0, rows, 1000):  # In pieces, to stay out of the peak memory.
+        means = centres[y[start : start + 1000]]
+        x[start : start + 1000] = means + random.standard_normal(means.shape, np.float32)
+    return x, y
+
+
+def unit_rows(x: np.ndarray) -> np.ndarray:
+    """What `scaling="l2"` does, for the peers."""
+    x = x.astype(np.float32)
+    x /= np.sqrt(np.einsum("ij,ij->i", x, x))[:, None]
+    return x

@@ -1,0 +1,50 @@
+"""Clocks and memory readings, for use inside a job's process."""
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+from unittest import mock
+
+
+class Meter(dict[str, Any]):
+    """One job's readings by name. Names of times end in `_s`, and names of sizes in `_mb`."""
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Add the time of the block to the phase."""
+        started = time.perf_counter()
+        yield
+        self[f"{name}_s"] = self.get(f"{name}_s", 0) + time.perf_counter() - started
+
+    def typical(self, name: str, call: Callable[[], object], times: int) -> None:
+        """The median time of a call that is too short to time once."""
+        samples = [Meter() for _ in range(times)]
+        for sample in samples:
+            with sample.phase(name):
+                call()
+        self[f"{name}_s"] = statistics.median(sample[f"{name}_s"] for sample in samples)
+
+    def watching(self, name: str, owner: type, method: str) -> AbstractContextManager[Any]:
+        """Add the time of every call of a method to the phase."""
+        real = getattr(owner, method)
+
+        def timed(*args: Any) -> Any:
+            with self.phase(name):
+                return real(*args)
+
+        return mock.patch.object(owner, method, timed)
+
+    def predictions(self, predict: Callable[[Any], Any], x: Any, y: Any) -> None:
+        """Accuracy, and the time to predict all of `x` and one row of it."""
+        self["accuracy"] = float((predict(x) == y).mean())
+        self.typical("predict", lambda: predict(x), times=3)
+        self.typical("predict_one", lambda: predict(x[:1]), times=200)
+
+    def memory(self, name: str) -> None:
+        """The peak resident size of the process so far."""
+        unit = 1 if sys.platform == "darwin" else 1024
+        self[f"{name}_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
