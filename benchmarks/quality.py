@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from gram_mlx import GramClassifier
 
-from .data import BANKING, CIFAR, Data
+from .data import BANKING, CIFAR, Data, unit_rows
 from .report import table
 
 SHOTS = (5, 10, 25, 100, None)
@@ -35,11 +35,18 @@ def validation(data: Data) -> Data:
 
 
 def calibration(data: Data, size: int) -> Iterator[Row]:
-    """Accuracy and calibration error. Few classes are drawn several times, and pooled."""
+    """Calibration error and accuracy, pooled over draws. Alike classes have the nearest means."""
     every, random = np.unique(data.y_train), np.random.default_rng(0)
-    for count in (2, 5, 10, len(every)):
-        draws = [random.permutation(every)[:count] for _ in range(DRAWS)]
-        parts = [data] if count == len(every) else [_only(data, draw) for draw in draws]
+    means = unit_rows(np.array([unit_rows(data.x_train[data.y_train == c]).mean(0) for c in every]))
+    shuffles = [random.permutation(every) for _ in range(DRAWS)]
+    neighbours = [every[np.argsort(-means @ random.choice(means))] for _ in range(DRAWS)]
+    choices = {
+        f"all {len(every)}": [every],
+        **{f"{n} at random": [draw[:n] for draw in shuffles] for n in (10, 5, 2)},
+        **{f"{n} alike": [draw[:n] for draw in neighbours] for n in (10, 5, 2)},
+    }
+    for name, draws in choices.items():
+        parts = [_only(data, draw) for draw in draws]
         cells = []
         for shots in SHOTS:
             answers = [_answers(part.shots(shots), size) for part in parts]
@@ -47,7 +54,7 @@ def calibration(data: Data, size: int) -> Iterator[Row]:
             cells.append(
                 f"{100 * calibration_error(probabilities, right):.1f} ({right.mean():.1%})"
             )
-        yield count, *cells
+        yield name, *cells
 
 
 def unknowns(data: Data, size: int) -> Iterator[Row]:

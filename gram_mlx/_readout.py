@@ -1,6 +1,5 @@
 """From solved weights to scores and probabilities. It needs NumPy alone."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,12 +71,12 @@ class Readout:
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
-    """max(score, 0.001) ** k, normalised, with k = 1 + log10(C).
+    """max(score, 0.001) ** 3, normalised.
 
-    Ridge scores estimate probabilities, but smoothing leaves them too flat, the more so among
-    many classes. The power sharpens them.
+    Ridge scores estimate probabilities, but smoothing leaves them too flat. The power sharpens
+    them. A smaller one for few classes, such as 1 + log10(C), validates much worse.
     """
     # The floor slopes by a millionth, so that scores below it keep their order.
     floor = _SCORE_FLOOR / (1 + 1e-6 * (_SCORE_FLOOR - scores).clip(0))
-    powers = np.maximum(scores, floor) ** (1 + math.log10(scores.shape[1]))
+    powers = np.maximum(scores, floor) ** 3
     return powers / powers.sum(axis=1, keepdims=True)
