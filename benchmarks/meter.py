@@ -1,5 +1,6 @@
 """Clocks and memory readings, for use inside a job's process."""
 
+import itertools
 import resource
 import statistics
 import sys
@@ -42,7 +43,8 @@ class Meter(dict[str, Any]):
         """Accuracy, and the time to predict all of `x` and one row of it."""
         self["accuracy"] = float((predict(x) == y).mean())
         self.typical("predict", lambda: predict(x), times=3)
-        self.typical("predict_one", lambda: predict(x[:1]), times=200)
+        rows = itertools.cycle(x[:: max(1, len(x) // 500), None])
+        self.typical("predict_one", lambda: predict(next(rows)), times=500)
 
     def memory(self, name: str) -> None:
         """The peak resident size of the process so far."""

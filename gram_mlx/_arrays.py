@@ -75,3 +75,7 @@ def require_finite(matrix: np.ndarray, first_row: int = 0) -> None:
 def read_only(array: np.ndarray) -> np.ndarray:
     array.flags.writeable = False
     return array
+
+
+def slices(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]

@@ -145,7 +145,7 @@ class GramClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label with the top score, for each row."""
-        return self._fitted(X).best(X)[0]
+        return self._fitted(X).labels(X)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Balanced ridge scores, (n, C). For two classes, (n,): the second minus the first."""

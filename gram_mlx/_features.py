@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import as_matrix, read_only, require_finite
+from ._arrays import as_matrix, read_only, require_finite, slices
+from ._cores import for_each
 from ._limits import EXACT_FLOAT32, FEATURE_LEVELS
 from ._rows import Rows
 from ._scaler import Scaler
@@ -125,20 +126,52 @@ class FeatureMap:
 
     def features(self, rows: Rows) -> np.ndarray:
         """The integer features as float32, of shape (R, n): one feature's values are adjacent."""
+        block = np.empty((self.size, len(rows)), np.float32)
+        directions = rows.directions.astype(np.float32)
+        for_each(
+            lambda tile: self._fill(block[tile], tile, directions, rows.steps),
+            self._tiles(len(rows)),
+        )
+        return block
+
+    def times(self, rows: Rows, matrix: np.ndarray) -> np.ndarray:
+        """Z @ `matrix` for the integer features Z, which are made and used a tile at a time.
+
+        Each tile's product has the precision of `matrix`, and their sum is float64.
+        """
+        total = np.zeros((len(rows), matrix.shape[1]))
+        directions, tiles = rows.directions.astype(np.float32), self._tiles(len(rows))
+        scratch = np.empty((len(matrix[tiles[0]]), len(rows)), np.float32)
+        for tile in tiles:
+            block = scratch[: len(matrix[tile])]
+            self._fill(block, tile, directions, rows.steps)
+            total += block.T.astype(matrix.dtype, copy=False) @ matrix[tile]
+        return total
+
+    def tile_height(self, rows: int) -> int:
+        """Features made at a time: enough for an efficient product, and few enough to cache."""
+        return min(self.size, max(512, 2**18 // rows))
+
+    def _tiles(self, rows: int) -> list[slice]:
+        return slices(self.size, self.tile_height(rows))
+
+    def _fill(
+        self, block: np.ndarray, tile: slice, directions: np.ndarray, steps: np.ndarray
+    ) -> None:
         weights, table = self._as_float32
-        block = weights @ rows.directions.astype(np.float32).T
+        np.matmul(weights[tile], directions.T, out=block)
         for piece in _pieces(*block.shape):
             # Wrapping round at 2**32 is the reduction modulo one turn.
             angles = block[piece].astype(np.int32).view(np.uint32)
-            angles *= rows.steps
-            angles += self.phases[piece, None]
+            angles *= steps
+            angles += self.phases[tile][piece, None]
             angles >>= TABLE_SHIFT
             table.take(angles, out=block[piece], mode="wrap")
-        return block
 
     @cached_property
     def _as_float32(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.weights.astype(np.float32), self.table.astype(np.float32)
+        # Fortran order halves the time to project a single row.
+        return self.weights.astype(np.float32, order="F"), self.table.astype(np.float32)
 
     def _scaled(self, X: Any) -> np.ndarray:
         """The rows u that the kernel compares, unrounded."""
@@ -158,5 +191,4 @@ class FeatureMap:
 
 
 def _pieces(rows: int, columns: int) -> list[slice]:
-    height = max(1, _PIECE // columns)
-    return [slice(start, start + height) for start in range(0, rows, height)]
+    return slices(rows, max(1, _PIECE // columns))

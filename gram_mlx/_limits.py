@@ -24,8 +24,9 @@ def peak_bytes(n_components: int, width: int, classes: int) -> int:
     triangle = 4 * n_components * (n_components + PANEL_ROWS)
     # A block of features, with one panel's float32 product and its int64 sum.
     block = 4 * n_components * (BLOCK_ROWS + 3 * PANEL_ROWS)
-    # The factor is as large as the triangle, and is dropped before a large batch is added.
-    return triangle + max(triangle, block) + n_components * (5 * width + 24 * classes)
+    # The factor is dropped before a large batch is added.
+    factor = 4 * n_components * (n_components + 2 * PANEL_ROWS)
+    return triangle + max(factor, block) + n_components * (5 * width + 24 * classes)
 
 
 def check_size(n_components: int, width: int, classes: int, rows: int, memory: int) -> None:

@@ -183,6 +183,10 @@ class Model:
         readout = self.readout()
         return readout.classes, readout.scores(rows, self.options.balance)
 
+    def labels(self, X: Any) -> np.ndarray:
+        rows = self.feature_map.quantise(X)
+        return self.readout().labels(rows, self.options.balance)
+
     def best(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's label and top score."""
         rows = self.feature_map.quantise(X)

@@ -1,14 +1,16 @@
 """From solved weights to scores and probabilities. It needs NumPy alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ._arrays import read_only
+from ._arrays import read_only, slices
+from ._cores import for_each
 from ._features import FeatureMap
 from ._labels import Label
+from ._limits import FEATURE_LEVELS
 from ._rows import Rows
 
 #: A model is unsure when its top score is below this, until `tune_unsure` finds a better value.
@@ -36,16 +38,43 @@ class Readout:
     def scores(self, rows: Rows, balance: float) -> np.ndarray:
         """(n, C) ridge scores, each times (mean count / class count) ** balance."""
         scores = np.empty((len(rows), len(self.counts)))
-        for chunk, values in self._chunks(rows, balance):
-            scores[chunk] = values
+
+        def score(chunk: slice) -> None:
+            scores[chunk] = self._scores(rows[chunk], self.weights[:-1], balance)
+
+        for_each(score, slices(len(rows), _CHUNK_ROWS))
         return scores
 
     def best(self, rows: Rows, balance: float) -> tuple[np.ndarray, np.ndarray]:
         """Each row's label and top score, without holding all the scores at once."""
         columns, top = np.empty(len(rows), np.intp), np.empty(len(rows))
-        for chunk, values in self._chunks(rows, balance):
-            columns[chunk], top[chunk] = values.argmax(axis=1), values.max(axis=1)
+
+        def choose(chunk: slice) -> None:
+            scores = self._scores(rows[chunk], self.weights[:-1], balance)
+            columns[chunk], top[chunk] = scores.argmax(axis=1), scores.max(axis=1)
+
+        for_each(choose, slices(len(rows), _CHUNK_ROWS))
         return self.classes[columns], top
+
+    def labels(self, rows: Rows, balance: float) -> np.ndarray:
+        """The labels of `best`, sooner: only a race too close for float32 is run in float64."""
+        columns, (rough, error_per_term) = np.empty(len(rows), np.intp), self._rough
+        clear = np.empty(len(rows), bool)
+
+        def choose(chunk: slice) -> None:
+            with np.errstate(all="ignore"):  # A row that overflows is not clear.
+                scores = self._scores(rows[chunk], rough, balance)
+                terms = self.feature_map.tile_height(len(scores))
+                error = (terms + 2) * error_per_term * self._rarity**balance
+                columns[chunk] = scores.argmax(axis=1)
+                rivals = scores + error >= (scores - error).max(axis=1, keepdims=True)
+            clear[chunk] = (rivals.sum(axis=1) == 1) & np.isfinite(scores).all(axis=1)
+
+        for_each(choose, slices(len(rows), _CHUNK_ROWS))
+        labels = self.classes[columns]
+        if not clear.all():
+            labels[~clear] = self.best(rows[~clear], balance)[0]
+        return labels
 
     def renamed(self, names: Mapping[Label, Label]) -> "Readout":
         """Ridge is linear in its targets, so joining classes adds their weights."""
@@ -62,12 +91,22 @@ class Readout:
         counts = np.array(list(self.counts.values()))
         return counts.mean() / counts
 
-    def _chunks(self, rows: Rows, balance: float) -> Iterator[tuple[slice, np.ndarray]]:
-        for start in range(0, len(rows), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            features = self.feature_map.features(rows[chunk]).astype(np.float64)
-            ridge = features.T @ self.weights[:-1] * self.feature_map.unit + self.weights[-1]
-            yield chunk, ridge * self._rarity**balance
+    @cached_property
+    def _rough(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights in float32, and what each term of a float32 sum can add to a score's error.
+
+        A sum of n rounded products is off by less than 0.51 n eps times the sum of their sizes.
+        """
+        with np.errstate(all="ignore"):
+            rough = self.weights[:-1].astype(np.float32, order="F")
+        limits = np.finfo(np.float32)
+        sizes = np.abs(rough).sum(axis=0, dtype=float)
+        errors = sizes * 0.51 * limits.eps + len(rough) * limits.tiny  # The second is underflow.
+        return rough, errors * FEATURE_LEVELS * self.feature_map.unit
+
+    def _scores(self, rows: Rows, weights: np.ndarray, balance: float) -> np.ndarray:
+        ridge = self.feature_map.times(rows, weights) * self.feature_map.unit + self.weights[-1]
+        return ridge * self._rarity**balance
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:

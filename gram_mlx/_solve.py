@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve
 
+from ._arrays import slices
 from ._cholesky import Cholesky, NotPositiveDefiniteError
 from ._features import FeatureMap
 from ._labels import Label
@@ -118,12 +119,15 @@ class Solver:
 
 def _regularised(totals: Totals, unit: float, alpha: float) -> Iterator[np.ndarray]:
     """The panels of Z'Z + alpha I in float64, made one at a time."""
-    for integers in totals.panels:
-        height, stop = integers.shape
-        panel = np.empty((height, stop), order="F")
-        # Transposing a few rows at a time keeps both sides in the cache.
-        for row in range(0, height, 32):
-            np.multiply(integers[row : row + 32].T, unit**2, out=panel[row : row + 32].T)
+    # The factorisation runs faster on panels twice as tall as the triangle's.
+    for pair in slices(len(totals.panels), 2):
+        parts = totals.panels[pair]
+        height, stop = sum(map(len, parts)), parts[-1].shape[1]
+        panel = np.zeros((height, stop), order="F")
+        for integers, target in zip(parts, np.split(panel, [len(parts[0])]), strict=False):
+            # Transposing a few rows at a time keeps both sides in the cache.
+            for rows in slices(len(integers), 32):
+                np.multiply(integers[rows].T, unit**2, out=target[rows, : integers.shape[1]].T)
         panel[np.arange(height), np.arange(stop - height, stop)] += alpha
         yield panel
     # The bias is a feature that is always 1, so its row holds the sum of all features.

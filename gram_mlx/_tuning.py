@@ -37,7 +37,7 @@ def best_alpha(model: Model, held_out: Batch, alphas: Iterable[float]) -> float:
         for index in sorted(around - tried):
             tried.add(index)
             readout = model.readout(grid[index])
-            predicted, _ = readout.best(held_out.rows, model.options.balance)
+            predicted = readout.labels(held_out.rows, model.options.balance)
             # Among equals, stay near the alpha that the model has.
             distance = abs(math.log(grid[index] / model.options.alpha))
             merit = (int((predicted == held_out.labels).sum()), -distance)

@@ -63,7 +63,7 @@ def test_under_a_memory_cap_the_suggested_size_works():
         print(size, GramClassifier(size).fit(X, y).score(X, y))
     """
     message, result = run_python(code).splitlines()
-    assert "needs 0.84 GB, and 0.20 GB is available" in message
+    assert "needs 0.86 GB, and 0.20 GB is available" in message
     size, accuracy = map(float, result.split())
     assert size > 3000
     assert accuracy > 0.6

@@ -116,3 +116,21 @@ def test_the_caller_may_reuse_its_arrays():
     classifier = small().partial_fit(X, y)
     X[...], y[...] = 1, 1
     assert classifier.digest() == expected
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("alpha", [1e-4, 0.1, 1e42, 1e100])
+def test_predict_follows_float64_where_float32_cannot_tell(alpha):
+    X, y = blobs(2, 300, 3)
+    classifier = small(600, alpha=alpha).fit(X, y)
+    # The third class is the first but for a hair, so that many rows are near ties.
+    readout = classifier._model.readout()
+    noise = 1e-9 * np.random.default_rng(0).standard_normal(601)
+    hair = readout.weights[:, 0] * noise
+    hair[-1] = -np.median(classifier.feature_map_.transform(X[y == 0]) @ hair[:-1])
+    weights = np.c_[readout.weights, readout.weights[:, 0] + hair]
+    twins = type(readout)(readout.feature_map, {0: 300, 1: 300, 2: 300}, weights, alpha)
+    rows = classifier.feature_map_.quantise(X)
+    expected = twins.scores(rows, 0.5).argmax(axis=1)
+    assert set(expected) == {0, 1, 2}
+    np.testing.assert_array_equal(twins.labels(rows, 0.5), expected)

@@ -79,9 +79,9 @@ def _measure(args: argparse.Namespace, model: Model, old: Model) -> dict[str, An
     for chunk in inputs:
         ids += chunk.ids
         truth += [str(text if (own := space.find(text)) is None else own) for text in chunk.labels]
-        predicted = list(map(str, model.best(chunk.X)[0].tolist()))
+        predicted = list(map(str, model.labels(chunk.X).tolist()))
         after += predicted
-        before += predicted if old is model else map(str, old.best(chunk.X)[0].tolist())
+        before += predicted if old is model else map(str, old.labels(chunk.X).tolist())
     sizes = Counter(truth)
     if untaught := sorted(label for label in sizes if space.find(label) is None):
         warnings.warn(f"the model lacks {listing(untaught)}, which count as wrong", stacklevel=2)

@@ -1,7 +1,11 @@
 """The back end for hosts without a GPU: float32 products through NumPy's BLAS."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from .._arrays import slices
+from .._cores import for_each, workers
 from .._features import FeatureMap
 from .._limits import PANEL_ROWS
 from .._rows import Rows
@@ -20,17 +24,37 @@ class BlasBlock:
     def __init__(self, features: np.ndarray) -> None:
         self._features = features
         # One buffer serves every panel's product. One for each would fragment the heap.
-        self._scratch = np.empty(min(PANEL_ROWS, len(features)) * len(features), np.float32)
+        self._scratch = np.empty((min(PANEL_ROWS, len(features)), len(features)), np.float32)
 
     def sums(self, members: np.ndarray) -> np.ndarray:
-        return (members.T @ self._features.T).astype(np.int64)
+        sums = np.empty((members.shape[1], len(self._features)), np.int64)
+
+        def add_up(part: slice) -> None:
+            sums[:, part] = members.T @ self._features[part].T
+
+        for_each(add_up, slices(len(self._features), PANEL_ROWS))
+        return sums
 
     def added_to(self, panel: Panel, start: int, stop: int, sign: int) -> Panel:
-        own = self._features[start:stop]
-        product = self._scratch[: len(own) * stop].reshape(len(own), stop)
-        np.matmul(own, self._features[:start].T, out=product[:, :start])
-        # NumPy sees a matrix times its own transpose, and calls ssyrk for half the work.
-        np.matmul(own, own.T, out=product[:, start:])
+        own, product = self._features[start:stop], self._scratch[: stop - start]
+        new = np.empty((len(own), stop), np.int64)
+        old = np.broadcast_to(0, new.shape) if panel is None else np.asarray(panel)
         combine = np.add if sign > 0 else np.subtract
-        old = 0 if panel is None else np.asarray(panel)
-        return combine(old, product, dtype=np.int64, casting="unsafe")
+
+        def update(part: slice) -> None:
+            left = slice(part.start, min(part.stop, start))
+            np.matmul(own, self._features[left].T, out=product[:, left])
+            if part.stop == stop:
+                # NumPy sees a matrix times its own transpose, and calls ssyrk for half the work.
+                np.matmul(own, own.T, out=product[:, start:stop])
+            combine(old[:, part], product[:, part], new[:, part], dtype=np.int64, casting="unsafe")
+
+        for_each(update, _shares(start, stop))
+        return new
+
+
+def _shares(start: int, stop: int) -> list[slice]:
+    """A panel's columns, in a part of equal cost for each core. The last has the whole corner."""
+    cost, parts = (start + stop) // 2, workers()
+    edges = sorted({min(start, cost * part // parts) for part in range(parts)})
+    return [slice(*pair) for pair in pairwise([*edges, stop])]
