@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gram_mlx._arrays import slices
+
 from .data import ALPHA, GAMMA, Data, Work, unit_rows
 from .meter import Meter
 
@@ -63,7 +65,7 @@ def pytorch_stream(meter: Meter, work: Work) -> None:
 
         gram, moments = torch.zeros(size + 1, size + 1), torch.zeros(len(labels), size + 1)
         with meter.phase("accumulate"):
-            for rows in _blocks(len(codes)):
+            for rows in slices(len(codes), BLOCK_ROWS):
                 with meter.phase("features"):
                     z = features(data.x_train[rows])
                 with meter.phase("rank_update"):
@@ -76,7 +78,7 @@ def pytorch_stream(meter: Meter, work: Work) -> None:
     meter.memory("learn_peak")
 
     def predict(x: np.ndarray) -> np.ndarray:
-        best = [(features(x[rows]) @ readout).argmax(1) for rows in _blocks(len(x))]
+        best = [(features(x[rows]) @ readout).argmax(1) for rows in slices(len(x), BLOCK_ROWS)]
         return labels[torch.cat(best).numpy()]
 
     meter.predictions(predict, data.x_test, data.y_test)
@@ -105,9 +107,9 @@ def mlx_stream(meter: Meter, work: Work, tf32: bool) -> None:
                 mx.eval(gram, moments)
 
     with mx.config.scoped_update(MLX_ENABLE_TF32=int(tf32)):
-        accumulate(Meter(), _blocks(len(codes))[:1])  # Compiles the kernels.
+        accumulate(Meter(), slices(len(codes), BLOCK_ROWS)[:1])  # Compiles the kernels.
         with meter.phase("accumulate"):
-            accumulate(meter, _blocks(len(codes)))
+            accumulate(meter, slices(len(codes), BLOCK_ROWS))
 
 
 def bare_blas(meter: Meter, work: Work) -> None:
@@ -120,7 +122,7 @@ def bare_blas(meter: Meter, work: Work) -> None:
     x = random.standard_normal((BLOCK_ROWS, width), np.float32).T
     z = np.ones((size, BLOCK_ROWS), np.float32, order="F")
     gram = np.ones((size, size), np.float32, order="F")
-    for block in _blocks(rows):
+    for block in slices(rows, BLOCK_ROWS):
         n = min(rows, block.stop) - block.start
         with meter.phase("features"):
             blas.sgemm(1, weights, x[:, :n], c=z[:, :n], trans_a=1, overwrite_c=1)
@@ -138,7 +140,3 @@ def _feature_map(size: int, data: Data) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
     normal = random.standard_normal((data.x_train.shape[1], size + 1), np.float32)
     return normal * math.sqrt(2 * GAMMA), random.random(size + 1, np.float32) * math.tau
-
-
-def _blocks(rows: int) -> list[slice]:
-    return [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]

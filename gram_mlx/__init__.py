@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._classifier import GramClassifier
-    from ._compare import Comparison, compare
+    from gram_mlx._classifier import GramClassifier
+    from gram_mlx._compare import Comparison, compare
 
 __version__ = "0.1.0"
 __all__ = ["Comparison", "GramClassifier", "compare"]

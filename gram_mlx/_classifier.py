@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils.validation import validate_data
 
-from . import _schema, _storage, _tuning
-from ._arrays import as_matrix, read_only
-from ._atomic import StrPath
-from ._features import FeatureMap
-from ._labels import as_labels, require_one_kind
-from ._model import Model
-from ._readout import probabilities
-from ._rows import Batch
-from ._scaler import Scaler
-from ._settings import Options, Settings
+from gram_mlx import _schema, _storage, _tuning
+from gram_mlx._arrays import as_matrix, read_only
+from gram_mlx._atomic import StrPath
+from gram_mlx._features import FeatureMap
+from gram_mlx._labels import as_labels, require_one_kind
+from gram_mlx._model import Model
+from gram_mlx._readout import probabilities
+from gram_mlx._rows import Batch
+from gram_mlx._scaler import Scaler
+from gram_mlx._settings import Options, Settings
 
 
 class GramClassifier(ClassifierMixin, BaseEstimator):

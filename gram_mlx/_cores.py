@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
-from ._hardware import cores
+from gram_mlx._hardware import cores
 
 Item = TypeVar("Item")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _hardware, _kernels
-from ._limits import BLOCK_ROWS
-from ._model import Model
-from ._settings import Options, Settings
+from gram_mlx import _hardware, _kernels
+from gram_mlx._limits import BLOCK_ROWS
+from gram_mlx._model import Model
+from gram_mlx._settings import Options, Settings
 
 #: The digest of `golden_digest`'s rows. The tests derive it from the docs, in plain integers.
 GOLDEN_DIGEST = "c4aa27df0791993402840ffdbcec3c118908d8465fd86230aa885d29f8c293af"

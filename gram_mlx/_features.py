@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import as_matrix, read_only, require_finite, slices
-from ._cores import for_each
-from ._limits import EXACT_FLOAT32, FEATURE_LEVELS
-from ._rows import Rows
-from ._scaler import Scaler
-from ._settings import Settings
+from gram_mlx._arrays import as_matrix, read_only, require_finite, slices
+from gram_mlx._cores import for_each
+from gram_mlx._limits import EXACT_FLOAT32, FEATURE_LEVELS
+from gram_mlx._rows import Rows
+from gram_mlx._scaler import Scaler
+from gram_mlx._settings import Settings
 
 #: Directions have at most 11 bits, which is what TF32 keeps of a float32.
 INPUT_LEVELS = 2047

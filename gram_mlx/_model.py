@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _advice, _kernels
-from ._features import FeatureMap
-from ._hardware import usable_memory
-from ._labels import Label, as_label, as_labels, require_one_kind
-from ._ledger import Ledger
-from ._limits import check_size
-from ._readout import DEFAULT_UNSURE_BELOW, Readout
-from ._rows import Batch
-from ._scaler import Scaler
-from ._settings import Options, Settings
-from ._statistics import Statistics, Totals
+from gram_mlx import _advice, _kernels
+from gram_mlx._features import FeatureMap
+from gram_mlx._hardware import usable_memory
+from gram_mlx._labels import Label, as_label, as_labels, require_one_kind
+from gram_mlx._ledger import Ledger
+from gram_mlx._limits import check_size
+from gram_mlx._readout import DEFAULT_UNSURE_BELOW, Readout
+from gram_mlx._rows import Batch
+from gram_mlx._scaler import Scaler
+from gram_mlx._settings import Options, Settings
+from gram_mlx._statistics import Statistics, Totals
 
 if TYPE_CHECKING:
-    from ._solve import Solver
+    from gram_mlx._solve import Solver
 
 
 class Model:
@@ -69,7 +69,7 @@ class Model:
     @classmethod
     def around(cls, settings: Settings, options: Options, feature_map: FeatureMap) -> "Model":
         """A model with no rows, on an existing feature map."""
-        from ._solve import Solver
+        from gram_mlx._solve import Solver
 
         nothing = Totals(Ledger({}, settings.track_rows), {}, [])
         model = cls(settings, options, feature_map, Statistics(feature_map, nothing))
@@ -196,7 +196,7 @@ class Model:
         statistics = self._full(f"be solved again for alpha={alpha:g}")
         if self.is_empty():
             raise ValueError("The model holds no examples. Learn some first.")
-        from ._solve import Solver
+        from gram_mlx._solve import Solver
 
         counts = statistics.ledger.counts()
         solver, self._solver = self._solver, None

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ._arrays import read_only, slices
-from ._cores import for_each
-from ._features import FeatureMap
-from ._labels import Label
-from ._limits import FEATURE_LEVELS
-from ._rows import Rows
+from gram_mlx._arrays import read_only, slices
+from gram_mlx._cores import for_each
+from gram_mlx._features import FeatureMap
+from gram_mlx._labels import Label
+from gram_mlx._limits import FEATURE_LEVELS
+from gram_mlx._rows import Rows
 
 #: A model is unsure when its top score is below this, until `tune_unsure` finds a better value.
 DEFAULT_UNSURE_BELOW = 0.4

@@ -13,12 +13,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve
 
-from ._arrays import slices
-from ._cholesky import Cholesky, NotPositiveDefiniteError
-from ._features import FeatureMap
-from ._labels import Label
-from ._rows import Batch
-from ._statistics import Totals
+from gram_mlx._arrays import slices
+from gram_mlx._cholesky import Cholesky, NotPositiveDefiniteError
+from gram_mlx._features import FeatureMap
+from gram_mlx._labels import Label
+from gram_mlx._rows import Batch
+from gram_mlx._statistics import Totals
 
 #: Past R / 8 rows since the last factorisation, another one is the cheaper way.
 _ROWS_PER_COMPONENT = 1 / 8

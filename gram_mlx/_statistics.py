@@ -13,14 +13,14 @@ from functools import partial
 
 import numpy as np
 
-from . import _kernels
-from ._features import FeatureMap
-from ._kernels.base import Panel
-from ._labels import Label, rows_by_label
-from ._ledger import Ledger
-from ._limits import BLOCK_ROWS
-from ._rows import Batch
-from ._triangle import Triangle
+from gram_mlx import _kernels
+from gram_mlx._features import FeatureMap
+from gram_mlx._kernels.base import Panel
+from gram_mlx._labels import Label, rows_by_label
+from gram_mlx._ledger import Ledger
+from gram_mlx._limits import BLOCK_ROWS
+from gram_mlx._rows import Batch
+from gram_mlx._triangle import Triangle
 
 _DIGEST_VERSION = b"gram-mlx digest 1\n"
 

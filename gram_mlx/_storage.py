@@ -12,10 +12,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from . import _schema
-from ._arrays import read_only
-from ._atomic import StrPath, replacing
-from ._model import Model
+from gram_mlx import _schema
+from gram_mlx._arrays import read_only
+from gram_mlx._atomic import StrPath, replacing
+from gram_mlx._model import Model
 
 _KEY = "gram-mlx"
 

@@ -11,11 +11,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ._features import FeatureMap
-from ._kernels.base import Kernel, Panel
-from ._kernels.blas import BlasKernel
-from ._limits import PANEL_ROWS
-from ._rows import Rows
+from gram_mlx._features import FeatureMap
+from gram_mlx._kernels.base import Kernel, Panel
+from gram_mlx._kernels.blas import BlasKernel
+from gram_mlx._limits import PANEL_ROWS
+from gram_mlx._rows import Rows
 
 
 def cuts(size: int) -> list[tuple[int, int]]:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from . import _schema
-from ._classifier import GramClassifier
-from ._extras import require
-from ._hardware import usable_memory
-from ._labels import Label, require_one_kind
-from ._ledger import Ledger
-from ._limits import check_size
-from ._model import Model, warn_of_shared_rows
-from ._scaler import Scaler
-from ._statistics import Totals
+from gram_mlx import _schema
+from gram_mlx._classifier import GramClassifier
+from gram_mlx._extras import require
+from gram_mlx._hardware import usable_memory
+from gram_mlx._labels import Label, require_one_kind
+from gram_mlx._ledger import Ledger
+from gram_mlx._limits import check_size
+from gram_mlx._model import Model, warn_of_shared_rows
+from gram_mlx._scaler import Scaler
+from gram_mlx._statistics import Totals
 
 __all__ = ["all_merge"]
 

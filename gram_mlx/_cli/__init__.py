@@ -7,6 +7,7 @@ Each command is a module of this package. Its docstring is its help, and it defi
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -46,6 +47,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A user's mistake is one line on stderr."""
     args = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Whatever the locale: a label that it cannot spell must not fail a finished command.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)

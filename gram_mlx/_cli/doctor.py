@@ -1,19 +1,21 @@
 """Check that each back end on this machine is exact, and how fast it learns."""
 
 import argparse
-import json
 from typing import Any
+
+from gram_mlx._cli import _flags
+from gram_mlx._cli._output import show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    _flags.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._doctor import examine
+    from gram_mlx._doctor import examine
 
     report = examine()
-    print(json.dumps(report, indent=2) if args.json else _in_words(report))
+    show(report, _in_words(report), args.json)
     return 0 if report["ok"] else 1
 
 

@@ -4,11 +4,11 @@ import warnings
 from functools import cache
 from types import ModuleType
 
-from .._extras import MissingExtraError, require
-from .._limits import PANEL_ROWS
-from . import probe
-from .base import Kernel
-from .blas import BlasKernel
+from gram_mlx._extras import MissingExtraError, require
+from gram_mlx._kernels import probe
+from gram_mlx._kernels.base import Kernel
+from gram_mlx._kernels.blas import BlasKernel
+from gram_mlx._limits import PANEL_ROWS
 
 
 def select(backend: str) -> Kernel:
@@ -33,7 +33,7 @@ def mlx_device() -> str | None:
 
 def _mlx() -> ModuleType:
     require("mlx.core", "cpu")
-    from . import mlx
+    from gram_mlx._kernels import mlx
 
     return mlx
 

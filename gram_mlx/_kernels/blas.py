@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._arrays import slices
-from .._cores import for_each, workers
-from .._features import FeatureMap
-from .._limits import PANEL_ROWS
-from .._rows import Rows
-from .base import Panel
+from gram_mlx._arrays import slices
+from gram_mlx._cores import for_each, workers
+from gram_mlx._features import FeatureMap
+from gram_mlx._kernels.base import Panel
+from gram_mlx._limits import PANEL_ROWS
+from gram_mlx._rows import Rows
 
 
 class BlasKernel:

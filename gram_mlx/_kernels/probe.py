@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._features import INPUT_LEVELS, TABLE_BITS, FeatureMap
-from .._limits import BLOCK_ROWS, EXACT_FLOAT32, FEATURE_LEVELS, PANEL_ROWS
-from .._rows import Rows
-from .base import Kernel
-from .blas import BlasKernel
+from gram_mlx._features import INPUT_LEVELS, TABLE_BITS, FeatureMap
+from gram_mlx._kernels.base import Kernel
+from gram_mlx._kernels.blas import BlasKernel
+from gram_mlx._limits import BLOCK_ROWS, EXACT_FLOAT32, FEATURE_LEVELS, PANEL_ROWS
+from gram_mlx._rows import Rows
 
 _WIDTH = 384
 

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve
 
+from gram_mlx._arrays import slices
+
 BLOCK_ROWS = 2048  # 160 MB of features at R = 10,000
 
 Transform = Callable[[np.ndarray], np.ndarray]
 
 
 def blocks(n_rows: int) -> list[slice]:
-    return [slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS)]
+    return slices(n_rows, BLOCK_ROWS)
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,14 @@ def test_a_closed_pipe_is_quiet(cli, vectors):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+def test_results_are_utf_8_in_any_locale(cli, vectors, monkeypatch):
+    vectors("1.npz", ["rosé", "猫"])
+    cli("learn m 1.npz --components 64")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    printed = subprocess.check_output([sys.executable, "-m", "gram_mlx", "predict", "m", "1.npz"])
+    assert printed.decode().splitlines()[-1].startswith("1.npz:19,猫,")
+
+
 def test_progress_shows_on_a_terminal_only(cli, vectors, monkeypatch):
     monkeypatch.setattr(_reading, "PROGRESS_DELAY", 0)
     vectors("1.npz", ["a", "b"])
