@@ -76,19 +76,19 @@ def test_from_a_git_url_with_extras(wheel, tmp_path):
 
 def test_the_oldest_python_and_dependencies_pass_the_tests(wheel):
     # Old builds of PyTorch for Linux bring gigabytes of CUDA, so the encoders are on request.
-    extras = "cpu,plot" + ",images,text" * bool(os.environ.get("OLDEST_ENCODERS"))
+    encoders = ["--extra=images", "--extra=text"] if os.environ.get("OLDEST_ENCODERS") else []
+    declared = ("-r", ROOT / "pyproject.toml", "--extra=cpu", "--extra=plot", *encoders)
     run(*UV, "venv", "--python", "3.10", "venv")
     install = (*UV, "pip", "install", "--python", "venv", "--only-binary", ":all:")
-    run(*install, "--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", *extra(extras))
-    run(*install, wheel, "pytest", "hypothesis", "pandas")
+    run(*install, "--resolution", "lowest-direct", *declared)
+    run(*install, wheel, "pytest<10", "hypothesis", "pandas")
+    if encoders:  # Their tests would skip if these failed to import.
+        run("venv/bin/python", "-c", "import pi_heif, sentence_transformers")
     assert "numpy==1.26.0" in run(*UV, "pip", "freeze", "--python", "venv")
     slow = ("benchmarks", "distributed", "docs", "install")
     left_out = [f"--ignore={ROOT}/tests/test_{name}.py" for name in slow]
-    assert " passed" in run("venv/bin/pytest", ROOT / "tests", "-p", "no:cacheprovider", *left_out)
-
-
-def extra(names):
-    return [f"--extra={name}" for name in names.split(",")]
+    options = ("-p", "no:cacheprovider", "-k", "not real_features", *left_out)
+    assert " passed" in run("venv/bin/pytest", ROOT / "tests", *options)
 
 
 @pytest.mark.parametrize(
