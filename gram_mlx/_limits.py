@@ -10,6 +10,8 @@ FEATURE_LEVELS = 63
 BLOCK_ROWS = 4096
 #: Rows of the Gram triangle in one panel.
 PANEL_ROWS = 512
+#: Panels that the BLAS back end multiplies at once.
+BAND_PANELS = 4
 
 MAX_COMPONENTS = 200_000
 MAX_WIDTH = 100_000
@@ -22,8 +24,8 @@ MAX_ROWS = 2**40
 def peak_bytes(n_components: int, width: int, classes: int) -> int:
     """The memory that learning and solving take at their peak, the input and row hashes aside."""
     triangle = 4 * n_components * (n_components + PANEL_ROWS)
-    # A block of features, with one panel's float32 product and its int64 sum.
-    block = 4 * n_components * (BLOCK_ROWS + 3 * PANEL_ROWS)
+    # A block of features, with one band's float32 product and one panel's int64 sum.
+    block = 4 * n_components * (BLOCK_ROWS + (BAND_PANELS + 2) * PANEL_ROWS)
     # The factor is dropped before a large batch is added.
     factor = 4 * n_components * (n_components + 2 * PANEL_ROWS)
     return triangle + max(factor, block) + n_components * (5 * width + 24 * classes)

@@ -1,5 +1,6 @@
 """From solved weights to scores and probabilities. It needs NumPy alone."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gram_mlx._arrays import read_only, slices
-from gram_mlx._cores import for_each
+from gram_mlx._cores import for_each, workers
 from gram_mlx._features import FeatureMap
 from gram_mlx._labels import Label
 from gram_mlx._limits import FEATURE_LEVELS
@@ -17,7 +18,7 @@ from gram_mlx._rows import Rows
 DEFAULT_UNSURE_BELOW = 0.4
 
 _SCORE_FLOOR = 1e-3
-_CHUNK_ROWS = 512
+_CHUNK_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Readout:
         def score(chunk: slice) -> None:
             scores[chunk] = self._scores(rows[chunk], self.weights[:-1], balance)
 
-        for_each(score, slices(len(rows), _CHUNK_ROWS))
+        for_each(score, _chunks(len(rows)))
         return scores
 
     def best(self, rows: Rows, balance: float) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +54,7 @@ class Readout:
             scores = self._scores(rows[chunk], self.weights[:-1], balance)
             columns[chunk], top[chunk] = scores.argmax(axis=1), scores.max(axis=1)
 
-        for_each(choose, slices(len(rows), _CHUNK_ROWS))
+        for_each(choose, _chunks(len(rows)))
         return self.classes[columns], top
 
     def labels(self, rows: Rows, balance: float) -> np.ndarray:
@@ -70,7 +71,7 @@ class Readout:
                 rivals = scores + error >= (scores - error).max(axis=1, keepdims=True)
             clear[chunk] = (rivals.sum(axis=1) == 1) & np.isfinite(scores).all(axis=1)
 
-        for_each(choose, slices(len(rows), _CHUNK_ROWS))
+        for_each(choose, _chunks(len(rows)))
         labels = self.classes[columns]
         if not clear.all():
             labels[~clear] = self.best(rows[~clear], balance)[0]
@@ -107,6 +108,14 @@ class Readout:
     def _scores(self, rows: Rows, weights: np.ndarray, balance: float) -> np.ndarray:
         ridge = self.feature_map.times(rows, weights) * self.feature_map.unit + self.weights[-1]
         return ridge * self._rarity**balance
+
+
+def _chunks(rows: int) -> list[slice]:
+    """Parts of about one size, as many for each core. A few rows are left to BLAS's own threads."""
+    if rows <= _CHUNK_ROWS:
+        return slices(rows, _CHUNK_ROWS)
+    parts = workers() * math.ceil(rows / (workers() * _CHUNK_ROWS))
+    return slices(rows, math.ceil(rows / parts))
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The back end for hosts without a GPU: float32 products through NumPy's BLAS."""
 
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gram_mlx._arrays import slices
 from gram_mlx._cores import for_each, workers
 from gram_mlx._features import FeatureMap
 from gram_mlx._kernels.base import Panel
-from gram_mlx._limits import PANEL_ROWS
+from gram_mlx._limits import BAND_PANELS, PANEL_ROWS
 from gram_mlx._rows import Rows
 
 
@@ -23,8 +23,10 @@ class BlasKernel:
 class BlasBlock:
     def __init__(self, features: np.ndarray) -> None:
         self._features = features
-        # One buffer serves every panel's product. One for each would fragment the heap.
-        self._scratch = np.empty((min(PANEL_ROWS, len(features)), len(features)), np.float32)
+        # One buffer serves every band's product. One for each would fragment the heap.
+        size = len(features)
+        self._scratch = np.empty((min(BAND_PANELS * PANEL_ROWS, size), size), np.float32)
+        self._band: dict[int, np.ndarray] = {}
 
     def sums(self, members: np.ndarray) -> np.ndarray:
         sums = np.empty((members.shape[1], len(self._features)), np.int64)
@@ -36,25 +38,40 @@ class BlasBlock:
         return sums
 
     def added_to(self, panel: Panel, start: int, stop: int, sign: int) -> Panel:
-        own, product = self._features[start:stop], self._scratch[: stop - start]
-        new = np.empty((len(own), stop), np.int64)
+        if start not in self._band:
+            self._band = self._products(start, stop - start)
+        product = self._band[start]
+        new = np.empty(product.shape, np.int64)
         old = np.broadcast_to(0, new.shape) if panel is None else np.asarray(panel)
         combine = np.add if sign > 0 else np.subtract
 
-        def update(part: slice) -> None:
-            left = slice(part.start, min(part.stop, start))
-            np.matmul(own, self._features[left].T, out=product[:, left])
-            if part.stop == stop:
-                # NumPy sees a matrix times its own transpose, and calls ssyrk for half the work.
-                np.matmul(own, own.T, out=product[:, start:stop])
-            combine(old[:, part], product[:, part], new[:, part], dtype=np.int64, casting="unsafe")
+        def update(rows: slice) -> None:
+            combine(old[rows], product[rows], new[rows], dtype=np.int64, casting="unsafe")
 
-        for_each(update, _shares(start, stop))
+        for_each(update, _shares(len(new)))
         return new
 
+    def _products(self, top: int, height: int) -> dict[int, np.ndarray]:
+        """The products of a band of panels, by their first rows. BLAS is faster on tall ones."""
+        features = self._features
+        bottom = min(top + BAND_PANELS * height, len(features))
+        panels = [slice(at, min(at + height, bottom)) for at in range(top, bottom, height)]
+        tiles = [(slice(top, bottom), columns) for columns in _shares(top)]
+        tiles += [(rows, columns) for columns, rows in combinations_with_replacement(panels, 2)]
 
-def _shares(start: int, stop: int) -> list[slice]:
-    """A panel's columns, in a part of equal cost for each core. The last has the whole corner."""
-    cost, parts = (start + stop) // 2, workers()
-    edges = sorted({min(start, cost * part // parts) for part in range(parts)})
-    return [slice(*pair) for pair in pairwise([*edges, stop])]
+        def place(rows: slice, columns: slice) -> np.ndarray:
+            return self._scratch[rows.start - top : rows.stop - top, columns]
+
+        def multiply(tile: tuple[slice, slice]) -> None:
+            # On the diagonal NumPy sees a matrix times its own transpose, and calls ssyrk.
+            np.matmul(features[tile[0]], features[tile[1]].T, out=place(*tile))
+
+        for_each(multiply, tiles)
+        return {rows.start: place(rows, slice(rows.stop)) for rows in panels}
+
+
+def _shares(length: int) -> list[slice]:
+    """Equal parts of a range, one for each core."""
+    parts = workers()
+    edges = sorted({length * part // parts for part in range(parts + 1)})
+    return [slice(*pair) for pair in pairwise(edges)]
