@@ -1,5 +1,6 @@
 """The back end for hosts without a GPU: float32 products through NumPy's BLAS."""
 
+import ctypes
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
@@ -11,13 +12,17 @@ from gram_mlx._kernels.base import Panel
 from gram_mlx._limits import BAND_PANELS, PANEL_ROWS
 from gram_mlx._rows import Rows
 
+_MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)
+
 
 class BlasKernel:
     def block(self, feature_map: FeatureMap, rows: Rows) -> "BlasBlock":
         return BlasBlock(feature_map.features(rows))
 
     def release(self) -> None:
-        """NumPy frees its scratch arrays as they go out of use."""
+        """glibc keeps the memory of replaced panels, a tenth of the peak, unless it is asked."""
+        if _MALLOC_TRIM:
+            _MALLOC_TRIM(ctypes.c_size_t(0))
 
 
 class BlasBlock:
