@@ -34,7 +34,8 @@ def render(results: dict[str, Any]) -> str:
         "{processor}, {cores} cores, {memory_gb} GB, {system}".format(**hardware)
         + f"; GPU: {results['gpu'] or 'none'}. {versions}.",
         f"Data: {results['data']}. R = {results['n_components']:,}. "
-        "A figure is the median of its repeats, with their range in brackets.",
+        "A figure is the median of its repeats, with their range in brackets. "
+        "A ratio is of two medians, the peer's over ours; contenders take turns.",
     ]
     if runs := results["suites"].get("peers"):
         parts += ["## Targets", table(("work", "measured", "target", "result"), _targets(runs))]
@@ -74,6 +75,11 @@ def _figure(value: float) -> str:
     return "" if math.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def _times(ratio: float) -> str:
+    """Rounded down, so that a near miss does not read as the target."""
+    return "" if math.isnan(ratio) else f"{math.floor(round(100 * ratio, 6)) / 100:.2f}"
+
+
 def _percent(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.2%}"
 
@@ -93,7 +99,11 @@ def _targets(runs: Runs) -> Iterator[tuple[str, ...]]:
         theirs, own = median(runs, peer, names[0]), median(runs, ours, names[-1])
         unit = "MB" if names[0].endswith("_mb") else "s"
         value = theirs / own
-        shown = f"{value:.2f} x ({_figure(theirs)} / {_figure(own)} {unit})"
+        pairs = zip(readings(runs, peer, names[0]), readings(runs, ours, names[-1]), strict=False)
+        turns = sorted(a / b for a, b in pairs)
+        shown = f"{_times(value)} x ({_figure(theirs)} / {_figure(own)} {unit})"
+        if unit == "s" and len(turns) > 1:
+            shown += f"; by turn {_times(turns[0])} to {_times(turns[-1])}"
         return (
             work,
             "" if math.isnan(value) else shown,

@@ -27,11 +27,11 @@ def test_one_command_writes_json_tables_and_plots(tmp_path):
 
 
 def test_targets_are_met_missed_or_not_measured():
-    times = {suites.OURS: [10, 9, 50], suites.SKLEARN: [12], suites.PYTORCH: [21]}
+    times = {suites.OURS: [10, 9, 50], suites.SKLEARN: [12, 9, 13], suites.PYTORCH: [21.99]}
     runs = {job: [{"learn_and_solve_s": time} for time in times[job]] for job in times}
     first, second, *rest = report._targets(runs)
-    assert first[1:] == ("1.20 x (12 / 10 s)", "1.15 x", "met")
-    assert second[-1] == "**missed**"
+    assert first[1:] == ("1.20 x (12 / 10 s); by turn 0.26 to 1.20", "1.15 x", "met")
+    assert second[1:] == ("2.19 x (22 / 10 s)", "2.2 x", "**missed**")
     assert {row[-1] for row in rest} == {"not measured"}
 
 
