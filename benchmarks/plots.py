@@ -41,8 +41,8 @@ def _sweep(figure: Any, runs: Runs) -> None:
         axes.semilogx(sizes, values, "o-", color=OURS_COLOUR)
         for size, value in zip(sizes, values, strict=True):
             text = f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
-            axes.annotate(text, (size, value), (-4, 6), textcoords="offset points", ha="center")
+            axes.annotate(text, (size, value), (5, 6), textcoords="offset points", ha="right")
         axes.set_xticks(sizes, [f"{size / 1000:g}k" for size in sizes])
         axes.minorticks_off()
         axes.set(xlabel="R", ylabel=panels[name])
-        axes.margins(x=0.12, y=0.15)
+        axes.margins(x=0.17, y=0.15)

@@ -75,12 +75,13 @@ def unknowns(data: Data, size: int) -> Iterator[Row]:
             f"{roc_auc_score(known, score):.3f} / {roc_auc_score(right, score):.3f}"
             for score in candidates
         ]
-        for tuned in (False, True):
-            if tuned:
-                classifier.tune_unsure(x[::2], y[::2], WANTED_ACCURACY)
-            answered = ~classifier.unsure(x[1::2])
-            shares = answered, right[1::2][answered], ~answered[~known[1::2]]
-            cells.append(" / ".join(f"{share.mean():.1%}" for share in shares))
+        judged = x[1::2], right[1::2], known[1::2]
+        cells.append(_effect_of_threshold(classifier, *judged))
+        try:
+            classifier.tune_unsure(x[::2], y[::2], WANTED_ACCURACY)
+            cells.append(_effect_of_threshold(classifier, *judged))
+        except ValueError:
+            cells.append("out of reach")
         yield shots or "all", *cells
 
 
@@ -100,6 +101,14 @@ def balance(data: Data, size: int) -> Iterator[Row]:
     for value in BALANCES:
         right = classifier.set_params(balance=value).predict(data.x_test) == data.y_test
         yield value, *(f"{part.mean():.1%}" for part in (right[is_rare], right[~is_rare], right))
+
+
+def _effect_of_threshold(
+    classifier: GramClassifier, x: np.ndarray, right: np.ndarray, known: np.ndarray
+) -> str:
+    answered = ~classifier.unsure(x)
+    shares = answered, right[answered], ~answered[~known]
+    return " / ".join(f"{share.mean():.1%}" if len(share) else "no rows" for share in shares)
 
 
 def _only(data: Data, classes: np.ndarray) -> Data:

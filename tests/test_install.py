@@ -65,7 +65,8 @@ def test_from_the_wheel_without_extras(wheel, tmp_path):
 def test_from_a_git_url_with_extras(wheel, tmp_path):
     from PIL import Image
 
-    pip_install(f"gram-mlx[cpu,images,plot,text] @ git+{ROOT.as_uri()}")
+    url = ROOT.as_uri().replace("file://", "git+file://localhost")  # An older pip wants a host.
+    pip_install(f"gram-mlx[cpu,images,plot,text] @ {url}")
     gram_mlx("experiment --out results --seeds 1")
     assert list((tmp_path / "results").glob("*.png"))
     write_texts(tmp_path)
