@@ -93,7 +93,8 @@ class Triangle:
             yield _on_host(panel, start, stop)
 
     def _step(self, addend: Addend, sign: int, before: int, after: int) -> None:
-        for index, (start, stop) in enumerate(self._cuts):
+        # Largest first, so that each new panel fits in the memory that the last old one left.
+        for index, (start, stop) in reversed(list(enumerate(self._cuts))):
             panel, number = self._panels[index]
             if number == before:
                 self._panels[index] = (addend.added_to(panel, start, stop, sign), after)

@@ -20,9 +20,7 @@ class BlasKernel:
         return BlasBlock(feature_map.features(rows))
 
     def release(self) -> None:
-        """glibc keeps the memory of replaced panels, a tenth of the peak, unless it is asked."""
-        if _MALLOC_TRIM:
-            _MALLOC_TRIM(ctypes.c_size_t(0))
+        _trim_heap()
 
 
 class BlasBlock:
@@ -44,7 +42,8 @@ class BlasBlock:
 
     def added_to(self, panel: Panel, start: int, stop: int, sign: int) -> Panel:
         if start not in self._band:
-            self._band = self._products(start, stop - start)
+            _trim_heap()
+            self._band = self._products(start, stop)
         product = self._band[start]
         new = np.empty(product.shape, np.int64)
         old = np.broadcast_to(0, new.shape) if panel is None else np.asarray(panel)
@@ -56,11 +55,11 @@ class BlasBlock:
         for_each(update, _shares(len(new)))
         return new
 
-    def _products(self, top: int, height: int) -> dict[int, np.ndarray]:
-        """The products of a band of panels, by their first rows. BLAS is faster on tall ones."""
+    def _products(self, start: int, bottom: int) -> dict[int, np.ndarray]:
+        """The products of a panel and those above it, by first row. BLAS likes them tall."""
         features = self._features
-        bottom = min(top + BAND_PANELS * height, len(features))
-        panels = [slice(at, min(at + height, bottom)) for at in range(top, bottom, height)]
+        starts = range(start, -1, -PANEL_ROWS)[:BAND_PANELS][::-1]
+        top, panels = starts[0], [slice(*pair) for pair in pairwise([*starts, bottom])]
         tiles = [(slice(top, bottom), columns) for columns in _shares(top)]
         tiles += [(rows, columns) for columns, rows in combinations_with_replacement(panels, 2)]
 
@@ -80,3 +79,9 @@ def _shares(length: int) -> list[slice]:
     parts = workers()
     edges = sorted({length * part // parts for part in range(parts + 1)})
     return [slice(*pair) for pair in pairwise(edges)]
+
+
+def _trim_heap() -> None:
+    """glibc keeps the memory of replaced panels, up to a fifth of the peak, unless it is asked."""
+    if _MALLOC_TRIM:
+        _MALLOC_TRIM(ctypes.c_size_t(0))
