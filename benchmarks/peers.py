@@ -15,7 +15,7 @@ BLOCK_ROWS = 4096
 
 def scikit_learn(meter: Meter, work: Work, copy: bool = False) -> None:
     """With `copy`, RidgeClassifier keeps its default of copying the features."""
-    data, fit = work.data(), _scikit_learn_fitter(meter, work, copy)
+    data, fit = work.data(), scikit_learn_fitter(meter, work, copy)
     with meter.phase("learn_and_solve"):
         predict = fit(data)
     meter.memory("learn_peak")
@@ -23,7 +23,7 @@ def scikit_learn(meter: Meter, work: Work, copy: bool = False) -> None:
 
 
 def scikit_learn_few_shots(meter: Meter, work: Work) -> None:
-    data, fit = work.data().shots(5), _scikit_learn_fitter(Meter(), work, copy=False)
+    data, fit = work.data().shots(5), scikit_learn_fitter(Meter(), work, copy=False)
 
     def fit_and_predict() -> None:
         meter["accuracy"] = float((fit(data)(data.x_test) == data.y_test).mean())
@@ -31,7 +31,7 @@ def scikit_learn_few_shots(meter: Meter, work: Work) -> None:
     meter.typical("fit_and_predict", fit_and_predict, times=3)
 
 
-def _scikit_learn_fitter(meter: Meter, work: Work, copy: bool) -> Callable[[Data], Callable]:
+def scikit_learn_fitter(meter: Meter, work: Work, copy: bool) -> Callable[[Data], Callable]:
     """float32 throughout, with no Pipeline and no checks for NaN."""
     import sklearn
     from sklearn.kernel_approximation import RBFSampler

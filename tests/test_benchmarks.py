@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import needs_mlx
 
-from benchmarks import growth, peers, quality, report, suites
+from benchmarks import breakdown, growth, peers, quality, report, suites
 from benchmarks.__main__ import main
 from benchmarks.data import Work, made_up
 from benchmarks.jobs import Job
@@ -71,3 +71,10 @@ def test_the_quality_tables(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert all(f"blobs, {name}\n\n| " in printed for name in quality.TABLES)
     assert "nan" not in printed
+
+
+def test_the_parts_of_a_block_lie_within_it(capsys):
+    features, products, update, whole, _ = next(breakdown.blocks(600)).values()
+    assert products < update < whole - features
+    breakdown.main(["--components", "50", "--turns", "2"])
+    assert capsys.readouterr().out.count("\n| ") == 10
