@@ -123,8 +123,10 @@ class ArraySource(Source):
 def _read_label_file(path: str, encoding: str | None) -> np.ndarray:
     if Path(path).suffix.lower() == ".npy":
         return list_arrays(path)[0]["x"].read()
-    text = "".join(read_lines(path, encoding or find_encoding(path)))
-    return np.array(text.rstrip().split("\n"))
+    text = "".join(read_lines(path, encoding or find_encoding(path))).rstrip()
+    if not text:
+        raise ValueError(f"{path} is empty. Give it one label a line.")
+    return np.array(text.split("\n"))
 
 
 def _strings(values: np.ndarray) -> list[str]:

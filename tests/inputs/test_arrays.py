@@ -43,6 +43,13 @@ def test_an_npy_takes_its_labels_from_another_file(tmp_path):
         assert read(tmp_path / "x.npy", label_file=str(tmp_path / name)) == (X.tolist(), LABELS)
 
 
+def test_an_empty_label_file_is_named(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    (tmp_path / "y.txt").write_text("\n")
+    with pytest.raises(ValueError, match=r"y\.txt is empty"):
+        read(tmp_path / "x.npy", label_file=str(tmp_path / "y.txt"))
+
+
 def test_safetensors_with_a_tag(tmp_path):
     save_file({"x": X, "y": Y}, tmp_path / "a.safetensors", {"encoder": "mine"})
     assert read(tmp_path / "a.safetensors") == (X.tolist(), LABELS)
