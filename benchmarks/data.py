@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gram_mlx._arrays import slices
+
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 CIFAR = SHARED / "cifar100-dinov2-small.npz"
 BANKING = SHARED / "banking77-minilm.npz"
@@ -54,9 +56,9 @@ def made_up(rows: int, classes: int, seed: int, width: int = WIDTH) -> tuple[np.
     centres = np.random.default_rng(0).standard_normal((classes, width), np.float32) / 5
     random = np.random.default_rng(seed)
     x, y = np.empty((rows, width), np.float16), np.arange(rows) * classes // rows
-    for start in range(0, rows, 1000):  # In pieces, to stay out of the peak memory.
-        means = centres[y[start : start + 1000]]
-        x[start : start + 1000] = means + random.standard_normal(means.shape, np.float32)
+    for piece in slices(rows, 1000):  # In pieces, to stay out of the peak memory.
+        means = centres[y[piece]]
+        x[piece] = means + random.standard_normal(means.shape, np.float32)
     return x, y
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gram_mlx import GramClassifier, _kernels, _limits
+from gram_mlx._arrays import slices
 from gram_mlx._model import Model
 from gram_mlx._triangle import Triangle
 
@@ -76,8 +77,8 @@ def single_rows(meter: Meter, work: Work) -> None:
 
     def in_calls_of(size: int) -> None:
         classifier = GramClassifier(work.n_components)
-        for start in range(0, len(x), size):
-            classifier.partial_fit(x[start : start + size], y[start : start + size])
+        for rows in slices(len(x), size):
+            classifier.partial_fit(x[rows], y[rows])
         classifier.digest()
 
     meter.typical("one_call", lambda: in_calls_of(len(x)), times=3)

@@ -77,7 +77,7 @@ def _figure(value: float) -> str:
 
 def _times(ratio: float) -> str:
     """Rounded down, so that a near miss does not read as the target."""
-    return "" if math.isnan(ratio) else f"{math.floor(round(100 * ratio, 6)) / 100:.2f}"
+    return f"{math.floor(round(100 * ratio, 6)) / 100:.2f}"
 
 
 def _percent(value: float) -> str:
@@ -86,8 +86,8 @@ def _percent(value: float) -> str:
 
 def _spread(runs: Runs, job: str, name: str) -> str:
     values, middle = readings(runs, job, name), _figure(median(runs, job, name))
-    ends = {_figure(min(values)): 0, _figure(max(values)): 0} if values else {}
-    return f"{middle} ({' to '.join(ends)})" if len(ends) > 1 else middle
+    low, high = (_figure(end(values, default=math.nan)) for end in (min, max))
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def _targets(runs: Runs) -> Iterator[tuple[str, ...]]:
@@ -98,18 +98,15 @@ def _targets(runs: Runs) -> Iterator[tuple[str, ...]]:
         """`names` are the peer's reading and ours, or one for both."""
         theirs, own = median(runs, peer, names[0]), median(runs, ours, names[-1])
         unit = "MB" if names[0].endswith("_mb") else "s"
-        value = theirs / own
+        value, target = theirs / own, f"{least:g} x"
+        if math.isnan(value):
+            return work, "", target, verdict(value, False)
         pairs = zip(readings(runs, peer, names[0]), readings(runs, ours, names[-1]), strict=False)
         turns = sorted(a / b for a, b in pairs)
         shown = f"{_times(value)} x ({_figure(theirs)} / {_figure(own)} {unit})"
         if unit == "s" and len(turns) > 1:
             shown += f"; by turn {_times(turns[0])} to {_times(turns[-1])}"
-        return (
-            work,
-            "" if math.isnan(value) else shown,
-            f"{least:g} x",
-            verdict(value, value >= least),
-        )
+        return work, shown, target, verdict(value, value >= least)
 
     def at_most(work: str, most: float, value: float) -> tuple[str, ...]:
         return work, _figure(value), f"at most {most:g}", verdict(value, value <= most)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from gram_mlx._hardware import cores
@@ -21,6 +22,13 @@ _sharing = threading.RLock()
 def workers() -> int:
     """As many as BLAS may use, so that OMP_NUM_THREADS and joblib's limits hold."""
     return min([cores(), *(library.num_threads or 1 for library in _blas().lib_controllers)])
+
+
+def shares(length: int, each: int = 1) -> list[slice]:
+    """A range in equal parts, `each` for every worker. None is empty."""
+    parts = workers() * each
+    edges = sorted({length * part // parts for part in range(parts + 1)})
+    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gram_mlx._arrays import read_only, slices
-from gram_mlx._cores import for_each, workers
+from gram_mlx._cores import for_each, shares, workers
 from gram_mlx._features import FeatureMap
 from gram_mlx._labels import Label
 from gram_mlx._limits import FEATURE_LEVELS
@@ -114,8 +114,7 @@ def _chunks(rows: int) -> list[slice]:
     """Parts of about one size, as many for each core. A few rows are left to BLAS's own threads."""
     if rows <= _CHUNK_ROWS:
         return slices(rows, _CHUNK_ROWS)
-    parts = workers() * math.ceil(rows / (workers() * _CHUNK_ROWS))
-    return slices(rows, math.ceil(rows / parts))
+    return shares(rows, each=math.ceil(rows / (workers() * _CHUNK_ROWS)))
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:

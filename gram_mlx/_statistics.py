@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from gram_mlx import _kernels
+from gram_mlx._arrays import slices
 from gram_mlx._features import FeatureMap
 from gram_mlx._kernels.base import Panel
 from gram_mlx._labels import Label, rows_by_label
@@ -146,8 +147,8 @@ class Statistics:
         # Taken class by class, a block holds few classes, and its class sums cost little.
         order = np.concatenate(list(rows_by_label(batch.labels).values()))
         try:
-            for start in range(0, len(batch), BLOCK_ROWS):
-                chosen = order[start : start + BLOCK_ROWS]
+            for block in slices(len(batch), BLOCK_ROWS):
+                chosen = order[block]
                 groups = rows_by_label(batch.labels[chosen])
                 members = np.zeros((len(chosen), len(groups)), np.float32)
                 for column, rows in enumerate(groups.values()):

@@ -11,10 +11,7 @@ from gram_mlx import _cores, _doctor
 
 @pytest.mark.parametrize("count", [1, 3, 64])
 def test_any_number_of_workers_gives_the_golden_digest(count):
-    with (
-        mock.patch("gram_mlx._cores.workers", return_value=count),
-        mock.patch("gram_mlx._kernels.blas.workers", return_value=count),
-    ):
+    with mock.patch("gram_mlx._cores.workers", return_value=count):
         assert _doctor.golden_digest("blas") == _doctor.GOLDEN_DIGEST
 
 

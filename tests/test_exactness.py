@@ -42,7 +42,7 @@ def test_any_order_split_and_backend_give_the_reference_digest(X, size, gamma, s
 @each_backend
 @pytest.mark.parametrize(
     ("size", "rows"),
-    [(511, 3), (512, 40), (513, 40), (2049, 9), (24, 4095), (24, 4096), (24, 4097)],
+    [(511, 3), (512, 40), (513, 40), (1025, 9), (2049, 9), (24, 4095), (24, 4096), (24, 4097)],
 )
 def test_real_panel_and_block_edges(backend, size, rows):
     X = np.random.default_rng(size).standard_normal((rows, 32))

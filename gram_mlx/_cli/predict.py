@@ -45,11 +45,11 @@ def run(args: argparse.Namespace) -> int:
 def _predict(model: Model, chunks: Iterable[Embedded]) -> Iterator[tuple[Any, ...]]:
     import numpy as np
 
+    from gram_mlx._arrays import slices
     from gram_mlx._readout import probabilities
 
     for chunk in chunks:
-        for start in range(0, len(chunk.ids), ROWS_AT_ONCE):
-            part = slice(start, start + ROWS_AT_ONCE)
+        for part in slices(len(chunk.ids), ROWS_AT_ONCE):
             classes, scores = model.scores(chunk.X[part])
             best = np.arange(len(scores)), scores.argmax(axis=1)
             probability = probabilities(scores)[best].round(4)

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement, pairwise
 import numpy as np
 
 from gram_mlx._arrays import slices
-from gram_mlx._cores import for_each, workers
+from gram_mlx._cores import for_each, shares
 from gram_mlx._features import FeatureMap
 from gram_mlx._kernels.base import Panel
 from gram_mlx._limits import BAND_PANELS, PANEL_ROWS
@@ -52,7 +52,7 @@ class BlasBlock:
         def update(rows: slice) -> None:
             combine(old[rows], product[rows], new[rows], dtype=np.int64, casting="unsafe")
 
-        for_each(update, _shares(len(new)))
+        for_each(update, shares(len(new)))
         return new
 
     def _products(self, start: int, bottom: int) -> dict[int, np.ndarray]:
@@ -60,7 +60,7 @@ class BlasBlock:
         features = self._features
         starts = range(start, -1, -PANEL_ROWS)[:BAND_PANELS][::-1]
         top, panels = starts[0], [slice(*pair) for pair in pairwise([*starts, bottom])]
-        tiles = [(slice(top, bottom), columns) for columns in _shares(top)]
+        tiles = [(slice(top, bottom), columns) for columns in shares(top)]
         tiles += [(rows, columns) for columns, rows in combinations_with_replacement(panels, 2)]
 
         def place(rows: slice, columns: slice) -> np.ndarray:
@@ -72,13 +72,6 @@ class BlasBlock:
 
         for_each(multiply, tiles)
         return {rows.start: place(rows, slice(rows.stop)) for rows in panels}
-
-
-def _shares(length: int) -> list[slice]:
-    """Equal parts of a range, one for each core."""
-    parts = workers()
-    edges = sorted({length * part // parts for part in range(parts + 1)})
-    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def _trim_heap() -> None:
