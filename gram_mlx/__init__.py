@@ -7,26 +7,30 @@ if TYPE_CHECKING:
     from gram_mlx._estimators.classifier import GramClassifier
     from gram_mlx._estimators.regressor import GramRegressor
     from gram_mlx._estimators.tagger import GramTagger
-    from gram_mlx._insight.audit import Audit, audit
-    from gram_mlx._insight.compare import Comparison, compare
-    from gram_mlx._insight.evaluation import Evaluation
+    from gram_mlx._evaluation.audit import Audit, audit
+    from gram_mlx._evaluation.compare import Comparison, compare
+    from gram_mlx._evaluation.evaluation import Evaluation
     from gram_mlx._learner.files import Files
     from gram_mlx._learner.learner import Learner
     from gram_mlx._learner.results import Change, Info, Prediction
     from gram_mlx._learner.suggesting import Suggestion
+    from gram_mlx._system.errors import EncoderError, InputWarning, ModelFileError
 
 __version__ = "0.2.0"
 __all__ = [
     "Audit",
     "Change",
     "Comparison",
+    "EncoderError",
     "Evaluation",
     "Files",
     "GramClassifier",
     "GramRegressor",
     "GramTagger",
     "Info",
+    "InputWarning",
     "Learner",
+    "ModelFileError",
     "Prediction",
     "Suggestion",
     "audit",
@@ -34,20 +38,23 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Audit": "._insight.audit",
+    "Audit": "._evaluation.audit",
     "Change": "._learner.results",
-    "Comparison": "._insight.compare",
-    "Evaluation": "._insight.evaluation",
+    "Comparison": "._evaluation.compare",
+    "EncoderError": "._system.errors",
+    "Evaluation": "._evaluation.evaluation",
     "Files": "._learner.files",
     "GramClassifier": "._estimators.classifier",
     "GramRegressor": "._estimators.regressor",
     "GramTagger": "._estimators.tagger",
     "Info": "._learner.results",
+    "InputWarning": "._system.errors",
     "Learner": "._learner.learner",
+    "ModelFileError": "._system.errors",
     "Prediction": "._learner.results",
     "Suggestion": "._learner.suggesting",
-    "audit": "._insight.audit",
-    "compare": "._insight.compare",
+    "audit": "._evaluation.audit",
+    "compare": "._evaluation.compare",
 }
 
 

@@ -12,7 +12,7 @@ from gram_mlx._features.scaler import Scaler
 from gram_mlx._format import v2_rows
 from gram_mlx._model import Model, checks
 from gram_mlx._sums.ledger import Ledger
-from gram_mlx._sums.pile import Pile
+from gram_mlx._sums.row_buffer import RowBuffer
 from gram_mlx._sums.statistics import Statistics
 from gram_mlx._sums.totals import Totals
 from gram_mlx._sums.triangle import dtype_for
@@ -57,7 +57,7 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
     def prepare() -> Card:
         model = _local_model(classifier, fitted[0])
         totals, _ = model.summed("merge")
-        shared = totals if share_examples else replace(totals, kept=Pile())
+        shared = totals if share_examples else replace(totals, kept=RowBuffer())
         prepared.append((model, save(v2_rows.pack(shared, sorted(totals.sums)))))
         return {"rows": model.rows(), "columns": len(model.counts())}
 
@@ -76,7 +76,7 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         keys = sorted({key for theirs in ranks for key in theirs.sum_keys})
         zeros = np.zeros_like(own.total)
         total, *sums = peers.sum(np.array([own.total, *(own.sums.get(k, zeros) for k in keys)]))
-        kept = Pile().plus(*(theirs.kept for theirs in ranks)) if share_examples else own.kept
+        kept = RowBuffer().plus(*(theirs.kept for theirs in ranks)) if share_examples else own.kept
         joint = Totals(ledger, total, kept=kept).plus_sums(zip(keys, sums, strict=True))
         # Each rank's sums may fit in int32 when their total does not.
         panels = [peers.sum(panel.astype(dtype_for(rows), copy=False)) for panel in panels]

@@ -5,9 +5,9 @@ import pytest
 from support import BACKENDS, HAS_NATIVE, each_backend, needs_native, run_python
 
 from gram_mlx import _kernels
+from gram_mlx._doctor import GOLDEN_DIGEST
 from gram_mlx._features.compiled import instruction_sets
 from gram_mlx._features.rows import Rows
-from gram_mlx._insight.doctor import GOLDEN_DIGEST
 from gram_mlx._kernels import Offer, first_exact, first_working, probe
 from gram_mlx._kernels.blas import BlasBlock, BlasKernel
 from gram_mlx._kernels.native import NativeKernel
@@ -148,7 +148,7 @@ def test_with_numpy_alone_auto_gives_the_same_bits_and_the_others_name_a_remedy(
         warnings.simplefilter("error")
         sys.modules["mlx"] = sys.modules["gram_mlx._native"] = None
         import numpy as np, gram_mlx
-        from gram_mlx._insight.doctor import golden_digest
+        from gram_mlx._doctor import golden_digest
         print(golden_digest("auto"))
         print(gram_mlx.GramClassifier(64).fit(np.eye(32), range(32)).predict(np.eye(32))[5])
         for backend in ("mlx", "native"):

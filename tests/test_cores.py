@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from gram_mlx._insight import doctor
+from gram_mlx import _doctor as doctor
 from gram_mlx._system import cores, hardware
 
 

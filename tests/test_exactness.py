@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import BACKENDS, blobs, each_backend, run_python, small, small_blocks, weights_of
 
-from gram_mlx._insight import doctor
+from gram_mlx import _doctor as doctor
 
 finite = st.floats(-1e100, 1e100)
 
@@ -134,7 +134,7 @@ def test_the_golden_digest_is_the_reference_digest():
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_the_thread_count_does_not_matter(backend, threads, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", threads)
-    code = f"from gram_mlx._insight.doctor import golden_digest; print(golden_digest({backend!r}))"
+    code = f"from gram_mlx._doctor import golden_digest; print(golden_digest({backend!r}))"
     assert run_python(code) == doctor.GOLDEN_DIGEST
 
 

@@ -32,6 +32,9 @@ def python_surface():
             if dataclasses.is_dataclass(thing):
                 fields = [field.name for field in dataclasses.fields(thing)]
                 yield from (f"{path}.{field}" for field in fields if field[0] != "_")
+            elif isinstance(thing, type) and issubclass(thing, Exception):
+                fields = []
+                yield f"{path}({thing.__base__.__name__})"
             else:
                 fields = []
                 yield call(path, thing)
@@ -58,3 +61,7 @@ def command_surface():
 
 def test_the_public_surface_is_the_pinned_one():
     assert [*python_surface(), *command_surface()] == PINNED.read_text().splitlines()
+
+
+if __name__ == "__main__":  # After adding a public name: check that the diff only adds.
+    PINNED.write_text("".join(f"{line}\n" for line in [*python_surface(), *command_surface()]))

@@ -8,14 +8,12 @@ Each command is a module of this package. Its docstring is its help, and it defi
 import argparse
 import importlib
 import io
-import logging
 import os
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from gram_mlx import __version__
+from gram_mlx._cli._messages import Messages
 
 COMMANDS = (
     "learn",
@@ -56,17 +54,19 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
+    parser.set_defaults(commands=commands.choices.values())
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A user's mistake is one line on stderr."""
     args = _parse(argv)
+    messages = Messages(args.commands)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whatever the locale: a label that it cannot spell must not fail a finished command.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with _messages_on_stderr():
+        with messages.shown():
             status: int = args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -78,13 +78,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return PIPE_CLOSED
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        _say("error", f"{place}{error.strerror or error}")
+        messages.say("error", f"{place}{error.strerror or error}")
         return FAILED
     except MemoryError as error:
-        _say("error", str(error) or "out of memory")
+        messages.say("error", str(error) or "out of memory")
         return FAILED
     except (ValueError, ImportError, RuntimeError) as error:  # the last is a device's
-        _say("error", error)
+        messages.say("error", error)
         return FAILED
     return status
 
@@ -98,26 +98,3 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if rest:
         args.inputs = [*(args.inputs or ()), *rest]
     return args
-
-
-@contextmanager
-def _messages_on_stderr() -> Iterator[None]:
-    """Show the library's warnings, and what it logs, a line each."""
-    log, handler = logging.getLogger("gram_mlx"), logging.StreamHandler(sys.stderr)
-    level = log.level
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            # Pillow's remarks name no file. A picture that cannot be used is reported by name.
-            warnings.filterwarnings("ignore", module=r"PIL\.")
-            yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-
-
-def _say(level: str, message: object) -> None:
-    line = " ".join(part.strip() for part in str(message).splitlines() if part.strip())
-    print(f"gram-mlx: {level}: {line}", file=sys.stderr)

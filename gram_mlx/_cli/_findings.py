@@ -10,8 +10,8 @@ from gram_mlx._cli import _flags
 from gram_mlx._cli._output import table
 
 if TYPE_CHECKING:
-    from gram_mlx._insight.evaluation import Evaluation
-    from gram_mlx._insight.wording import Table
+    from gram_mlx._evaluation.evaluation import Evaluation
+    from gram_mlx._evaluation.wording import Table
 
 MOST_ROWS = 10
 _TEXT_LENGTH = 60
@@ -39,7 +39,7 @@ def check_report(args: argparse.Namespace, *models: str | None) -> None:
 
 def as_json(found: Evaluation, mistakes: str) -> dict[str, Any]:
     """Classes are text here, whatever their type in the model."""
-    from gram_mlx._insight.wording import NOUNS
+    from gram_mlx._evaluation.wording import NOUNS
 
     return {
         **_finite(found.metrics),
@@ -76,7 +76,7 @@ def as_text(part: Table, total: int = 0) -> str:
 
 
 def mistakes(found: Evaluation) -> str:
-    from gram_mlx._insight import wording
+    from gram_mlx._evaluation import wording
 
     part = wording.mistake_table(found, MOST_ROWS)
     texts = [wording.text_of(found, at, _TEXT_LENGTH) for at in found.mistakes[:MOST_ROWS]]
@@ -87,7 +87,7 @@ def mistakes(found: Evaluation) -> str:
 
 
 def summary(found: Evaluation) -> str:
-    from gram_mlx._insight import wording
+    from gram_mlx._evaluation import wording
 
     others = [f"{name} {value}" for name, value in wording.other_figures(found).items()]
     return "\n".join(filter(None, ["; ".join(others), wording.headline(found)]))

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 
-from gram_mlx._inputs.options import CHOICES, Options
+from gram_mlx._readers.options import CHOICES, Options
 
 
 def add_model(parser: argparse.ArgumentParser, meaning: str = "the model's file") -> None:

@@ -9,7 +9,7 @@ from gram_mlx._cli import _findings, _flags
 from gram_mlx._cli._output import note, show
 
 if TYPE_CHECKING:
-    from gram_mlx._insight.audit import Audit
+    from gram_mlx._evaluation.audit import Audit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +67,7 @@ def _as_json(found: Audit) -> dict[str, Any]:
 
 
 def _as_text(found: Audit) -> str:
-    from gram_mlx._insight import wording
+    from gram_mlx._evaluation import wording
 
     most = _findings.MOST_ROWS
     weakest = wording.label_table(found, wording.weakest_first(found)[:most])

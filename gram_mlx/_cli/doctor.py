@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gram_mlx._insight.doctor import examine
+    from gram_mlx._doctor import examine
 
     report = examine()
     show(report, in_words(report), args.json)

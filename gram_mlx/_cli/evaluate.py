@@ -9,8 +9,8 @@ from gram_mlx._cli import _findings, _flags
 from gram_mlx._cli._output import note, show
 
 if TYPE_CHECKING:
-    from gram_mlx._insight.compare import Comparison
-    from gram_mlx._insight.evaluation import Evaluation
+    from gram_mlx._evaluation.compare import Comparison
+    from gram_mlx._evaluation.evaluation import Evaluation
 
 DROPPED_TOO_FAR = 3
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
-    from gram_mlx._inputs.examples import listing
+    from gram_mlx._readers.examples import listing
 
     if args.max_drop is not None and not (args.against and 0 <= args.max_drop <= 100):
         raise ValueError("--max-drop takes 0 to 100 percentage points, and needs --against OLD")
@@ -70,7 +70,7 @@ def _falls(found: Evaluation, before: Evaluation, most: float) -> list[str]:
 
 
 def _as_text(found: Evaluation) -> str:
-    from gram_mlx._insight import wording
+    from gram_mlx._evaluation import wording
 
     confusions = wording.confusion_table(found, _findings.MOST_ROWS)
     parts = [
@@ -84,7 +84,7 @@ def _as_text(found: Evaluation) -> str:
 
 def _add_classes_before(result: dict[str, Any], found: Evaluation, before: Evaluation) -> str:
     """Put what changed into `result`, with the largest fall first, and give it as text."""
-    from gram_mlx._insight.compare import compare
+    from gram_mlx._evaluation.compare import compare
 
     columns = before.predictions, found.predictions, found.ids, found.labels
     change = compare(*(list(map(str, column)) for column in columns))
@@ -101,7 +101,7 @@ def _add_classes_before(result: dict[str, Any], found: Evaluation, before: Evalu
 
 def _change_as_text(result: dict[str, Any], change: Comparison) -> str:
     from gram_mlx._cli._output import count
-    from gram_mlx._insight.wording import Table
+    from gram_mlx._evaluation.wording import Table
 
     classes = [
         [

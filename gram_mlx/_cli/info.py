@@ -47,8 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _facts(info: "Info", size: int) -> list[tuple[str, str]]:
-    from gram_mlx._inputs.examples import listing
-    from gram_mlx._inputs.provenance import describe
+    from gram_mlx._embedding.provenance import describe
+    from gram_mlx._readers.examples import listing
 
     if info.readout_only:
         content = "readout only: it cannot learn"

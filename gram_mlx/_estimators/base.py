@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gram_mlx._estimators import tuning
 from gram_mlx._estimators.holder import ModelHolder
+from gram_mlx._evaluation import tuning
 from gram_mlx._features.arrays import as_matrix
 from gram_mlx._features.rows import Batch
 from gram_mlx._format import storage

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
-from gram_mlx._estimators import tuning
 from gram_mlx._estimators.labelled import Labelled
+from gram_mlx._evaluation import tuning
 from gram_mlx._features.labels import as_labels, require_one_kind
 from gram_mlx._model import Model
 from gram_mlx._solve.readout import probabilities

@@ -22,13 +22,10 @@ from gram_mlx._model import Model
 from gram_mlx._solve.readout import Readout
 from gram_mlx._sums.numbers import TargetsTooLargeError
 from gram_mlx._system.atomic import StrPath, replacing
+from gram_mlx._system.errors import ModelFileError
 from gram_mlx._system.extras import upgrade_advice
 
 _KEY = "gram-mlx"
-
-
-class ModelFileError(ValueError):
-    """The file is not a model that this release can open."""
 
 
 def save(model: Model, path: StrPath, readout_only: bool = False) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._estimators import left_out
+from gram_mlx._embedding.embedding import content_key
+from gram_mlx._embedding.stream import Inputs
+from gram_mlx._evaluation import leave_one_out
+from gram_mlx._evaluation.audit import Audit, is_held
+from gram_mlx._evaluation.evaluation import MOST_MISTAKES
 from gram_mlx._features.rows import Batch, objects
-from gram_mlx._inputs.embedding import content_key
-from gram_mlx._inputs.stream import Inputs
-from gram_mlx._insight.audit import Audit, is_held
-from gram_mlx._insight.evaluation import MOST_MISTAKES
 from gram_mlx._learner.holdings import Holdings
 from gram_mlx._learner.recognising import labelled
 from gram_mlx._learner.thumbnails import shown
@@ -46,7 +46,7 @@ class Examples:
 
 def check_request(model: Model, accuracy: float | None, threshold: bool) -> None:
     """Refuse what cannot be done, before anything is encoded."""
-    left_out.require_possible(model)
+    leave_one_out.require_possible(model)
     if accuracy is not None:
         if model.task.name != "classes":
             raise ValueError(f"This model predicts {model.task.name}, and has no `unsure` to tune.")
@@ -60,7 +60,7 @@ def check_request(model: Model, accuracy: float | None, threshold: bool) -> None
 
 def kept_examples(model: Model) -> Examples:
     tag = Tag.parse(model.settings.encoder)
-    return Examples(left_out.kept(model), are_pictures=bool(tag and tag.kind == "images"))
+    return Examples(leave_one_out.kept(model), are_pictures=bool(tag and tag.kind == "images"))
 
 
 def learned_examples(held: Holdings, inputs: Inputs) -> Examples:

@@ -7,13 +7,13 @@ from typing import Any
 
 from gram_mlx._features.labels import Label, as_label
 from gram_mlx._format import storage
-from gram_mlx._inputs.examples import tidy
-from gram_mlx._inputs.label_space import LabelSpace, common_labels
 from gram_mlx._learner.paths import writing
 from gram_mlx._learner.plan import class_counts
 from gram_mlx._learner.recipe import emptied
 from gram_mlx._learner.results import Change
 from gram_mlx._model import Model
+from gram_mlx._readers.examples import tidy
+from gram_mlx._readers.label_space import LabelSpace, common_labels
 from gram_mlx._system.atomic import StrPath
 
 log = logging.getLogger("gram_mlx")

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._embedding import provenance
+from gram_mlx._embedding.stream import Inputs
+from gram_mlx._evaluation import evaluation, wording
+from gram_mlx._evaluation.evaluation import MOST_MISTAKES, Evaluation
 from gram_mlx._features.rows import objects
-from gram_mlx._inputs import provenance
-from gram_mlx._inputs.examples import listing
-from gram_mlx._inputs.stream import Inputs
-from gram_mlx._insight import evaluation, wording
-from gram_mlx._insight.evaluation import MOST_MISTAKES, Evaluation
 from gram_mlx._learner.holdings import Holdings
 from gram_mlx._learner.recognising import labelled, own_label, own_labels
 from gram_mlx._learner.thumbnails import shown
 from gram_mlx._model import Model
+from gram_mlx._readers.examples import listing
 
 
 def require_comparable(model: Model, old: Model, name: str) -> None:

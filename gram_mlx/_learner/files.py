@@ -4,7 +4,7 @@ import os
 from dataclasses import fields
 from typing import Any
 
-from gram_mlx._inputs.options import Options
+from gram_mlx._readers.options import Options
 from gram_mlx._system.atomic import StrPath
 
 _NOT_THE_USERS = {"labels", "split", "expected"}

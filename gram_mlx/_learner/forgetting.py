@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._embedding.cache import Cache
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._features.labels import Label
 from gram_mlx._features.rows import Batch, Rows, objects
-from gram_mlx._inputs.cache import Cache
-from gram_mlx._inputs.label_space import LabelSpace
-from gram_mlx._inputs.stream import Inputs
 from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.holdings import Holdings, positions
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.plan import Plan, class_counts, names_in, outcome
 from gram_mlx._learner.results import Change
+from gram_mlx._readers.label_space import LabelSpace
 from gram_mlx.encoders._pictures import UnreadablePictureError, read_picture
 
 

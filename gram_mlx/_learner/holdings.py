@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._features.nearby import as_learned
+from gram_mlx._features.rounding_search import as_learned
 from gram_mlx._features.rows import Batch, Rows, objects
-from gram_mlx._inputs.examples import Chunk
 from gram_mlx._model import Model
+from gram_mlx._readers.examples import Chunk
 
 
 class Holdings:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from gram_mlx._estimators import tuning
+from gram_mlx._evaluation import tuning
+from gram_mlx._evaluation.audit import Audit, audit_batch
+from gram_mlx._evaluation.evaluation import Evaluation
 from gram_mlx._features.rows import Batch
-from gram_mlx._insight.audit import Audit, audit_batch
-from gram_mlx._insight.evaluation import Evaluation
 from gram_mlx._learner import auditing, evaluating, suggesting
 from gram_mlx._learner.holdings import Holdings
 from gram_mlx._learner.keeper import Keeper

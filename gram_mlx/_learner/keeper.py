@@ -8,17 +8,17 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import Any, NoReturn, TypeVar
 
+from gram_mlx._embedding.cache import Cache
+from gram_mlx._embedding.stream import Inputs, open_cache
 from gram_mlx._features.rows import Batch
 from gram_mlx._format import storage
-from gram_mlx._inputs.cache import Cache
-from gram_mlx._inputs.listed import Listed
-from gram_mlx._inputs.options import LabelUse, Options, Split
-from gram_mlx._inputs.stream import Inputs, open_cache
 from gram_mlx._learner import purging
 from gram_mlx._learner.paths import writing
 from gram_mlx._learner.reading import Reader
 from gram_mlx._learner.recipe import Recipe
 from gram_mlx._model import Model
+from gram_mlx._readers.listed import Listed
+from gram_mlx._readers.options import LabelUse, Options, Split
 from gram_mlx._system.atomic import StrPath
 
 AnyKeeper = TypeVar("AnyKeeper", bound="Keeper")

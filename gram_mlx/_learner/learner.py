@@ -5,10 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gram_mlx._inputs.examples import Chunk
-from gram_mlx._inputs.options import LabelUse
-from gram_mlx._inputs.stream import Inputs
-from gram_mlx._inputs.survey import Description
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._learner import editing, forgetting, learning, predicting, syncing, vectors
 from gram_mlx._learner.describing import describe
 from gram_mlx._learner.files import as_files, files_read
@@ -18,6 +15,9 @@ from gram_mlx._learner.keeper import Keeper
 from gram_mlx._learner.paths import check_output
 from gram_mlx._learner.plan import Plan
 from gram_mlx._learner.results import Change, Info, Prediction
+from gram_mlx._readers.examples import Chunk
+from gram_mlx._readers.options import LabelUse
+from gram_mlx._readers.survey import Description
 from gram_mlx._system.atomic import StrPath
 
 Confirm = Callable[[Change], bool]

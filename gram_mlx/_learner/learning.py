@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._features.rows import Batch, objects
-from gram_mlx._inputs.examples import Chunk
-from gram_mlx._inputs.listed import ListedSource
-from gram_mlx._inputs.stream import Inputs
 from gram_mlx._learner.holdings import Holdings
 from gram_mlx._learner.plan import class_counts
 from gram_mlx._learner.results import Change
 from gram_mlx._model import Model
+from gram_mlx._readers.examples import Chunk
+from gram_mlx._readers.listed import ListedSource
 
 
 def learn(held: Holdings, inputs: Inputs, chunks: Iterable[Chunk], spare: Model | None) -> Change:

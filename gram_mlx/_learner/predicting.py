@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._features.arrays import slices
-from gram_mlx._inputs.stream import Inputs
 from gram_mlx._learner.results import Prediction
 from gram_mlx._model import Model
 from gram_mlx._solve.readout import probabilities

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gram_mlx._embedding import provenance
+from gram_mlx._embedding.cache import Cache, cache_folder
 from gram_mlx._features.rows import Batch
 from gram_mlx._format import storage
-from gram_mlx._inputs import provenance
-from gram_mlx._inputs.cache import Cache, cache_folder
 from gram_mlx._learner.holdings import Holdings
 from gram_mlx._learner.paths import is_among
 from gram_mlx._model import Model

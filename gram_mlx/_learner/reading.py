@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._inputs.examples import listing
-from gram_mlx._inputs.listed import Listed
-from gram_mlx._inputs.options import LabelUse, Options, Split
-from gram_mlx._inputs.origins import Origins
-from gram_mlx._inputs.stream import Inputs
+from gram_mlx._embedding.origins import Origins
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._learner.files import as_files
 from gram_mlx._model import Model
+from gram_mlx._readers.examples import listing
+from gram_mlx._readers.listed import Listed
+from gram_mlx._readers.options import LabelUse, Options, Split
 from gram_mlx.encoders._pictures import SUFFIXES
 
 log = logging.getLogger("gram_mlx")

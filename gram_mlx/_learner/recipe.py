@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._features.scaler import Scaler
-from gram_mlx._inputs.examples import Chunk, listing
-from gram_mlx._inputs.stream import Inputs
 from gram_mlx._model import Model
+from gram_mlx._readers.examples import Chunk, listing
 from gram_mlx._sums.targets import TASKS
 from gram_mlx._system.settings import Options, Settings
 

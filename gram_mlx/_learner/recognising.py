@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._features.labels import Label
-from gram_mlx._features.nearby import as_learned
+from gram_mlx._features.rounding_search import as_learned
 from gram_mlx._features.rows import Batch, objects
-from gram_mlx._inputs.examples import Chunk
-from gram_mlx._inputs.stream import Inputs
 from gram_mlx._learner.holdings import Holdings
+from gram_mlx._readers.examples import Chunk
 
 
 def own_label(inputs: Inputs, name: Label) -> Label:

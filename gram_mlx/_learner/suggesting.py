@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._embedding.stream import Inputs
+from gram_mlx._evaluation import choosing
 from gram_mlx._features.arrays import slices
-from gram_mlx._inputs.stream import Inputs
-from gram_mlx._insight import choosing
 from gram_mlx._learner.holdings import Holdings
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.recognising import is_learned

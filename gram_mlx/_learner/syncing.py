@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._features.rows import Batch, objects
 from gram_mlx._features.scaler import Scaler
-from gram_mlx._inputs.examples import Chunk
-from gram_mlx._inputs.stream import Inputs
 from gram_mlx._learner.holdings import Holdings, positions
 from gram_mlx._learner.learning import labelled_batch
 from gram_mlx._learner.paths import first_of
@@ -16,6 +15,7 @@ from gram_mlx._learner.plan import Plan, outcome
 from gram_mlx._learner.recipe import Recipe, emptied, fit_scaler
 from gram_mlx._learner.results import Change
 from gram_mlx._model import Model
+from gram_mlx._readers.examples import Chunk
 
 _NONE = -1
 

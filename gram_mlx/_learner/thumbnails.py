@@ -4,7 +4,7 @@ import io
 from functools import partial
 from typing import Any
 
-from gram_mlx._insight.evaluation import Shown
+from gram_mlx._evaluation.evaluation import Shown
 
 _SIDE = 192
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._inputs.stream import Inputs
+from gram_mlx._embedding.stream import Inputs
 from gram_mlx._system.atomic import StrPath, replacing
 
 

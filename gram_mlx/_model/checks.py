@@ -8,7 +8,7 @@ import numpy as np
 from gram_mlx._features import advice
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.rows import Batch
-from gram_mlx._sums.pile import Pile
+from gram_mlx._sums.row_buffer import RowBuffer
 from gram_mlx._system import hardware, limits
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def require_room(size: int, width: int, columns: int, rows: int, memory: int) ->
     hardware.check_working_set(limits.peak_bytes(size, width, columns, rows))
 
 
-def checked_spread(feature_map: FeatureMap, waiting: Pile, batch: Batch) -> bool:
+def checked_spread(feature_map: FeatureMap, waiting: RowBuffer, batch: Batch) -> bool:
     """Give `advice` its look, if there are enough rows. One class alone may rightly be tight."""
     batches = [*(part[-advice.ENOUGH_ROWS :] for part in waiting.batches), batch]
     if sum(map(len, batches)) < advice.ENOUGH_ROWS:

@@ -10,7 +10,7 @@ from gram_mlx import _kernels
 from gram_mlx._features import advice
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.labels import Label
-from gram_mlx._features.nearby import as_learned
+from gram_mlx._features.rounding_search import as_learned
 from gram_mlx._features.rows import Batch, Rows, objects
 from gram_mlx._features.scaler import Scaler
 from gram_mlx._model import checks
@@ -18,7 +18,7 @@ from gram_mlx._model.scoring import Scoring
 from gram_mlx._solve.readout import Readout
 from gram_mlx._sums import renaming
 from gram_mlx._sums.ledger import Ledger
-from gram_mlx._sums.pile import Pile, paired, same_label
+from gram_mlx._sums.row_buffer import RowBuffer, paired, same_label
 from gram_mlx._sums.statistics import Statistics
 from gram_mlx._sums.targets import CLASSES
 from gram_mlx._sums.task import Task
@@ -93,7 +93,7 @@ class Model(Scoring):
     def kept(self) -> Batch:
         """The examples that are kept, in the order in which they came."""
         with self.lock:
-            kept = self._statistics.totals().kept if self._statistics else Pile()
+            kept = self._statistics.totals().kept if self._statistics else RowBuffer()
         return kept.joined() if kept else Batch.empty(self.feature_map.width)
 
     def keeps_all(self) -> bool:
@@ -159,7 +159,7 @@ class Model(Scoring):
             self._require_room(statistics.ledger.plus(theirs.ledger))
             checks.warn_of_shared_rows(statistics.ledger.shared_rows(theirs.ledger))
             self.solution.drop()
-            theirs = theirs if self.options.keep_examples else replace(theirs, kept=Pile())
+            theirs = theirs if self.options.keep_examples else replace(theirs, kept=RowBuffer())
             statistics.merge(theirs, panels, self.options.backend)
             self.feature_names = self.feature_names or other.feature_names
             self.target_names = self.target_names or other.target_names

@@ -17,7 +17,7 @@ from gram_mlx._features.labels import Label
 from gram_mlx._features.rows import Batch, Rows
 from gram_mlx._kernels.base import Kernel
 from gram_mlx._solve.cholesky import PANEL_ROWS, Cholesky, SmallMatrix, is_well_conditioned
-from gram_mlx._sums.pile import Pile
+from gram_mlx._sums.row_buffer import RowBuffer
 from gram_mlx._sums.task import Task
 from gram_mlx._system.cores import for_each
 
@@ -26,7 +26,9 @@ _TILE = 256
 
 
 class Dual:
-    def __init__(self, feature_map: FeatureMap, task: Task, examples: Pile, alpha: float) -> None:
+    def __init__(
+        self, feature_map: FeatureMap, task: Task, examples: RowBuffer, alpha: float
+    ) -> None:
         self.alpha = alpha
         self._feature_map, self._task, self._examples = feature_map, task, examples
         self._penalty = 1 if task.penalises_bias else 0

@@ -18,7 +18,7 @@ from gram_mlx._kernels.base import Kernel
 from gram_mlx._solve.cholesky import is_well_conditioned
 from gram_mlx._solve.gram import CentredGram
 from gram_mlx._solve.refined import Factor, Refined
-from gram_mlx._sums.pile import Pile
+from gram_mlx._sums.row_buffer import RowBuffer
 from gram_mlx._sums.totals import Totals
 
 #: As shares of R. Past these rows at once, or in all, a new factor is the cheaper way.
@@ -46,7 +46,7 @@ class Primal:
         self.factor = Refined(self._gram, rough)
         # A model of tags may have no column yet, and the factor must still prove itself.
         self._weights = self.solve(cross if len(cross) else np.ones((1, size + 1)))[: len(cross)]
-        self._recent = Pile()
+        self._recent = RowBuffer()
         self._solved = np.zeros((0, size + 1))  # P
         self._capacitance = np.zeros((0, 0))  # The lower triangle of I + P U'
         self._old_scores = np.zeros((0, len(self._columns)))  # U W0

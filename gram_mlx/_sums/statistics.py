@@ -17,7 +17,7 @@ from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.rows import Batch
 from gram_mlx._sums import renaming
 from gram_mlx._sums.ledger import Ledger
-from gram_mlx._sums.pile import Pile, paired, same_label, same_row
+from gram_mlx._sums.row_buffer import RowBuffer, paired, same_label, same_row
 from gram_mlx._sums.totals import Totals
 from gram_mlx._sums.triangle import PanelReader, Triangle
 
@@ -51,8 +51,8 @@ class Statistics:
         """All but the triangle, which this neither reads nor computes."""
         totals, position, read_kept = self._state
         if read_kept:
-            kept = Pile().plus(read_kept())
-            totals = replace(totals, kept=kept, waiting=Pile() if totals.total[-1] else kept)
+            kept = RowBuffer().plus(read_kept())
+            totals = replace(totals, kept=kept, waiting=RowBuffer() if totals.total[-1] else kept)
             self._state = _State(totals, position)
         return totals
 
@@ -76,7 +76,7 @@ class Statistics:
         """Take out rows and put in others. `ledger` is that of the result, and vouches for them."""
         self.settle()
         totals = self.totals()
-        kept = totals.kept.minus(remove)[0].plus(add) if keep else Pile()
+        kept = totals.kept.minus(remove)[0].plus(add) if keep else RowBuffer()
         in_remove, in_add = paired(remove, add, same_label)
         remove, add = remove.without(in_remove), add.without(in_add)
         waiting, remove = totals.waiting.minus(remove)
@@ -106,7 +106,7 @@ class Statistics:
         self._state = _State(renaming.renamed(totals, names), self._state.position)
 
     def drop_examples(self) -> None:
-        self._state = _State(replace(self.totals(), kept=Pile()), self._state.position)
+        self._state = _State(replace(self.totals(), kept=RowBuffer()), self._state.position)
 
     def _commit(self, state: _State) -> None:
         self._state = state
@@ -130,7 +130,7 @@ class Statistics:
             return state
         batch = state.totals.waiting.joined()
         # Indexing by an array copies, so that the rest does not keep the whole batch alive.
-        totals = replace(state.totals, waiting=Pile().plus(batch[np.arange(due, len(batch))]))
+        totals = replace(state.totals, waiting=RowBuffer().plus(batch[np.arange(due, len(batch))]))
         return self._summed(_State(totals, state.position), batch[:due], 1, backend)
 
     def _summed(self, state: _State, batch: Batch, sign: int, backend: str) -> _State:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._sums.ledger import Ledger
-from gram_mlx._sums.pile import Pile
+from gram_mlx._sums.row_buffer import RowBuffer
 from gram_mlx._sums.targets import CLASSES
 from gram_mlx._sums.task import Sums
 
@@ -24,8 +24,8 @@ class Totals:
     total: np.ndarray
     sums: Sums = field(default_factory=dict)
     #: Rows that are in the ledger but not yet in the sums or the triangle.
-    waiting: Pile = field(default_factory=Pile)
-    kept: Pile = field(default_factory=Pile)
+    waiting: RowBuffer = field(default_factory=RowBuffer)
+    kept: RowBuffer = field(default_factory=RowBuffer)
 
     @classmethod
     def nothing(cls, ledger: Ledger, size: int) -> "Totals":

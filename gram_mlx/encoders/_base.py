@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 from gram_mlx._system.encoder_tag import Tag  # Old pickles look for it here too.
+from gram_mlx._system.errors import EncoderError
 from gram_mlx._system.extras import require
-from gram_mlx.encoders._repository import EncoderError, Repository
+from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import lightest_extra
 from gram_mlx.encoders._transformer import Transformer
 

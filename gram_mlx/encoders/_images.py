@@ -11,9 +11,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gram_mlx._system.errors import EncoderError
 from gram_mlx.encoders._base import Encoder
 from gram_mlx.encoders._pictures import UnreadablePictureError
-from gram_mlx.encoders._repository import EncoderError, Repository
+from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import MLX, choose_device
 
 SQUARE = "srgb-224-bicubic-v1"

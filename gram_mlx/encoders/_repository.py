@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
 
+from gram_mlx._system.errors import EncoderError
 from gram_mlx._system.extras import require
 
 FOLDER_REVISION = "sha256:"
@@ -22,10 +23,6 @@ MODEL_FILES = {".bin", ".json", ".model", ".safetensors", ".txt"}
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _WEIGHT_FILE = re.compile(r"(pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)")
 _HUB_TIMEOUT = 15  # seconds
-
-
-class EncoderError(ValueError):
-    """An encoder that cannot be found or loaded."""
 
 
 class Repository:

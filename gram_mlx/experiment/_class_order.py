@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._inputs.text_files import File
+from gram_mlx._readers.text_files import File
 from gram_mlx.experiment._data import Dataset, some
 
 ClassOrder = int | str | os.PathLike[str] | Iterable[Any] | None

@@ -7,7 +7,7 @@ import pytest
 
 from gram_mlx import _cli
 from gram_mlx._cli import info
-from gram_mlx._inputs import stream
+from gram_mlx._embedding import stream
 
 HEAVY = {"mlx", "scipy", "sklearn", "torch", "transformers"}
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from gram_mlx import GramClassifier
-from gram_mlx._inputs import embedding
-from gram_mlx._inputs.cache import FILE_NAME
+from gram_mlx._embedding import embedding
+from gram_mlx._embedding.cache import FILE_NAME
 from gram_mlx.encoders import ImageEncoder
 
 CACHE = Path("cache", FILE_NAME)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gram_mlx._inputs.cache import Cache
-from gram_mlx._inputs.embedding import content_key, embed
-from gram_mlx._inputs.examples import Batch, Skipped
+from gram_mlx._embedding.cache import Cache
+from gram_mlx._embedding.embedding import content_key, embed
+from gram_mlx._readers.examples import Batch, Skipped
 from gram_mlx.encoders import ImageEncoder
 
 

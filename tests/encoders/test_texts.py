@@ -10,9 +10,9 @@ import pytest
 
 from gram_mlx import GramClassifier
 from gram_mlx._cli import main
-from gram_mlx._inputs.cache import Cache
-from gram_mlx._inputs.embedding import content_key, embed
-from gram_mlx._inputs.examples import Batch, Skipped
+from gram_mlx._embedding.cache import Cache
+from gram_mlx._embedding.embedding import content_key, embed
+from gram_mlx._readers.examples import Batch, Skipped
 from gram_mlx.encoders import TextEncoder
 
 ROWS = {"my card is lost": "card", "where is my card": "card", "will it rain": "weather"}

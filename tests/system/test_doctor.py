@@ -5,9 +5,9 @@ import json
 import pytest
 from support import run_python
 
+from gram_mlx import _doctor as doctor
 from gram_mlx import _kernels
 from gram_mlx._cli.doctor import in_words
-from gram_mlx._insight import doctor
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_an_extension_that_was_not_built_is_said_and_is_no_fault():
         import sys
         sys.modules["gram_mlx._native"] = sys.modules["mlx"] = None
         from gram_mlx._cli.doctor import in_words
-        from gram_mlx._insight.doctor import examine
+        from gram_mlx._doctor import examine
         report = examine(size=100)
         print(in_words(report), report["ok"])
     """

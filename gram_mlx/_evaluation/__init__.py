@@ -1,0 +1,1 @@
+"""How good a model is and what would make it better: leave-one-out, tuning, audits, reports."""

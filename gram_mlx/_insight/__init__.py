@@ -1,1 +1,0 @@
-"""What can be found out about a model, or about this machine."""

@@ -1,0 +1,145 @@
+"""Examples from a file of vectors: .npz, .npy or safetensors."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._readers.array_files import StoredArray, list_arrays
+from gram_mlx._readers.array_labels import as_row_labels, checked, named_by_classes, strings
+from gram_mlx._readers.examples import Batch, Skipped, Source, listing, rows_per_batch
+from gram_mlx._readers.options import Options
+from gram_mlx._readers.targets import Targets
+from gram_mlx._readers.text_files import File
+
+SUFFIXES = (".npz", ".npy", ".safetensors")
+VECTOR_NAMES = ("x", "vectors", "embeddings", "features")
+LABEL_NAMES = ("y", "labels", "label", "target", "targets", "tags")
+# Takes the number of rows and their ids, if they have any. Gives labels, and names of columns.
+LabelReader = Callable[[int, list[str] | None], tuple[np.ndarray, list[str] | None]]
+
+
+class ArraySource(Source):
+    takes_label_file = True
+
+    def __init__(self, file: File, options: Options, label_file: LabelReader | None):
+        super().__init__(file.name, options)
+        self.kind, self._file = "vectors", file
+        stored, metadata = list_arrays(file.path, file.suffix)
+        if "gram-mlx" in metadata:
+            raise ValueError(f"{self.path} is a model, not a file of vectors")
+        ignored = {name.lower() for name in options.ignore_columns}
+        arrays = {name.lower(): stored[name] for name in stored if name.lower() not in ignored}
+        self._arrays = arrays
+        self._split = f"_{options.split}" if arrays.keys() & {"x_train", "x_test"} else ""
+        if self._split:
+            self.notes.append(f"vectors from x{self._split}")
+        self._vectors = self._find_vectors()
+        self.size = rows = self._vectors.shape[0]
+
+        tag = arrays.get("encoder")
+        self.encoder = metadata.get("encoder") if tag is None else "".join(strings(tag.read()))
+        self._ids = arrays.get(f"ids{self._split}")
+        self.has_ids = self._ids is not None
+        if self._ids is not None and self._ids.shape != (rows,):
+            raise ValueError(
+                f"{self.path} has {rows:,} vectors, but ids of shape {self._ids.shape}"
+            )
+
+        self._labels: np.ndarray | None = None
+        self._names: list[str] | None = None  # of the labels' columns
+        self._targets = Targets(options)
+        if label_file:
+            ids = None if self._ids is None else strings(self._ids.read())
+            labels, self._names = label_file(rows, ids)
+            self._take_labels(labels, None)
+        elif options.reads_labels and (name := self._find_labels(rows)):
+            self.columns[name] = "labels"
+            self._take_labels(arrays[name].read(), arrays.get("classes"))
+
+    def batches(self) -> Iterator[Batch]:
+        self.skipped = Skipped()
+        size = rows_per_batch(self._vectors.shape[1])
+        names = self._ids.chunks(size) if self._ids else None
+        for number, vectors in enumerate(self._vectors.chunks(size)):
+            rows = range(number * size, number * size + len(vectors))
+            finite = np.isfinite(vectors).all(axis=1)
+            if not finite.all():
+                raise ValueError(
+                    f"{self.path}, row {rows[int(finite.argmin())]} (counted from 0), holds NaN or "
+                    "infinity. Remove the row, or compute it again."
+                )
+            ids = strings(next(names)) if names else [f"{self.path}:{row}" for row in rows]
+            labels: list[Any] = [self._targets.of(self.options.label, "--label")] * len(rows)
+            if self._labels is not None:
+                part = self._labels[rows.start : rows.stop]
+                labels = as_row_labels(self.path, part, self._names, self.options, self._targets)
+            batch = Batch(ids, vectors, labels)
+            if self.options.labels == "required" and None in labels:
+                for name in (name for name, y in zip(ids, labels, strict=True) if y is None):
+                    self.skipped.add("no label", name)
+                batch = batch.take([at for at, y in enumerate(labels) if y is not None])
+            yield batch
+
+    def _named(self, name: str) -> str:
+        if name.lower() not in self._arrays:
+            raise ValueError(f"{self.path} has no array {name!r}, only {listing(self._arrays)}")
+        return name.lower()
+
+    def _find_vectors(self) -> StoredArray:
+        arrays, split = self._arrays, self._split
+        found = [name + split for name in VECTOR_NAMES if name + split in arrays]
+        if not found and not split:
+            found = [name for name, array in arrays.items() if len(array.shape) == 2]
+        found = list(map(self._named, self.options.use_columns)) or found
+        if len(found) != 1:
+            raise ValueError(
+                f"cannot tell which array of {self.path} holds the vectors, among "
+                f"{listing(arrays) or 'none'}. Name it with --use-column, or save them as "
+                f"x{split}, and the labels as y{split}."
+            )
+        vectors = arrays[found[0]]
+        if len(vectors.shape) != 2 or 0 in vectors.shape or vectors.dtype.kind not in "fiub":
+            raise ValueError(
+                f"the vectors of {self.path} are {vectors.dtype} of shape {vectors.shape}. "
+                "They must be real numbers, a row for each example."
+            )
+        self.columns[found[0]] = "vectors"
+        return vectors
+
+    def _find_labels(self, rows: int) -> str | None:
+        arrays, given = self._arrays, [name.lower() for name in self.options.label_columns]
+        found = [name for name in given if name in arrays and name != "classes"]
+        found += [name + self._split for name in LABEL_NAMES if name + self._split in arrays]
+        if not found and len(arrays) == 2:
+            found = [name for name in arrays if arrays[name].shape == (rows,) and name != "ids"]
+            self.notes += [f"labels from {name!r}" for name in found]
+            if found and found[0] not in ("arr_0", "arr_1", "classes"):  # np.savez(path, X, y)
+                warnings.warn(
+                    f"{self.path} has no array named y, so {found[0]!r} is taken as the labels. "
+                    "To confirm that, name it with --label-column.",
+                    stacklevel=2,
+                )
+        if not found and self.options.labels == "required":
+            raise ValueError(
+                f"{self.path} has no labels among {listing(arrays)}. Save them as y{self._split}, "
+                "name their array with --label-column or their file with --label-file, or give "
+                "all rows one --label."
+            )
+        return found[0] if found else None
+
+    def _take_labels(self, labels: np.ndarray, classes: StoredArray | None) -> None:
+        self.label_origin = "named"
+        labels = checked(self.path, labels, self._vectors.shape[0], self.options)
+        if self.options.task == "numbers":
+            self.target_names = self._names
+        elif classes and labels.ndim == 2 and labels.shape[1:] == classes.shape:
+            self._names = strings(classes.read())
+        elif classes and labels.dtype.kind not in "US" and "classes" not in self.columns:
+            halves = [self._arrays.get(name) for name in ("y_train", "y_test")]
+            used = np.concatenate([labels, *(half.read().ravel() for half in halves if half)])
+            labels = named_by_classes(self.path, labels, used, classes.read(), self.options)
+        if labels.dtype.kind not in "US" and not self._names:
+            self.label_type = int
+        self._labels = labels

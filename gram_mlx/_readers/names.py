@@ -1,0 +1,35 @@
+"""What the names of columns tell."""
+
+import re
+
+from gram_mlx._readers.examples import tidy
+from gram_mlx._readers.options import Options
+
+LABELS = {"label", "labels", "class", "category", "intent", "target"}
+TAGS = {"tags", "tag"}
+TEXTS = {"text", "sentence", "utterance", "message", "query", "question", "review", "content"}
+# Besides those, what heads a list of texts and is hardly ever one of them.
+HEADINGS = {"body", "tweet", "description", "texts", "sentences", "messages", "queries"}
+ROWS = re.compile(r"|index|unnamed: \d+|index level \d|(.* )?id")
+
+
+def plain(name: str) -> str:
+    """A column's name without the case and spacing that differ between two exports."""
+    return " ".join(tidy(name).casefold().replace("_", " ").split())
+
+
+def known_names(options: Options) -> set[str]:
+    """Cells that make a row the header. A number given as a column may be its place instead."""
+    given = [options.text_column, options.id_column, *options.label_columns, *options.use_columns]
+    given += [*options.carry, *options.ignore_columns]
+    return LABELS | TAGS | TEXTS | {plain(name) for name in given if name and not name.isdigit()}
+
+
+def names_an_id(name: str) -> bool:
+    """Whether the name is like PassengerId, row_no or #. Its values must bear that out."""
+    words = plain(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", " ", name)).split()
+    return bool({"id", "idx", "no", "nr", "#", "row", "key", "uuid"} & {*words[-1:]})
+
+
+def is_like_a_name(cell: str) -> bool:
+    return len(cell.split()) <= 2 and not cell.endswith((".", "?", "!"))

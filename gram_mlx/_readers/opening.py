@@ -1,0 +1,95 @@
+"""The reader for an input."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from contextlib import nullcontext
+
+from gram_mlx._readers import arrays, sheets
+from gram_mlx._readers.delimited import delimited_grid
+from gram_mlx._readers.examples import Source
+from gram_mlx._readers.folders import PictureSource
+from gram_mlx._readers.grids import Grid
+from gram_mlx._readers.label_files import LabelFile
+from gram_mlx._readers.options import Options
+from gram_mlx._readers.records import json_grid
+from gram_mlx._readers.tables import TableSource
+from gram_mlx._readers.text_files import UNPACKERS, File
+from gram_mlx.encoders._pictures import SUFFIXES as PICTURES
+
+JSON = (".json", ".jsonl", ".ndjson")
+TEXT = (".csv", ".tsv", ".txt", *JSON)
+EXCEL = (".xlsx", ".xlsm")
+SUFFIXES = (*TEXT, *EXCEL, ".parquet", *arrays.SUFFIXES)
+STARTS = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\x93NUMPY": ".npy"}
+
+
+def open_source(path: str, options: Options) -> Source:
+    """The reader for ``path``, chosen by its suffix. "-" is standard input."""
+    may_be_text = " " in path or (options.expected.kind == "text" and path != "-")
+    if may_be_text and _is_like_no_file(path):
+        raise ValueError(f"there is no file {path[:60]!r}. If it is a text, give --text.")
+    if path != "-":
+        os.stat(path)  # a mistyped name is reported as missing, whatever its suffix
+    file = File(path, options.encoding)
+    if path == "-" or not (os.path.isfile(path) or os.path.isdir(path)) or path.startswith("/dev/"):
+        file = _saved(path, options)
+    elif os.path.isdir(path) or (file.suffix in PICTURES and not file.unpack):
+        return PictureSource(path, options)
+    if file.suffix in arrays.SUFFIXES and not file.unpack:
+        labels = None
+        if options.label_file and options.reads_labels:
+            labels = LabelFile(File(options.label_file, options.encoding), options, _grid)
+        return arrays.ArraySource(file, options, labels)
+    return TableSource(file, _grid(file, options), options)
+
+
+def is_a_sentence(given: object, options: Options) -> bool:
+    """Whether an input is a text to predict, which then needs no --text."""
+    is_possible = options.expected.kind == "text" and options.labels == "ignored"
+    return is_possible and isinstance(given, str) and " " in given and _is_like_no_file(given)
+
+
+def _is_like_no_file(name: str) -> bool:
+    return not (os.path.lexists(name) or re.search(r"/|\.\w{1,11}$", name))
+
+
+def _grid(file: File, options: Options) -> Grid:
+    if file.suffix in JSON:
+        return json_grid(file)
+    if file.suffix in TEXT or (file.unpack and not file.suffix):
+        return delimited_grid(file, options)
+    if file.suffix in EXCEL and not file.unpack:
+        return sheets.excel_grid(file, options)
+    if file.suffix == ".parquet":  # pandas names the compression inside it in the suffix too
+        return sheets.parquet_grid(file)
+    raise ValueError(
+        f"{file.name} is not a kind of input that can be read. Give a picture, a folder of "
+        f"pictures, or a file ending in {', '.join(SUFFIXES)}. Those of text may be compressed "
+        f"({', '.join(UNPACKERS)})."
+    )
+
+
+def _saved(path: str, options: Options) -> File:
+    """A pipe as a private file, since an input is read once to check it and once to use it."""
+    file = File("stdin" if path == "-" else path, options.encoding)
+    descriptor, file.path = tempfile.mkstemp(prefix="gram-mlx-")
+    weakref.finalize(file, os.unlink, file.path)
+    with open(descriptor, "w+b") as copy:
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+        copy.seek(0)
+        start = copy.read(64)
+    if start.startswith(b"\x1f\x8b"):
+        file.unpack = UNPACKERS[".gz"]
+    for magic, suffix in STARTS.items():
+        if start.startswith(magic):
+            file.suffix = ".npz" if b".npy" in start else suffix
+    if not file.suffix:
+        with file.text() as text:
+            is_json = re.match(r'[\s\ufeff]*(\[\s*)?\{\s*"', text.read(1000))
+        file.suffix = ".json" if is_json else ".txt"
+    return file
