@@ -1,6 +1,7 @@
-"""Frozen encoders that turn pictures and texts into the vectors that the classifier learns."""
+"""Frozen encoders that turn texts, pictures and sounds into the vectors that a model learns."""
 
 from gram_mlx.encoders._images import ImageEncoder
+from gram_mlx.encoders._protocol import Encoder
 from gram_mlx.encoders._text import TextEncoder
 
-__all__ = ["ImageEncoder", "TextEncoder"]
+__all__ = ["Encoder", "ImageEncoder", "TextEncoder"]

@@ -14,13 +14,13 @@ from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import lightest_extra
 from gram_mlx.encoders._transformer import Transformer
 
-AnyEncoder = TypeVar("AnyEncoder", bound="Encoder")
+AnyEncoder = TypeVar("AnyEncoder", bound="HubEncoder")
 
 # The libraries' loaders switch settings of the whole process, so they take turns.
 _LOADING = threading.Lock()
 
 
-class Encoder(Transformer):
+class HubEncoder(Transformer):
     """A model on the Hugging Face hub or in a folder, pinned to one revision."""
 
     _kind: ClassVar[str]  # also the name of the extra that brings PyTorch for it

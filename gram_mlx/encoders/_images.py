@@ -12,8 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from gram_mlx._system.errors import EncoderError
-from gram_mlx.encoders._base import Encoder
-from gram_mlx.encoders._pictures import UnreadablePictureError
+from gram_mlx.encoders._base import HubEncoder
+from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import MLX, choose_device
 
@@ -34,7 +34,7 @@ class Backbone(Protocol):
     def encode(self, prepared: list[Any]) -> np.ndarray: ...
 
 
-class ImageEncoder(Encoder):
+class ImageEncoder(HubEncoder):
     """A frozen image model, and a scikit-learn transformer.
 
     A picture is turned upright and converted to sRGB on white. DINOv2 gets it at 224 x 224
@@ -79,31 +79,31 @@ class ImageEncoder(Encoder):
         Parameters
         ----------
         images : iterable
-            Paths, PIL images or uint8 arrays.
+            Paths, the bytes of files, PIL images or uint8 arrays.
 
         Returns
         -------
         ndarray of shape (n, width), float32
         """
         rows = []
-        is_list = not (isinstance(images, str | os.PathLike) or hasattr(images, "columns"))
+        is_list = not (isinstance(images, str | bytes | os.PathLike) or hasattr(images, "columns"))
         for result in self._encode_each(images) if is_list else ():
-            if isinstance(result, UnreadablePictureError):
+            if isinstance(result, UnreadableError):
                 raise result
             rows.append(result)
         if not rows:
             raise ValueError("encode takes a list of one or more pictures, such as ['cat.jpg']")
         return np.array(rows)
 
-    def _encode_each(self, images: Iterable[Any]) -> Iterator[np.ndarray | UnreadablePictureError]:
+    def _encode_each(self, images: Iterable[Any]) -> Iterator[np.ndarray | UnreadableError]:
         """For each picture in turn, its vector or the reason that it has none."""
         model: Backbone = self._network
         prepared = _prepare_ahead(model.prepare, images, 2 * model.batch_size + DECODERS)
         while batch := list(islice(prepared, model.batch_size)):
-            good = [item for item in batch if not isinstance(item, UnreadablePictureError)]
+            good = [item for item in batch if not isinstance(item, UnreadableError)]
             vectors = iter(model.encode(good) if good else [])
             for item in batch:
-                yield item if isinstance(item, UnreadablePictureError) else next(vectors)
+                yield item if isinstance(item, UnreadableError) else next(vectors)
 
     def _width(self) -> int:
         return self.encode([np.zeros((64, 64, 3), np.uint8)]).shape[1]
@@ -158,7 +158,7 @@ def _prepare_ahead(prepare: Callable[[Any], Any], images: Iterable[Any], ahead: 
     def attempt(image: Any) -> Any:
         try:
             return prepare(image)
-        except UnreadablePictureError as error:
+        except UnreadableError as error:
             return error
 
     with ThreadPoolExecutor(DECODERS) as pool:

@@ -12,40 +12,42 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._system.extras import install_advice, require
+from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._runtime import LIGHT_EXTRA, lightest_extra
 
 MAX_PIXELS = 160_000_000
 ORIENTATION = 0x0112  # the EXIF tag
-SUFFIXES = {
-    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg"),
-    *(".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
-}
+SUFFIXES = frozenset(
+    {
+        *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg"),
+        *(".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+    }
+)
 # Pillow goes by content, not by name, and hands some other formats to outside programs.
 FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "GIF", "BMP", "TIFF", "PPM")
 HEIC_SUFFIXES = (".heic", ".heif")
-SIDE = 224
+SIDE, THUMBNAIL_SIDE = 224, 192
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)  # ImageNet's, which DINOv2 was trained with
 STD = np.array([0.229, 0.224, 0.225], np.float32)
 # A model that scales the short side up would make gigabytes of a thin strip.
 MAX_ASPECT = 32
 # PIL reads an opened file late, and two threads may be given one image.
 _FIRST_READ = threading.Lock()
+UnreadablePictureError = UnreadableError
 
 
-class UnreadablePictureError(ValueError):
-    """A picture that is damaged, too large, or no picture at all.
+def is_picture(item: Any) -> bool:
+    """Whether an item in memory is a PIL image, an array of pixels, or the bytes of a file."""
+    if isinstance(item, np.ndarray):
+        return item.ndim == 3 or (item.ndim == 2 and item.dtype == np.uint8)
+    return isinstance(item, bytes) or hasattr(item, "getbands")
 
-    One that ``may_be_sound`` could not be opened, or has no decoder here.
-    """
 
-    def __init__(self, source: object, reason: str, may_be_sound: bool = False):
-        super().__init__(f"cannot read {source}: {reason}")
-        self.source = source
-        self.reason = reason
-        self.may_be_sound = may_be_sound
-
-    def __reduce__(self) -> tuple:  # so that it crosses from the workers of a parallel search
-        return type(self), (self.source, self.reason, self.may_be_sound)
+def thumbnail(source: Any) -> bytes:
+    """A small JPEG of the picture as DINOv2 sees it: upright and square."""
+    file = io.BytesIO()
+    open_picture(source, THUMBNAIL_SIDE).save(file, "JPEG", quality=80)
+    return file.getvalue()
 
 
 def square_pixels(source: Any) -> np.ndarray:
@@ -62,12 +64,12 @@ def open_picture(source: Any, side: int | None = None) -> Any:
     """``source`` as a PIL image, upright and in sRGB on white. It is squared if given a side."""
     pillow, formats = _pillow()
     is_path = isinstance(source, str | os.PathLike)
-    name = source if is_path else f"a {type(source).__name__}"
-    too_large = UnreadablePictureError(name, f"more than {MAX_PIXELS:,} pixels")
+    name = source if is_path else "a picture in memory"
+    too_large = UnreadableError(name, f"more than {MAX_PIXELS:,} pixels")
     try:
-        if not is_path:
+        if not (is_path or isinstance(source, bytes)):
             return _as_seen(_in_memory(source), side)
-        with pillow.open(source, formats=formats) as image:
+        with pillow.open(source if is_path else io.BytesIO(source), formats=formats) as image:
             if image.width * image.height <= MAX_PIXELS:
                 return _as_seen(image, side)
     except pillow.DecompressionBombError:
@@ -76,11 +78,11 @@ def open_picture(source: Any, side: int | None = None) -> Any:
         raise
     except Exception as error:  # on damaged data Pillow's decoders raise a dozen types
         if reason := getattr(error, "strerror", None):
-            raise UnreadablePictureError(name, reason, may_be_sound=True) from error
+            raise UnreadableError(name, reason, may_be_intact=True) from error
         if "HEIF" not in formats and str(name).lower().endswith(HEIC_SUFFIXES):
             reason = f"HEIC needs pillow-heif. {install_advice(LIGHT_EXTRA)}"
-            raise UnreadablePictureError(name, reason, may_be_sound=True) from error
-        raise UnreadablePictureError(name, "damaged, or not a picture") from error
+            raise UnreadableError(name, reason, may_be_intact=True) from error
+        raise UnreadableError(name, "damaged, or not a picture") from error
     raise too_large
 
 

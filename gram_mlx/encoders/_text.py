@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gram_mlx.encoders._base import Encoder
+from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._bert import BertFiles, BertSentences, Tokens
 from gram_mlx.encoders._doubts import CUT, UNKNOWN, Doubts
 from gram_mlx.encoders._repository import Repository
@@ -38,7 +38,7 @@ class Sentences(Protocol):
     def encode(self, texts: list[str], tokens: Tokens) -> np.ndarray: ...
 
 
-class TextEncoder(Encoder):
+class TextEncoder(HubEncoder):
     """A frozen sentence encoder, and a scikit-learn transformer.
 
     It follows the model's own pooling and token limit. BERT models, such as MiniLM and e5, run on
