@@ -54,7 +54,7 @@ def examine(native: _kernels.Offer | None = None, size: int | None = None) -> di
         absent["mlx"] = why_no_mlx(machine)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of a failed probe, which is in the report.
-        auto = _kernels.select("auto").name
+        auto = _kernels.select("auto", _kernels.GPU_START_WORK).name
     return {
         "hardware": machine,
         "auto": auto,
@@ -148,7 +148,7 @@ def _timed(backend: str, size: int) -> tuple[dict[str, dict[str, float]], Answer
     _warm_up_solver(backend)
     with phase("solve"):
         weights = model.readout().weights
-    model.labels(X[: _kernels.GPU_SCORING_ROWS])
+    model.labels(X)
     with phase("predict"):
         labels = model.labels(X)
     return phases, (weights, labels)

@@ -136,9 +136,11 @@ def test_a_setting_gives_its_kernel(backend):
 @needs_native
 def test_auto_is_native_in_its_fastest_instruction_set_unless_there_is_a_gpu():
     gpu = "mlx" in BACKENDS and _kernels.mlx_device() != "cpu"
-    assert _kernels.on_gpu("auto") == gpu
-    assert not _kernels.on_gpu("native")
-    assert _kernels.select("auto").name == ("mlx" if gpu else "native")
+    large = _kernels.GPU_START_WORK
+    assert _kernels.on_gpu("auto", large) == gpu
+    assert not _kernels.on_gpu("native", large)
+    assert _kernels.select("auto", large).name == ("mlx" if gpu else "native")
+    assert _kernels.select("auto").name == "native"
     assert _kernels.select("native").instructions == instruction_sets()[0]
 
 

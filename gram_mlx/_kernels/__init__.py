@@ -1,4 +1,8 @@
-"""Choose a back end. A fast one is used only once it has proved exact on this device."""
+"""Choose a back end. A fast one is used only once it has proved exact on this device.
+
+`work` is the number of multiply-adds in the whole job that the caller is about to run. By it,
+"auto" decides whether the GPU is worth using, and worth starting.
+"""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -14,8 +18,11 @@ from gram_mlx._kernels.blas import BlasKernel
 from gram_mlx._kernels.native import NativeKernel
 from gram_mlx._system.extras import MissingExtraError, require
 
-#: Fewer rows than this are scored before MLX could be imported and probed.
-GPU_SCORING_ROWS = 2048
+# Both are estimates, for a host that does about 1e12 multiply-adds a second, as an M4 does.
+#: The host finishes a smaller job in the few milliseconds that it takes to hand one over.
+GPU_JOB_WORK = 5e9
+#: The host does this much in the half second that it takes to import MLX and probe the GPU.
+GPU_START_WORK = 5e11
 
 
 @dataclass(frozen=True)
@@ -28,15 +35,61 @@ class Offer:
     failed: bool = False
 
 
-def select(backend: str) -> Kernel:
-    """The kernel for a `backend` setting."""
+class Demand:
+    """The work that this process could have given to a GPU.
+
+    Starting the GPU is paid for once. It is put off until the host has done as much work as the
+    start costs, so a short command never pays, and a stream of middling batches soon does.
+    """
+
+    def __init__(self) -> None:
+        self._work = 0.0
+
+    def justifies_gpu(self, work: float) -> bool:
+        """Count a job in, and say whether it should go to the GPU."""
+        if work < GPU_JOB_WORK:
+            return False
+        self._work += work
+        return self._work >= GPU_START_WORK
+
+
+_demand = Demand()
+
+
+def check(backend: str) -> None:
+    """Raise if a back end that was asked for by name cannot run. "auto" always can."""
+    if backend != "auto":
+        select(backend)
+
+
+def select(backend: str, work: float = 0) -> Kernel:
+    """The kernel for a job under a `backend` setting."""
     if backend == "blas":
         return BlasKernel()
     if backend == "auto":
-        return first_working([mlx_offer, native_offer] if _has_gpu() else [native_offer])
+        return mlx_offer().kernel if on_gpu(backend, work) else first_working([native_offer])
     offer = mlx_offer() if backend == "mlx" else native_offer()
     if offer.kernel is None:
-        raise RuntimeError(f'{offer.fault}. backend="blas" gives the same model.')
+        raise RuntimeError(f'{offer.fault}. `backend="blas"` gives the same model.')
+    return offer.kernel
+
+
+def on_gpu(backend: str, work: float = 0) -> bool:
+    """Whether a job goes to MLX. Under `backend="mlx"` all do, even on MLX's CPU device."""
+    if backend == "auto":
+        return (
+            _demand.justifies_gpu(work) and has_gpu() and first_working([mlx_offer]).name == "mlx"
+        )
+    return backend == "mlx" and _has_mlx() and mlx_offer().kernel is not None
+
+
+def scorer(backend: str, work: float) -> Scorer | None:
+    """The GPU, if this prediction is worth sending to it. None means the host."""
+    if work < GPU_JOB_WORK or not on_gpu(backend, work):
+        return None
+    offer = scorer_offer()
+    if offer.failed:
+        warnings.warn(f"{offer.fault}. The CPU gives the same predictions.", stacklevel=2)
     return offer.kernel
 
 
@@ -50,12 +103,17 @@ def first_working(offers: Iterable[Callable[[], Offer]]) -> Kernel:
     return BlasKernel()
 
 
-def first_exact(kernels: Iterable[Kernel], shapes: probe.Shapes, name: str) -> Offer:
+def first_exact(
+    kernels: Iterable[Any],
+    shapes: probe.Shapes,
+    name: str,
+    passes: Callable[[Any, probe.Shapes], bool] = probe.is_exact,
+) -> Offer:
     """The first of `kernels` that passes the probe."""
     fault = f"{name} is not exact on this device"
     for kernel in kernels:
         try:
-            if probe.is_exact(kernel, shapes):
+            if passes(kernel, shapes):
                 return Offer(kernel)
         except RuntimeError as error:
             fault = f"{name} fails on this device ({error})"
@@ -76,18 +134,22 @@ def native_offer() -> Offer:
 @cache
 def mlx_offer() -> Offer:
     """Raises where MLX is not installed."""
-    kernels = [_mlx().MlxKernel(tf32) for tf32 in (True, False)]
-    return first_exact(kernels, probe.REAL if _has_gpu() else probe.SMALL, "MLX")
+    mlx = _mlx()
+    if mlx.gpu_is_hidden():
+        return Offer(fault="MLX sees no GPU from this process, as in a sandbox or a container")
+    return first_exact([mlx.MlxKernel(tf32) for tf32 in (True, False)], _mlx_shapes(), "MLX")
 
 
-def on_gpu(backend: str) -> bool:
-    """Whether this setting runs on a GPU that has passed the probe."""
-    return backend in ("auto", "mlx") and _has_gpu() and mlx_offer().kernel is not None
+@cache
+def scorer_offer() -> Offer:
+    """MLX's kernel as a scorer. It must have passed `mlx_offer`."""
+    kernels = [mlx_offer().kernel]
+    return first_exact(kernels, _mlx_shapes(), "Scoring on the GPU", probe.scores_well)
 
 
-def scorer(backend: str, rows: int) -> Scorer | None:
-    """The GPU, if this setting has one and `rows` rows are worth sending to it."""
-    return _gpu_scorer() if rows >= GPU_SCORING_ROWS and on_gpu(backend) else None
+def has_gpu() -> bool:
+    """Whether MLX is installed, and its default device is a GPU that this process can see."""
+    return _has_mlx() and _mlx().has_gpu()
 
 
 def mlx_device() -> str | None:
@@ -95,13 +157,8 @@ def mlx_device() -> str | None:
     return _mlx().device_name() if _has_mlx() else None
 
 
-@cache
-def _gpu_scorer() -> Scorer | None:
-    kernel = mlx_offer().kernel
-    try:
-        return kernel if probe.scores_well(kernel, probe.REAL) else None
-    except RuntimeError:
-        return None
+def _mlx_shapes() -> probe.Shapes:
+    return probe.REAL if _mlx().has_gpu() else probe.SMALL
 
 
 def _mlx() -> ModuleType:
@@ -109,10 +166,6 @@ def _mlx() -> ModuleType:
     from gram_mlx._kernels import mlx
 
     return mlx
-
-
-def _has_gpu() -> bool:
-    return _has_mlx() and _mlx().has_gpu()
 
 
 @cache

@@ -6,7 +6,7 @@ evaluated before it is handed over, since a lazy one cannot cross threads.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -28,7 +28,17 @@ _GROUP_ENTRIES = 2**23
 
 
 def has_gpu() -> bool:
-    return mx.default_device().type == mx.gpu
+    return mx.default_device().type == mx.gpu and mx.device_count(mx.gpu) > 0
+
+
+def gpu_is_hidden() -> bool:
+    """Where a sandbox hides the GPU, it is still MLX's default device, and all work on it fails."""
+    return mx.default_device().type == mx.gpu and not has_gpu()
+
+
+def usable_device() -> AbstractContextManager[object]:
+    """For a `with` block whose MLX work must run: on the default device, or else on the CPU."""
+    return mx.stream(mx.cpu) if gpu_is_hidden() else nullcontext()
 
 
 def device_name() -> str:
@@ -36,7 +46,7 @@ def device_name() -> str:
 
 
 class MlxKernel:
-    """`tf32` leaves products of 7-bit integers at MLX's own precision, and not forced float32."""
+    """With `tf32`, MLX may multiply the 7-bit features in TF32. Without, it must use float32."""
 
     name = "mlx"
     block_rows = BLOCK_ROWS
@@ -95,8 +105,8 @@ class MlxKernel:
         weights, phases, table = self._maps[feature_map]
         dots = weights @ mx.array(rows.directions).astype(mx.float32).T
         features = mx.take(table, _table_indices(dots, mx.array(rows.steps), phases))
-        del dots  # Held here, its buffer could not be reused during the evaluation.
-        # Directions use all 11 bits that TF32 keeps, so the projection takes no chances.
+        del dots  # While we hold it, MLX cannot reuse its buffer during the evaluation.
+        # Directions need all 11 bits that TF32 keeps, so the projection runs in full float32.
         return _started(features, tf32=False)
 
 
@@ -125,7 +135,7 @@ class MlxBlock:
 
         groups = in_groups(panels, _GROUP_ENTRIES)
         totals = ([total(*cut) for cut in group] for group in groups)
-        mx.eval(self._features)  # If they are void, the fault must come before any panel.
+        mx.eval(self._features)  # A device fault must surface before any panel is replaced.
         for group, new in zip(groups, _one_ahead(totals, self._tf32), strict=True):
             yield from zip(group, new, strict=True)
 

@@ -2,7 +2,8 @@
 
 The integers are random and near their bounds, so that sums pass 2**23 with their low bits set.
 Constant ones would get through an accumulator that is too narrow. The right answers come from
-NumPy alone, in float64.
+NumPy alone, in float64. Panels are checked by Freivalds' method, which multiplies both sides by a
+few random vectors, so that the host need not repeat the largest products.
 """
 
 from collections.abc import Iterator
@@ -47,7 +48,7 @@ def is_exact(kernel: Kernel, shapes: Shapes) -> bool:
 
 
 def scores_well(scorer: Scorer, shapes: Shapes) -> bool:
-    """Whether `scorer` keeps to the error bounds that close races are judged by."""
+    """Whether `scorer` keeps to the error bounds by which a narrow top-two margin is judged."""
     feature_map, rows, z = _problem(shapes, PANEL_ROWS + 1)
     # Rounded to TF32, all of these would be off by 2**-12 in the same direction.
     weights = 1 + 2.0**-12 + noise((feature_map.size, 9), np.uint32) * 2.0**-52
@@ -63,18 +64,21 @@ def scores_well(scorer: Scorer, shapes: Shapes) -> bool:
 def _answers(kernel: Kernel, shapes: Shapes) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Pairs of what the kernel gives and what is right."""
     feature_map, rows, z = _problem(shapes, max(shapes.blocks))
+    # None is zero, so one wrong entry always shows. They are small enough for exact float64 sums.
+    vectors = 1.0 + noise((feature_map.size, 4), np.uint8)
     for length in shapes.blocks:
         block, part = kernel.block(feature_map, rows[:length]), z[:, :length]
         targets = _near(FEATURE_LEVELS, 8, (length, 5)) * np.array([1, -1, 1, -1, 0], np.int8)
         for columns in (targets, targets[:, :1]):
             yield block.sums(columns), columns.T @ part.T
 
-        change = {(a, b): (part[a:b] @ part[:b].T).astype(np.int64) for a, b in shapes.cuts}
+        change = {(a, b): part[a:b] @ (part[:b].T @ vectors[:b]) for a, b in shapes.cuts}
         for sign, dtype, held in [(1, "i4", 0), (-1, "i4", 2**31 - 1), (1, "i8", 2**52 + 1)]:
-            old = {cut: np.full(change[cut].shape, held, dtype) if held else None for cut in change}
+            old = {(a, b): np.full((b - a, b), held, dtype) if held else None for a, b in change}
             new = dict(block.added_to(old, sign, np.dtype(dtype)))
             for cut in change:
-                yield np.asarray(new[cut]), held + sign * change[cut]
+                added = np.subtract(np.asarray(new[cut]), held, dtype=np.int64)
+                yield added.astype(np.float64) @ vectors[: cut[1]], sign * change[cut]
 
     few = min(shapes.blocks[1], len(z))
     yield kernel.features(feature_map, rows[:few]), z.T[:few]
