@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 from gram_mlx._estimators.base import GramEstimator
 from gram_mlx._features.rows import Batch
 from gram_mlx._features.scaler import Scaler
-from gram_mlx._format import v2_rows
+from gram_mlx._format import codec
 from gram_mlx._model import Model, checks
 from gram_mlx._sums.ledger import Ledger
 from gram_mlx._sums.row_buffer import RowBuffer
@@ -58,7 +58,7 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         model = _local_model(classifier, fitted[0])
         totals, _ = model.summed("merge")
         shared = totals if share_examples else replace(totals, kept=RowBuffer())
-        prepared.append((model, save(v2_rows.pack(shared, sorted(totals.sums)))))
+        prepared.append((model, save(codec.pack_rows(shared, sorted(totals.sums)))))
         return {"rows": model.rows(), "columns": len(model.counts())}
 
     sizes = peers.agree(prepare)
@@ -99,9 +99,9 @@ class _Rank(NamedTuple):
 def _unpacked(model: Model, sizes: Card, message: bytes) -> _Rank:
     arrays = load(message)
     header = sizes | {"task": model.task.name, "settings": asdict(model.settings)}
-    ledger, sum_keys = v2_rows.unpack_index(header, arrays.__getitem__)
+    ledger, sum_keys = codec.unpack_index(header, arrays.__getitem__)
     if "kept_steps" in arrays:
-        return _Rank(ledger, sum_keys, v2_rows.unpack_kept(ledger, arrays.__getitem__))
+        return _Rank(ledger, sum_keys, codec.unpack_kept(ledger, arrays.__getitem__))
     return _Rank(ledger, sum_keys, Batch.empty(model.feature_map.width))
 
 

@@ -45,8 +45,8 @@ def small_blocks(block_rows=7, panel_rows=5):
     """Shrink blocks and panels, so that a few rows cross many edges."""
     select = _kernels.select
 
-    def shrunk(backend):
-        kernel = copy.copy(select(backend))
+    def shrunk(*arguments):
+        kernel = copy.copy(select(*arguments))
         kernel.block_rows = block_rows
         return kernel
 

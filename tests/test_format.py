@@ -18,10 +18,11 @@ from safetensors.numpy import load_file
 from support import blobs, small, small_blocks
 
 import gram_mlx
-from gram_mlx._format.versions import LATEST
+from gram_mlx._format.codec import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
-FILES = sorted(path for path in FIXTURES.glob("v*/*") if path.name != "expected.json")
+# test_released_files.py has the records of v2-more.
+FILES = sorted({*FIXTURES.glob("v*/*")} - {*FIXTURES.glob("*/*.json"), *FIXTURES.glob("v2-more/*")})
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 
@@ -46,7 +47,7 @@ def recorded(path):
 
 def test_every_version_has_fixtures():
     versions = {path.parent.name.partition("-")[0] for path in FILES}
-    assert versions == {f"v{n + 1}" for n in range(LATEST)}
+    assert versions == {f"v{n + 1}" for n in range(VERSION)}
 
 
 @each_file

@@ -41,7 +41,7 @@ def test_too_many_rows_and_exact_sums_up_to_there():
 
 
 def test_new_classes_that_would_not_fit_are_refused():
-    with mock.patch("gram_mlx._model.scoring.usable_memory", return_value=10**8):
+    with mock.patch("gram_mlx._model.model.usable_memory", return_value=10**8):
         classifier = small(1000).fit(X, y)
     with pytest.raises(ValueError, match=r"5,000 classes the model needs 0\.15 GB"):
         classifier.partial_fit(np.ones((5000, 32)), np.arange(5000))

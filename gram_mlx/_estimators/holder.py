@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from gram_mlx._features.arrays import as_matrix, read_only
+from gram_mlx._features.arrays import as_matrix
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.scaler import Scaler
-from gram_mlx._format import v2, versions
-from gram_mlx._model import Model
+from gram_mlx._format import storage
+from gram_mlx._model import Model, ModelSlot
 from gram_mlx._sums.task import Task
-from gram_mlx._system.settings import Options, Settings
+from gram_mlx._system.settings import FREE, FROZEN, Options, Settings
 
 Self = TypeVar("Self", bound="ModelHolder")
 
@@ -66,19 +66,36 @@ class ModelHolder(BaseEstimator):
             raise AttributeError("The model learned from columns without names.")
         return np.array(names, dtype=object)
 
+    def __getattr__(self, name: str) -> Any:
+        """A view has no model or settings of its own: they are those in its Learner's slot."""
+        if slot := vars(self).get("_slot"):
+            if name == "_model":
+                return slot.model
+            if name in (*FREE, *FROZEN):
+                return getattr(slot.model.options if name in FREE else slot.model.settings, name)
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        slot = vars(self).get("_slot")
+        if slot and name == "_model":
+            slot.model = value
+        elif slot and name in FREE:
+            slot.model.give(**{name: value})
+        else:
+            super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        if model := state.get("_model"):
-            with model.lock:
-                model.options = replace(model.options, keep_examples=bool(self.keep_examples))
-                state["_model"] = v2.pack(model, model.solution.readout, readout_only=False)
+        state = vars(self) | self.get_params(deep=False)
+        state.pop("_slot", None)
+        if model := getattr(self, "_model", None):
+            model.options = replace(model.options, keep_examples=bool(self.keep_examples))
+            state["_model"] = storage.pickled(model)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update({"keep_examples": False} | state)  # Format 1 had no such setting.
         if "_model" in state:
-            header, arrays = state["_model"]
-            self._model = versions.unpack(header, lambda name: read_only(arrays[name]))
+            self._model = storage.unpickled(*state["_model"])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model") and not self._model.is_empty()
@@ -93,6 +110,12 @@ class ModelHolder(BaseEstimator):
         estimator = cls(**{name: values[name] for name in cls._get_param_names() if name in values})
         estimator._model = model
         return estimator
+
+    @classmethod
+    def _view(cls: type[Self], slot: ModelSlot) -> Self:
+        view = cls.__new__(cls)
+        vars(view)["_slot"] = slot
+        return view
 
     def _targets(self, model: Model | None, y: Any) -> Any:
         """A user's y as the task takes it."""

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gram_mlx._estimators.labelled import Labelled
-from gram_mlx._estimators.tag_matrix import as_tag_lists
 from gram_mlx._evaluation import tuning
 from gram_mlx._features.labels import Label
 from gram_mlx._model import Model
+from gram_mlx._sums.tags import as_tag_lists
 from gram_mlx._sums.targets import TAGS
 
 

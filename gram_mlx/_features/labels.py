@@ -1,5 +1,6 @@
 """Class labels: all integers, all strings or all booleans, held as plain Python values."""
 
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +12,7 @@ from gram_mlx._system.limits import MAX_LABEL_LENGTH
 
 Label = int | str
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _KINDS = {int: "integers", str: "strings", bool: "booleans"}
 
 
@@ -60,6 +62,11 @@ def as_label(value: Any, where: str) -> Label:
             raise ValueError(
                 f"{where}, {value!r:.40}, is longer than {MAX_LABEL_LENGTH:,} characters or "
                 "holds a NUL. Use a short name for the class."
+            )
+        if _SURROGATE.search(value):
+            raise ValueError(
+                f"{where}, {value!r:.40}, holds half a character (a lone surrogate), as text that "
+                "was decoded in the wrong encoding does. Decode it again, or rename the class."
             )
         return str.__str__(value)
     if isinstance(value, bool):

@@ -1,7 +1,7 @@
 """Quantised rows: the only form in which examples reach the statistics."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,34 +43,43 @@ class Rows:
         )
 
 
+#: The object arrays of a batch that may be left out.
+_OPTIONAL = ("ids", "keys", "picks", "inputs")
+
+
 @dataclass(eq=False)
 class Batch:
-    """Rows, with three (n,) object arrays beside them.
-
-    A label is a class, a sorted tuple of tags, or a tuple of floats. An id is the name by which a
-    user knows the example, and a key is the hash of its content. Either may be None.
-    """
+    """Examples as a model holds them: quantised rows, with (n,) object arrays beside them."""
 
     rows: Rows
+    #: A class, a sorted tuple of tags, or a tuple of floats. In the other arrays, None is absent.
     labels: np.ndarray
+    #: The names by which a user knows the examples.
     ids: Any = None
+    #: The hashes of their content.
     keys: Any = None
+    #: How `suggest` picked each: "random" or "hard".
+    picks: Any = None
+    #: With `keep_inputs`, each one's text, the path of its file, or the dict of its cells.
+    inputs: Any = None
 
     def __post_init__(self) -> None:
-        self.ids = np.empty(len(self), object) if self.ids is None else self.ids
-        self.keys = np.empty(len(self), object) if self.keys is None else self.keys
+        for name in _OPTIONAL:
+            if getattr(self, name) is None:
+                setattr(self, name, np.empty(len(self), object))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: Index) -> "Batch":
-        return Batch(self.rows[index], self.labels[index], self.ids[index], self.keys[index])
+        optional = (getattr(self, name)[index] for name in _OPTIONAL)
+        return Batch(self.rows[index], self.labels[index], *optional)
 
     def without(self, positions: np.ndarray) -> "Batch":
         return self[np.delete(np.arange(len(self)), positions)] if len(positions) else self
 
     def with_labels(self, labels: Iterable[Any]) -> "Batch":
-        return Batch(self.rows, objects(labels), self.ids, self.keys)
+        return replace(self, labels=objects(labels))
 
     @staticmethod
     def empty(width: int) -> "Batch":
@@ -81,12 +90,11 @@ class Batch:
     def join(batches: Sequence["Batch"]) -> "Batch":
         if len(batches) == 1:
             return batches[0]
-        return Batch(
-            Rows.join([batch.rows for batch in batches]),
-            np.concatenate([batch.labels for batch in batches]),
-            np.concatenate([batch.ids for batch in batches]),
-            np.concatenate([batch.keys for batch in batches]),
+        arrays = (
+            np.concatenate([getattr(batch, name) for batch in batches])
+            for name in ("labels", *_OPTIONAL)
         )
+        return Batch(Rows.join([batch.rows for batch in batches]), *arrays)
 
 
 def objects(values: Iterable[Any]) -> np.ndarray:

@@ -8,7 +8,7 @@ import shutil
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from gram_mlx._features.arrays import read_only
-from gram_mlx._format import v2, versions
-from gram_mlx._format.fields import Header
+from gram_mlx._format import codec, migrations
+from gram_mlx._format.codec import Arrays, Header
 from gram_mlx._model import Model
 from gram_mlx._solve.readout import Readout
 from gram_mlx._sums.numbers import TargetsTooLargeError
+from gram_mlx._system import journal
 from gram_mlx._system.atomic import StrPath, replacing
 from gram_mlx._system.errors import ModelFileError
 from gram_mlx._system.extras import upgrade_advice
@@ -31,9 +32,10 @@ _KEY = "gram-mlx"
 def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
     # The file's lock comes first, so that a bad path is refused before a long solve.
     with replacing(path) as draft:
+        journal.check_writable(path)
         with model.lock:
             readout = model.readout() if readout_only else _readout_if_any(model)
-            header, arrays = v2.pack(model, readout, readout_only)
+            header, arrays = codec.pack(model, readout, readout_only)
         header["checksums"] = {name: zlib.crc32(array.data) for name, array in arrays.items()}
         text = json.dumps(header)
         envelope = json.dumps({"header": text, "crc32": zlib.crc32(text.encode())})
@@ -48,6 +50,7 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
 def load(path: StrPath) -> Model:
     """Open a model. Its triangle is read, and checked, when something first needs it."""
     name = os.fspath(path)
+    journal.check_readable(path)
     with open(name, "rb"):  # Python's errors name the path and the cause; the library's do not.
         pass
     with _reading(name):
@@ -57,7 +60,7 @@ def load(path: StrPath) -> Model:
         header = _header(name, file.metadata() or {})
         slices = {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118
         found = {key: (part.get_dtype(), tuple(part.get_shape())) for key, part in slices.items()}
-        if found != versions.layout(header):
+        if found != migrations.layout(header):
             raise ValueError("its arrays are not those that its header describes")
 
         def read(key: str) -> np.ndarray:
@@ -67,7 +70,18 @@ def load(path: StrPath) -> Model:
                     raise ValueError(f"the checksum of {key} is wrong")
                 return read_only(array)
 
-        return versions.unpack(header, read, lambda: _reading(name))
+        return codec.unpack(*migrations.upgraded(header, read), lambda: _reading(name))
+
+
+def pickled(model: Model) -> tuple[Header, Arrays]:
+    """What a pickle holds of a model. This solves nothing."""
+    with model.lock:
+        return codec.pack(model, model.solution.readout, readout_only=False)
+
+
+def unpickled(header: Header, arrays: Arrays) -> Model:
+    upgraded = migrations.upgraded(header, lambda name: read_only(arrays[name]))
+    return codec.unpack(*upgraded, nullcontext)
 
 
 def _readout_if_any(model: Model) -> Readout | None:
@@ -106,9 +120,9 @@ def _header(name: str, metadata: dict[str, str]) -> Header:
     if zlib.crc32(envelope["header"].encode()) != envelope["crc32"]:
         raise ValueError("the checksum of its header is wrong")
     header: dict[str, Any] = json.loads(envelope["header"])
-    if header["version"] > versions.LATEST:
+    if header["version"] > codec.VERSION:
         raise ModelFileError(
-            f"{name} has format version {header['version']}, newer than the {versions.LATEST} "
+            f"{name} has format version {header['version']}, newer than the {codec.VERSION} "
             "that this release reads. " + upgrade_advice()
         )
     return header

@@ -64,7 +64,8 @@ class Holdings:
         if self.model.keeps_all():
             return found
         if self.model.task.name != "numbers":
-            found = self.model.holders(rows)
+            by = self.model.holders(rows)
+            found = [list(Counter(by.get(h, {})).elements()) for h in rows.hashes().tolist()]
         elif len(guesses) and all(guess is not None for guess in guesses):
             copies = self.model.copies(Batch(rows, objects(guesses)))
             found = [[guess] * number for guess, number in zip(guesses, copies, strict=True)]

@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict
 from typing import Any, NoReturn, TypeVar
 
 from gram_mlx._embedding.cache import Cache
@@ -16,7 +15,7 @@ from gram_mlx._learner import purging
 from gram_mlx._learner.paths import writing
 from gram_mlx._learner.reading import Reader
 from gram_mlx._learner.recipe import Recipe
-from gram_mlx._model import Model
+from gram_mlx._model import Model, ModelSlot
 from gram_mlx._readers.listed import Listed
 from gram_mlx._readers.options import LabelUse, Options, Split
 from gram_mlx._system.atomic import StrPath
@@ -141,7 +140,7 @@ class Keeper:
 
         with self._lock:
             if self._estimator is None:
-                self._estimator = estimator_of(self._existing())
+                self._estimator = estimator_of(ModelSlot(self._existing()))
         return self._estimator
 
     def __reduce__(self) -> NoReturn:
@@ -160,7 +159,7 @@ class Keeper:
             )
         self._own_model, self._is_new, self._is_changed = model, False, True
         if self._estimator is not None:
-            self._estimator.set_params(**asdict(model.options))._model = model
+            self._estimator._model = model
 
     def _existing(self) -> Model:
         if (model := self._model) is None:

@@ -4,6 +4,6 @@ It imports neither scikit-learn nor, until it must solve, SciPy, so that a saved
 within moments of starting Python.
 """
 
-from gram_mlx._model.model import Model
+from gram_mlx._model.model import Model, ModelSlot
 
-__all__ = ["Model"]
+__all__ = ["Model", "ModelSlot"]

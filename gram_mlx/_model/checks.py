@@ -1,18 +1,12 @@
-"""What a model must know before it grows: that it will fit, and that a merge is sound."""
+"""What is checked before a model grows: that it will fit, and that its new rows make sense."""
 
 import warnings
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from gram_mlx._features import advice
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.rows import Batch
 from gram_mlx._sums.row_buffer import RowBuffer
 from gram_mlx._system import hardware, limits
-
-if TYPE_CHECKING:
-    from gram_mlx._model.model import Model
 
 
 def require_room(size: int, width: int, columns: int, rows: int, memory: int) -> None:
@@ -32,18 +26,6 @@ def checked_spread(feature_map: FeatureMap, waiting: RowBuffer, batch: Batch) ->
     return True
 
 
-def require_mergeable(ours: "Model", theirs: "Model") -> None:
-    if ours.task is not theirs.task:
-        raise ValueError(
-            f"Cannot merge: the other model has learned {theirs.task.name}, not {ours.task.name}."
-        )
-    if difference := _difference(ours, theirs):
-        raise ValueError(
-            f"Cannot merge: the other model's {difference}. Statistics add up only under one "
-            "encoder, scaler and feature map, so learn both models with the same ones."
-        )
-
-
 def warn_of_shared_rows(shared: int) -> None:
     if shared:
         warnings.warn(
@@ -51,20 +33,3 @@ def warn_of_shared_rows(shared: int) -> None:
             "If that is not meant, forget the extra copies.",
             stacklevel=2,
         )
-
-
-def _difference(ours: "Model", theirs: "Model") -> str:
-    our_map, their_map = ours.feature_map, theirs.feature_map
-    if difference := ours.settings.differences(theirs.settings):
-        return difference
-    if our_map.width != their_map.width:
-        return f"input width is {their_map.width}, not {our_map.width}"
-    if len({ours.feature_names, theirs.feature_names} - {None}) > 1:
-        return "columns have other names, or another order"
-    if len({ours.target_names, theirs.target_names} - {None}) > 1:
-        return "targets have other names, or another order"
-    if our_map.fingerprint == their_map.fingerprint:
-        return ""
-    if np.array_equal(our_map.weights, their_map.weights):
-        return "scaler comes from another pool"
-    return "feature map differs"

@@ -1,53 +1,63 @@
 """Which rows a model holds: a count for each group and, if tracked, a hash for each row."""
 
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import Batch, Rows
+from gram_mlx._features.rows import Batch, Rows, objects
 from gram_mlx._sums.task import Group, Task
 
 _NO_HASHES = np.empty(0, np.uint64)
-#: New hashes gather apart until there are this many, so a small update never copies a large group.
+#: Changes gather apart until there are this many, so a small one never copies a large group.
 _RECENT_HASHES = 4096
+#: Past this many groups, one index of all their hashes is quicker than asking each group.
+_FEW_GROUPS = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Members:
-    """The rows of one group. The hashes are a multiset, in two sorted runs."""
+    """The rows of one group. Their hashes are the multiset older + added - removed, each sorted."""
 
     count: int
     older: np.ndarray
-    recent: np.ndarray
+    added: np.ndarray
+    removed: np.ndarray
 
     @classmethod
     def of(cls, count: int, hashes: np.ndarray | None = None) -> "Members":
-        return cls(count, _NO_HASHES if hashes is None else np.sort(hashes), _NO_HASHES)
+        older = _NO_HASHES if hashes is None else np.sort(hashes)
+        return cls(count, older, _NO_HASHES, _NO_HASHES)
 
     def hashes(self) -> np.ndarray:
-        return _merged(self.older, self.recent)
+        held, removed = _merged(self.older, self.added), self.removed
+        if not len(removed):
+            return held
+        return np.delete(held, held.searchsorted(removed) + _repeat_numbers(removed))
 
     def copies(self, hashes: np.ndarray) -> np.ndarray:
         """How many times each of `hashes` is held."""
-        older, recent = (
+        older, added, removed = (
             run.searchsorted(hashes, "right") - run.searchsorted(hashes)
-            for run in (self.older, self.recent)
+            for run in (self.older, self.added, self.removed)
         )
-        return older + recent
+        return older + added - removed
 
     def plus(self, other: "Members") -> "Members":
-        count, recent = self.count + other.count, _merged(self.recent, other.hashes())
-        if len(recent) < _RECENT_HASHES:
-            return Members(count, self.older, recent)
-        return Members(count, _merged(self.older, recent), _NO_HASHES)
+        added = _merged(self.added, other.hashes())
+        return Members(self.count + other.count, self.older, added, self.removed)._compacted()
 
     def minus(self, hashes: np.ndarray) -> "Members":
-        held = self.hashes()
-        left = np.delete(held, held.searchsorted(hashes) + _repeat_numbers(hashes))
-        return Members(len(left), left, _NO_HASHES)
+        removed = _merged(self.removed, hashes)
+        return Members(self.count - len(hashes), self.older, self.added, removed)._compacted()
+
+    def _compacted(self) -> "Members":
+        if len(self.added) + len(self.removed) < _RECENT_HASHES:
+            return self
+        return Members(self.count, self.hashes(), _NO_HASHES, _NO_HASHES)
 
 
 _NOBODY = Members.of(0)
@@ -62,9 +72,19 @@ class Ledger:
     groups: dict[Group, Members] = field(default_factory=dict)
     #: Tags that have a column in the readout even while no row has them, as a 0/1 matrix asks.
     declared: frozenset[Label] = frozenset()
+    #: The rows in all, and behind each column. A tagger may have nearly as many groups as rows, so
+    #: these are updated and not counted again.
+    _rows: int = 0
+    _columns: Counter[Label] = field(default_factory=Counter)
+
+    def with_groups(self, groups: dict[Group, Members]) -> "Ledger":
+        """A ledger like this one that holds `groups` alone."""
+        sizes = {group: members.count for group, members in groups.items()}
+        columns = Counter(self.task.counts(sizes))
+        return Ledger(self.task, self.tracked, groups, frozenset(), sum(sizes.values()), columns)
 
     def rows(self) -> int:
-        return sum(members.count for members in self.groups.values())
+        return self._rows
 
     def group_counts(self) -> dict[Group, int]:
         return {group: self.groups[group].count for group in sorted(self.groups)}
@@ -75,8 +95,7 @@ class Ledger:
 
     @cached_property
     def _counts(self) -> dict[Label, int]:
-        counts = self.task.counts({group: held.count for group, held in self.groups.items()})
-        return {label: counts.get(label, 0) for label in sorted({*counts, *self.declared})}
+        return {label: self._columns[label] for label in sorted({*self._columns, *self.declared})}
 
     def of_batch(self, batch: Batch) -> "Ledger":
         """A ledger like this one that holds `batch` alone."""
@@ -85,14 +104,15 @@ class Ledger:
             group: Members.of(len(rows), None if hashes is None else hashes[rows])
             for group, rows in self.task.groups(batch.labels).items()
         }
-        return Ledger(self.task, self.tracked, groups)
+        return self.with_groups(groups)
 
     def plus(self, other: "Ledger") -> "Ledger":
         self.require_alike([*other.groups, *((tag,) for tag in other.declared)])
         groups = dict(self.groups)
         for group, members in other.groups.items():
             groups[group] = groups[group].plus(members) if group in groups else members
-        return replace(self, groups=groups, declared=self.declared | other.declared)
+        declared, columns = self.declared | other.declared, self._columns + other._columns
+        return Ledger(self.task, self.tracked, groups, declared, self._rows + other._rows, columns)
 
     def minus(self, batch: Batch) -> "Ledger":
         """Raises unless every row of `batch` is held, as many times as the batch has it."""
@@ -103,13 +123,16 @@ class Ledger:
         for rows in positions.values():
             spare[rows] -= _repeat_numbers(hashes[rows])
         if (spare < 1).any():
-            raise ValueError(self._refusal(batch, np.flatnonzero(spare < 1)))
+            raise ValueError(self._why_not_held(batch, np.flatnonzero(spare < 1)))
         groups = dict(self.groups)
         for group, rows in positions.items():
             groups[group] = groups[group].minus(hashes[rows])
             if not groups[group].count:
                 del groups[group]
-        return replace(self, groups=groups)
+        gone = Counter(self.task.counts({group: len(rows) for group, rows in positions.items()}))
+        return replace(
+            self, groups=groups, _rows=self._rows - len(batch), _columns=self._columns - gone
+        )
 
     def regrouped(self, new_group: Callable[[Group], Group]) -> "Ledger":
         groups: dict[Group, Members] = {}
@@ -117,7 +140,7 @@ class Ledger:
             new = new_group(old)
             groups[new] = groups[new].plus(members) if new in groups else members
         declared = frozenset(new_group(tuple(self.declared)) if self.declared else ())
-        return replace(self, groups=groups, declared=declared)
+        return replace(self.with_groups(groups), declared=declared)
 
     def copies(self, batch: Batch, purpose: str = "has_learned") -> np.ndarray:
         """For each row, how many times it is held with that label."""
@@ -129,15 +152,19 @@ class Ledger:
             copies[rows] = self.groups.get(group, _NOBODY).copies(hashes[rows])
         return copies
 
-    def holders(self, rows: Rows) -> list[list[Group]]:
-        """For each row, its label once for each copy held. Hashes hide numeric targets."""
+    def holders(self, rows: Rows) -> dict[int, dict[Group, int]]:
+        """For the hash of each of `rows` that is held, its number of copies in each group.
+
+        A regressor's hashes take in the targets, so this finds none of its rows.
+        """
         self._require_hashes("has_learned")
-        hashes = rows.hashes()
-        holders: list[list[Group]] = [[] for _ in hashes]
-        for group, members in self.groups.items():
-            copies = members.copies(hashes)
-            for row in copies.nonzero()[0]:
-                holders[row] += [group] * copies[row]
+        hashes = np.unique(rows.hashes())
+        holders: dict[int, dict[Group, int]] = {}
+        for group, wanted in self._candidates(hashes):
+            copies = self.groups[group].copies(wanted)
+            held = copies.nonzero()
+            for digest, number in zip(wanted[held].tolist(), copies[held].tolist(), strict=True):
+                holders.setdefault(digest, {})[group] = number
         return holders
 
     def shared_rows(self, other: "Ledger") -> int:
@@ -151,6 +178,25 @@ class Ledger:
     def require_alike(self, groups: Collection[Group]) -> None:
         self.task.require_alike(groups, [tuple(self.declared)] if self.declared else self.groups)
 
+    def _candidates(self, hashes: np.ndarray) -> Iterable[tuple[Group, np.ndarray]]:
+        """Groups, each with those of `hashes` that it may hold."""
+        if len(self.groups) <= _FEW_GROUPS:
+            return ((group, hashes) for group in self.groups)
+        ordered, owners = self._all_hashes
+        starts, stops = ordered.searchsorted(hashes), ordered.searchsorted(hashes, "right")
+        return (
+            (group, hashes[at : at + 1])
+            for at in np.flatnonzero(stops > starts).tolist()
+            for group in dict.fromkeys(owners[starts[at] : stops[at]])
+        )
+
+    @cached_property
+    def _all_hashes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every row's hash in ascending order, and its group."""
+        hashes = np.concatenate([members.hashes() for members in self.groups.values()])
+        sizes, order = [members.count for members in self.groups.values()], np.argsort(hashes)
+        return hashes[order], np.repeat(objects(self.groups), sizes)[order]
+
     def _require_hashes(self, purpose: str) -> None:
         if not self.tracked:
             raise ValueError(
@@ -158,10 +204,12 @@ class Ledger:
                 "keep. Fit a model with track_rows=True."
             )
 
-    def _refusal(self, batch: Batch, rows: np.ndarray) -> str:
+    def _why_not_held(self, batch: Batch, rows: np.ndarray) -> str:
         shown, reasons = batch[rows[:5]], []
-        facts = zip(rows, shown.labels, self.copies(shown), self.holders(shown.rows), strict=False)
-        for row, label, copies, owners in facts:
+        holders, hashes = self.holders(shown.rows), shown.rows.hashes().tolist()
+        facts = zip(rows, shown.labels, self.copies(shown), hashes, strict=False)
+        for row, label, copies, digest in facts:
+            owners = list(holders.get(digest, ()))
             if copies:
                 reason = "is given more times than it was learned"
             elif owners:

@@ -4,7 +4,7 @@ A digit, or limb, is as small as a feature, so Z'limb is an exact integer produc
 The limbs of a number depend on nothing else, so forgetting it takes out just what it put in.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -34,7 +34,9 @@ class Numbers(Task):
 
     name = "numbers"
     estimator = "GramRegressor"
+    noun = "target"
     penalises_bias = False
+    has_classes = False
 
     def labels(self, y: Any, rows: int) -> np.ndarray:
         values = _as_floats(y)
@@ -61,6 +63,18 @@ class Numbers(Task):
 
     def counts(self, groups: Mapping[Group, int]) -> dict[Label, int]:
         return {target: rows for width, rows in groups.items() for target in range(width)}
+
+    def answers(self, columns: np.ndarray, scores: np.ndarray, threshold: float) -> list[Any]:
+        return list(map(self.shown, scores.tolist()))
+
+    def classes_in(self, label: Any) -> tuple[Label, ...]:
+        return ()
+
+    def renamed(self, label: Any, new_name: Callable[[Label], Label | None]) -> Any:
+        return label
+
+    def shown(self, label: Any) -> Any:
+        return label[0] if len(label) == 1 else tuple(label)
 
     def groups(self, labels: np.ndarray) -> Mapping[Group, Any]:
         return {len(labels[0]): np.arange(len(labels))} if len(labels) else {}

@@ -67,9 +67,9 @@ class Statistics:
         self._triangle.settle(self._state.position)
 
     def flush(self, backend: str) -> Totals:
-        """Bring the waiting rows into the sums and the triangle."""
+        """Bring the sums and the triangle up to date with the ledger."""
         self.settle()
-        self._commit(self._flushed(self._state, backend, keep=0))
+        self._commit(self._flushed(self._subtracted(self._state, backend), backend, keep=0))
         return self.totals()
 
     def update(self, remove: Batch, add: Batch, ledger: Ledger, keep: bool, backend: str) -> None:
@@ -80,33 +80,29 @@ class Statistics:
         in_remove, in_add = paired(remove, add, same_label)
         remove, add = remove.without(in_remove), add.without(in_add)
         waiting, remove = totals.waiting.minus(remove)
-        # A row that only changes its label leaves the triangle as it is.
-        in_remove, in_add = paired(remove, add, same_row)
-        totals = self._retargeted(totals, remove[in_remove], add[in_add], backend)
-        totals = replace(
-            totals, ledger=ledger, kept=kept, waiting=waiting.plus(add.without(in_add))
-        )
-        state = _State(totals, self._state.position)
-        self._commit(
-            self._due(self._summed(state, remove.without(in_remove), -1, backend), backend)
-        )
+        waiting, leaving = waiting.plus(add), totals.leaving.plus(remove)
+        totals = replace(totals, ledger=ledger, kept=kept, waiting=waiting, leaving=leaving)
+        self._commit(self._due(_State(totals, self._state.position), backend))
 
     def merge(self, other: Totals, panels: list[np.ndarray], backend: str) -> None:
         self.settle()
         totals, position = self.totals().plus(other), self._state.position
         if other.total[-1]:
-            self._triangle.make_room(totals.ledger.rows())
+            self._triangle.make_room(max(totals.ledger.rows(), int(totals.total[-1])))
             position = self._triangle.add_panels(position, panels)
         self._commit(self._due(_State(totals, position), backend))
 
     def rename(self, names: renaming.Names, backend: str) -> None:
+        if self.totals().leaving:  # Their classes may be gone, and so have no new name.
+            self.settle()
+            self._commit(self._subtracted(self._state, backend))
         totals = self.totals()
         if doubles := renaming.overlaps(totals.ledger, names):
             totals = self._counted_once(totals, doubles, backend)
         self._state = _State(renaming.renamed(totals, names), self._state.position)
 
-    def drop_examples(self) -> None:
-        self._state = _State(replace(self.totals(), kept=RowBuffer()), self._state.position)
+    def replace_kept(self, kept: RowBuffer) -> None:
+        self._state = _State(replace(self.totals(), kept=kept), self._state.position)
 
     def _commit(self, state: _State) -> None:
         self._state = state
@@ -116,12 +112,32 @@ class Statistics:
         """`state` with as many rows in the triangle as it pays to put there.
 
         A pass over the triangle costs much the same for one row as for hundreds, so rows wait for
-        a full block. While there are no more than R in all, the dual solve needs no triangle.
+        a full block, whether they come or go. While there are no more than R in all, the dual
+        solve needs no triangle.
         """
-        waiting = len(state.totals.waiting)
-        if not state.totals.total[-1] and waiting <= self._feature_map.size:
+        totals = state.totals
+        if not totals.total[-1] and len(totals.waiting) <= self._feature_map.size:
             return state
-        return self._flushed(state, backend, waiting % _kernels.select(backend).block_rows)
+        block_rows = _kernels.select(backend).block_rows
+        if max(len(totals.waiting), len(totals.leaving)) < block_rows:
+            return state
+        state = self._subtracted(state, backend)
+        return self._flushed(state, backend, len(state.totals.waiting) % block_rows)
+
+    def _subtracted(self, state: _State, backend: str) -> _State:
+        """`state` with its leaving rows taken out of the sums."""
+        totals = state.totals
+        if not totals.leaving:
+            return state
+        leaving, waiting = totals.leaving.joined(), totals.waiting
+        if waiting:
+            # A row that only changes its label leaves the triangle as it is.
+            back = waiting.take(waiting.find("hashes", leaving.rows.hashes()))
+            in_back, in_leaving = paired(back, leaving, same_row)
+            totals = self._retargeted(totals, leaving[in_leaving], back[in_back], backend)
+            leaving, waiting = leaving.without(in_leaving), waiting.minus(back[in_back])[0]
+        totals = replace(totals, waiting=waiting, leaving=RowBuffer())
+        return self._summed(_State(totals, state.position), leaving, -1, backend)
 
     def _flushed(self, state: _State, backend: str, keep: int) -> _State:
         """`state` with all but the last `keep` waiting rows in the sums."""

@@ -1,9 +1,8 @@
 """The kinds of target that a model can learn."""
 
-from gram_mlx._sums.classes import Classes
 from gram_mlx._sums.numbers import Numbers
 from gram_mlx._sums.tags import Tags
-from gram_mlx._sums.task import Task
+from gram_mlx._sums.task import Classes, Task
 
 CLASSES: Task = Classes()
 TAGS: Task = Tags()

@@ -1,12 +1,12 @@
 """What a kind of target must say for itself. The triangle Z'Z is the same for all of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._features.labels import Label, rows_by_label
+from gram_mlx._features.labels import Label, as_labels, require_one_kind, rows_by_label
 from gram_mlx._features.rows import Batch
 
 #: What the ledger files a row under.
@@ -19,7 +19,14 @@ class Task(ABC):
     name: str
     #: The public class that learns such targets.
     estimator: str
+    #: What one column of the readout stands for.
+    noun: str
     penalises_bias = True
+    #: Whether the columns are classes or tags, which have names and can be counted and renamed.
+    has_classes = True
+    #: Whether a row is in just one column. Scores then compete: they are balanced, give
+    #: probabilities, and can be unsure.
+    is_exclusive = False
 
     @abstractmethod
     def labels(self, y: Any, rows: int) -> np.ndarray:
@@ -36,6 +43,22 @@ class Task(ABC):
     @abstractmethod
     def integers(self, labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
         """The targets as (n, k) int8 within the features' range, and a key for each column."""
+
+    @abstractmethod
+    def answers(self, columns: np.ndarray, scores: np.ndarray, threshold: float) -> list[Any]:
+        """For each row of the (n, C) `scores`, its prediction as `Learner` gives it."""
+
+    @abstractmethod
+    def classes_in(self, label: Any) -> tuple[Label, ...]:
+        """The classes or tags that a row with this label counts towards."""
+
+    @abstractmethod
+    def renamed(self, label: Any, new_name: Callable[[Label], Label | None]) -> Any:
+        """`label` with each class or tag in it renamed. A tag with no new name is dropped."""
+
+    def shown(self, label: Any) -> Any:
+        """A row's label in the form of `answers`."""
+        return label
 
     def groups(self, labels: np.ndarray) -> Mapping[Group, Any]:
         """The positions of each group's rows."""
@@ -61,3 +84,37 @@ class Task(ABC):
         for row, label in enumerate(columns):
             cross[row] = sums.get(label, 0)
         return cross, np.zeros(len(columns))
+
+
+class Classes(Task):
+    """One class a row: one-hot targets."""
+
+    name = "classes"
+    estimator = "GramClassifier"
+    noun = "class"
+    is_exclusive = True
+
+    def labels(self, y: Any, rows: int) -> np.ndarray:
+        return as_labels(y, rows)
+
+    def require_alike(self, groups: Collection[Group], known: Collection[Group]) -> None:
+        require_one_kind(groups, known)
+
+    def counts(self, groups: Mapping[Group, int]) -> dict[Label, int]:
+        return dict(sorted(groups.items()))
+
+    def integers(self, labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        groups = self.groups(labels)
+        members = np.zeros((len(labels), len(groups)), np.int8)
+        for column, rows in enumerate(groups.values()):
+            members[rows, column] = 1
+        return list(groups), members
+
+    def answers(self, columns: np.ndarray, scores: np.ndarray, threshold: float) -> list[Any]:
+        return list(columns[scores.argmax(axis=1)].tolist())
+
+    def classes_in(self, label: Any) -> tuple[Label, ...]:
+        return (label,)
+
+    def renamed(self, label: Any, new_name: Callable[[Label], Label | None]) -> Any:
+        return new_name(label)

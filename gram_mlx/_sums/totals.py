@@ -26,6 +26,8 @@ class Totals:
     #: Rows that are in the ledger but not yet in the sums or the triangle.
     waiting: RowBuffer = field(default_factory=RowBuffer)
     kept: RowBuffer = field(default_factory=RowBuffer)
+    #: Rows that have left the ledger, but are still in the sums and the triangle.
+    leaving: RowBuffer = field(default_factory=RowBuffer)
 
     @classmethod
     def nothing(cls, ledger: Ledger, size: int) -> "Totals":
@@ -50,11 +52,12 @@ class Totals:
             total=self.total + other.total,
             waiting=self.waiting.plus(*other.waiting.batches),
             kept=self.kept.plus(*other.kept.batches),
+            leaving=self.leaving.plus(*other.leaving.batches),
         )
 
 
 def digest(feature_map: FeatureMap, totals: Totals, panels: Iterable[np.ndarray]) -> str:
-    """As docs/file-format.md defines it, for totals with no waiting rows. It is frozen."""
+    """As docs/file-format.md defines it, for totals that are up to date. It is frozen."""
     task, keys = totals.ledger.task, sorted(totals.sums)
     counts = [(label, count) for label, count in totals.ledger.counts().items() if count]
     if task is CLASSES:

@@ -1,6 +1,6 @@
 """The estimator's parameters, checked: those that the first batch freezes, and the rest."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral
 from typing import Any
 
@@ -82,6 +82,10 @@ class Options:
         )
 
 
+FROZEN = tuple(field.name for field in fields(Settings))
+FREE = tuple(field.name for field in fields(Options))
+
+
 def checked_alpha(alpha: Any) -> float:
     return number("alpha", alpha, 1e-100, 1e100)
 
@@ -91,6 +95,12 @@ def number(name: str, value: Any, low: float, high: float) -> float:
     if isinstance(plain, bool) or not isinstance(plain, int | float) or not low <= plain <= high:
         raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
     return float(value)
+
+
+def positive(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"`{name}` must be a whole number of 1 or more, not {value!r}.")
+    return int(value)
 
 
 def _integer(name: str, value: Any, low: int, high: int) -> int:

@@ -1,20 +1,41 @@
-"""Format 1, which is only read: its layout, and its contents as format 2 would have them.
+"""Every released format, read as the latest.
 
-It is frozen. It has constants of its own, so that no change to the package can orphan a file.
+The older ones are frozen. They have constants of their own, so that no change to the package can
+orphan a file.
 """
 
 from functools import cache
 
 import numpy as np
 
-from gram_mlx._format.fields import Header, Layout, Read, count, from_json, to_json
+from gram_mlx._format import codec
+from gram_mlx._format.codec import Header, Layout, Read, count, from_json, require, to_json
 
 _PANEL_ROWS = 512
-#: What `unsure_below` held until it was tuned.
+#: What `unsure_below` held in format 1 until it was tuned.
 _UNTUNED = 0.4
 
 
 def layout(header: Header) -> Layout:
+    """The type and shape of every array that goes with `header`. Formats 2 and 3 share them."""
+    require(header["version"] in (1, 2, 3), f"there is no format version {header['version']}")
+    return _layout_of_1(header) if header["version"] == 1 else codec.layout(header)
+
+
+def upgraded(header: Header, read: Read) -> tuple[Header, Read]:
+    if header["version"] == 1:
+        header, read = _from_1_to_2(header, read)
+    return _from_2_to_3(header, read) if header["version"] < 3 else header, read
+
+
+def _from_2_to_3(header: Header, read: Read) -> Header:
+    """Such a model does not tune itself, and its classes keep their type."""
+    labels = from_json(read("labels")) if header["task"] != "numbers" else []
+    label_type = type(labels[0]).__name__ if labels else None
+    return header | {"keep_inputs": False, "tuning": None, "table": None, "label_type": label_type}
+
+
+def _layout_of_1(header: Header) -> Layout:
     settings = header["settings"]
     size, width = count(settings, "n_components", 1, 200_000), count(header, "width", 1, 100_000)
     classes = count(header, "classes", 1 if header["has_readout"] else 0, 100_000)
@@ -40,7 +61,7 @@ def layout(header: Header) -> Layout:
     return arrays
 
 
-def upgraded(header: Header, read: Read) -> tuple[Header, Read]:
+def _from_1_to_2(header: Header, read: Read) -> tuple[Header, Read]:
     """Both formats cut the triangle alike, and share the arrays that are not made here."""
 
     @cache

@@ -1,43 +1,48 @@
-"""Format 2: a model as a JSON header and named arrays, which is what files and pickles hold.
+"""A model as a JSON header and named arrays, which is what files and pickles hold.
 
-docs/file-format.md specifies it. It is frozen: any change needs a new version, with fixtures.
+docs/file-format.md specifies it. Any change needs a new version, with a migration and fixtures.
+A ValueError from this module says what is wrong with the file.
 """
 
-from collections.abc import Iterator
-from dataclasses import asdict
+import json
+from base64 import b64decode, b64encode
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.labels import Label, as_labels
-from gram_mlx._features.rows import Batch
+from gram_mlx._features.rows import Batch, Rows, objects
 from gram_mlx._features.scaler import Scaler
-from gram_mlx._format import v2_rows
-from gram_mlx._format.fields import (
-    Arrays,
-    Guard,
-    Header,
-    Layout,
-    Read,
-    count,
-    finite,
-    from_json,
-    require,
-    to_json,
-)
 from gram_mlx._model.model import Model, Summary
+from gram_mlx._model.tuning import Tuning
 from gram_mlx._solve.readout import Readout
+from gram_mlx._sums.ledger import Ledger, Members
 from gram_mlx._sums.statistics import Statistics
-from gram_mlx._sums.targets import CLASSES, NUMBERS, TASKS
+from gram_mlx._sums.targets import CLASSES, NUMBERS, TAGS, TASKS
 from gram_mlx._sums.totals import Totals
 from gram_mlx._sums.triangle import cuts, dtype_for, recut
 from gram_mlx._system.settings import Options, Settings, number
 
-VERSION = 2
+VERSION = 3
 _PANEL_ROWS = 512
 _TRIANGLE_TYPES = {"int32": "I32", "int64": "I64"}
 _FREE_LENGTHS = ("labels", "index", "sums", "kept_names")
+_LABEL_TYPES = {None: None, "str": str, "int": int, "bool": bool}
+_INPUT_TYPES = {type(None), str, dict}
+
+Header = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+#: The safetensors type and the shape of each array.
+Layout = dict[str, tuple[str, tuple[int, ...]]]
+#: Gives an array by its name.
+Read = Callable[[str], np.ndarray]
+#: Entered whenever a model goes back for what it has not yet read, to name the file in an error.
+Guard = Callable[[], AbstractContextManager[None]]
 
 
 def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Header, Arrays]:
@@ -70,6 +75,10 @@ def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Hea
         "balance": model.options.balance,
         "threshold": model.threshold,
         "keep_examples": model.options.keep_examples and not readout_only,
+        "keep_inputs": model.keep_inputs and not readout_only,
+        "tuning": model.tuning.to_json(),
+        "table": model.columns,
+        "label_type": model.label_type and model.label_type.__name__,
         "has_readout": readout is not None,
         "readout_only": readout_only,
         "digest": model.digest() if readout_only else None,
@@ -99,7 +108,7 @@ def layout(header: Header) -> Layout:
         arrays["readout"] = ("F64", (size + 1, columns))
     if header["readout_only"]:
         return arrays
-    arrays |= v2_rows.layout(header)
+    arrays |= _rows_layout(header)
     if header["triangle"] is not None:
         require(
             header["triangle"] == _TRIANGLE_TYPES[dtype_for(rows).name], "its triangle is wrong"
@@ -130,6 +139,10 @@ def unpack(header: Header, read: Read, guard: Guard) -> Model:
     model = Model(settings, options, feature_map, task, learned, readout)
     if header["threshold"] is not None:
         model.threshold = number("threshold", header["threshold"], -1e300, 1e300)
+    model.tuning, model.columns = Tuning.from_json(header["tuning"]), header["table"]
+    require(isinstance(model.columns, dict | None), "its table's columns are wrong")
+    model.keep_inputs = bool(header["keep_inputs"]) and options.keep_examples
+    model.label_type = _LABEL_TYPES[header["label_type"]]
     model.feature_names = _names(header["feature_names"])
     model.target_names = _names(header["target_names"])
     fits = model.feature_names is None or len(model.feature_names) == feature_map.width
@@ -141,22 +154,22 @@ def _pack_statistics(model: Model) -> Arrays:
     totals, size = model.statistics("be saved").totals(), model.feature_map.size
     # So few examples are smaller than their sums, and the dual solve works from them alone.
     if totals.keeps_all() and model.rows() <= size:
-        return v2_rows.pack(totals, [])
+        return pack_rows(totals, [])
     totals, panels = model.summed("be saved")
     keys, dtype = sorted(totals.sums), dtype_for(model.rows())
     sums = np.array([totals.sums[key] for key in keys], np.int64).reshape(len(keys), size + 1)
-    arrays = v2_rows.pack(totals, keys) | {"total": totals.total, "sums": sums}
+    arrays = pack_rows(totals, keys) | {"total": totals.total, "sums": sums}
     for index, panel in enumerate(recut(panels, cuts(size, _PANEL_ROWS))):
         arrays[f"gram.{index}"] = panel.astype(dtype, copy=False)
     return arrays
 
 
 def _statistics(header: Header, read: Read, guard: Guard, feature_map: FeatureMap) -> Statistics:
-    ledger, keys = v2_rows.unpack_index(header, read)
+    ledger, keys = unpack_index(header, read)
 
     def examples() -> Batch:
         with guard():
-            return v2_rows.unpack_kept(ledger, read)
+            return unpack_kept(ledger, read)
 
     read_kept = examples if header["kept"] else None
     if header["triangle"] is None:
@@ -202,3 +215,119 @@ def _names(names: Any) -> tuple[str, ...] | None:
     are_text = isinstance(names, list | tuple) and all(type(name) is str for name in names)
     require(are_text, "its column names are not text")
     return tuple(names)
+
+
+def pack_rows(totals: Totals, sum_keys: list[Any]) -> Arrays:
+    """The arrays that say which rows a model holds: the ledger and the kept examples."""
+    ledger, counts = totals.ledger, totals.ledger.group_counts()
+    index = {"groups": list(counts.items()), "declared": sorted(ledger.declared), "sums": sum_keys}
+    arrays = {"index": to_json(index)}
+    if ledger.tracked:
+        runs = [ledger.groups[group].hashes() for group in counts]
+        arrays["row_hashes"] = np.concatenate([np.empty(0, np.uint64), *runs])
+    if not totals.kept:
+        return arrays
+    kept = totals.kept.joined()
+    if ledger.task is NUMBERS:
+        arrays["kept_targets"] = np.array(kept.labels.tolist(), np.float64)
+    else:
+        places = {group: place for place, group in enumerate(counts)}
+        arrays["kept_groups"] = np.array([places[label] for label in kept.labels], np.int64)
+    keys = [None if key is None else b64encode(key).decode() for key in kept.keys]
+    names = {"ids": kept.ids.tolist(), "keys": keys}
+    for name in ("picks", "inputs"):
+        if any(value is not None for value in getattr(kept, name)):
+            names[name] = getattr(kept, name).tolist()
+    return arrays | {
+        "kept_directions": kept.rows.directions,
+        "kept_steps": kept.rows.steps,
+        "kept_names": to_json(names),
+    }
+
+
+def _rows_layout(header: Header) -> Layout:
+    arrays: Layout = {"index": ("U8", (header["lengths"]["index"],))}
+    if header["settings"]["track_rows"]:
+        arrays["row_hashes"] = ("U64", (header["rows"],))
+    if kept := count(header, "kept", 0, header["rows"] if header["keep_examples"] else 0):
+        arrays["kept_directions"] = ("I16", (kept, header["width"]))
+        arrays["kept_steps"] = ("U32", (kept,))
+        arrays["kept_names"] = ("U8", (header["lengths"]["kept_names"],))
+        if header["task"] == NUMBERS.name:
+            arrays["kept_targets"] = ("F64", (kept, header["columns"]))
+        else:
+            arrays["kept_groups"] = ("I64", (kept,))
+    return arrays
+
+
+def unpack_index(header: Header, read: Read) -> tuple[Ledger, list[Any]]:
+    """The ledger, and the key of each row of the sums."""
+    task, index = TASKS[header["task"]], from_json(read("index"))
+    hashes = read("row_hashes") if header["settings"]["track_rows"] else None
+    names, counts = ([pair[side] for pair in index["groups"]] for side in (0, 1))
+    names = (task.labels if task is TAGS else as_labels)(names, len(names)).tolist()
+    require(names == sorted(set(names)), "its labels are not sorted and distinct")
+    is_whole = all(type(rows) is int and rows > 0 for rows in counts)
+    require(is_whole and sum(counts) == header["rows"], "its counts are wrong")
+    require(task is not NUMBERS or names in ([], [header["columns"]]), "its counts are wrong")
+    groups, start = {}, 0
+    for group, rows in zip(names, counts, strict=True):
+        groups[group] = Members.of(rows, None if hashes is None else hashes[start : start + rows])
+        start += rows
+    ledger = Ledger(task, hashes is not None).with_groups(groups)
+    ledger = replace(ledger, declared=frozenset(index["declared"]))
+
+    keys, columns = index["sums"], ledger.counts()
+    if task is NUMBERS:
+        keys = [(int(target), int(place)) for target, place in keys]
+        require(all(abs(place) < 200 for _, place in keys), "its sums are out of range")
+    owners = {key[0] for key in keys} if task is NUMBERS else set(keys)
+    require(owners <= columns.keys(), "its sums are not those of its labels")
+    return ledger, keys
+
+
+def unpack_kept(ledger: Ledger, read: Read) -> Batch:
+    rows = Rows(read("kept_directions"), read("kept_steps"))
+    in_range = rows.directions.min() >= -2047 and rows.directions.max() <= 2047
+    require(in_range, "its examples are out of range")
+    if ledger.task is NUMBERS:
+        labels = objects(map(tuple, finite(read, "kept_targets").tolist()))
+    else:
+        counts = ledger.group_counts()
+        labels = objects(counts)[read("kept_groups")]
+        require(not Counter(labels) - Counter(counts), "its examples are not those of its counts")
+    names = from_json(read("kept_names"))
+    ids = objects(names["ids"])
+    keys = objects(None if key is None else b64decode(key) for key in names["keys"])
+    are_text = all(name is None or type(name) is str for name in ids)
+    require(are_text and len(ids) == len(keys) == len(rows), "its ids do not fit its examples")
+    picks, inputs = (objects(names.get(name, [None] * len(ids))) for name in ("picks", "inputs"))
+    are_known = set(picks) <= {None, "random", "hard"} and {*map(type, inputs)} <= _INPUT_TYPES
+    require(are_known and len(picks) == len(inputs) == len(ids), "its examples' notes are wrong")
+    return Batch(rows, labels, ids, keys, picks, inputs)
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def count(header: Header, name: str, low: int, high: int) -> int:
+    value: int = header[name]
+    require(type(value) is int and low <= value <= high, f"its {name} is out of range")
+    return value
+
+
+def finite(read: Read, name: str) -> np.ndarray:
+    array = read(name)
+    require(np.isfinite(array).all(), f"its {name} is not finite")
+    return array
+
+
+def to_json(value: Any) -> np.ndarray:
+    """JSON as an array: safetensors limits the size of its header."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def from_json(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())
