@@ -1,4 +1,4 @@
-"""The ridge fit on all the data at once: the yardstick for the task-wise learner.
+"""The ridge fit on all the data at once: the reference for the task-wise learner.
 
 The weights W solve (Z'Z + alpha I) W = Z'Y, for Z = [transform(x), 1] and one-hot Y. Forming Z'Z
 in float64 takes several times as long as the learner does, but the residual
@@ -24,7 +24,7 @@ from gram_mlx._solve.primal import Primal
 from gram_mlx._system.cores import for_each, product_shares
 
 BLOCK_ROWS = 2048  # 160 MB of features at R = 10,000
-PASS_ROWS = 400  # A pass has only thin products, which are as quick on a small block.
+PASS_ROWS = 400  # Its products have only C columns, so a larger block would be no faster.
 MOST_PASSES = 6
 #: The fit on the same features is proved to be this close to the true solution. The proof is
 #: a worst case: on CIFAR-100 its bound is fifty times the error.
@@ -61,8 +61,8 @@ class JointRidge:
             weights, last_bound = weights + step, bound
         return self.solve_directly()
 
-    def solve_nearby(self, start: np.ndarray, inverse: Inverse) -> np.ndarray:
-        """For features near the learner's. In float32 their residual is too rough for a proof."""
+    def solve_approximately(self, start: np.ndarray, inverse: Inverse) -> np.ndarray:
+        """For features near the learner's. In float32 their residual is too noisy for a proof."""
         weights, sizes = start, []
         for _ in range(MOST_PASSES):
             step = inverse(self.residual(weights))
@@ -127,7 +127,7 @@ class JointRidge:
         return weights[:-1].astype(self.transform(self.x[:1]).dtype)
 
 
-def rough_inverse(model: Model, matrix: np.ndarray) -> np.ndarray | None:
+def approximate_inverse(model: Model, matrix: np.ndarray) -> np.ndarray | None:
     """The `Inverse` of the model's last solve. A model of R rows or fewer has no such factor."""
     options, statistics = model.options, model.statistics("be solved")
     with model.lock, model.solution.solver(statistics, options.alpha, options.backend) as solver:

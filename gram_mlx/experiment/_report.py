@@ -1,8 +1,15 @@
-"""The report: Markdown that also reads well in a terminal."""
+"""The results as text: the Markdown report, and for a paper a CSV and a LaTeX table."""
+
+import csv
+import io
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from gram_mlx.experiment._exports import protocol
 from gram_mlx.experiment._record import (
     FEW_SHOT_ARMS,
     JOINT_FITS,
@@ -13,21 +20,34 @@ from gram_mlx.experiment._record import (
     learners,
     orders,
 )
-from gram_mlx.experiment._report_costs import costs, tuning
-from gram_mlx.experiment._text import listed, paragraph, percent, plain, spread, table
+
+_LATEX = str.maketrans({**LATEX_ESCAPE_RULES, "|": r"\textbar{}", '"': "''", "±": r"$\pm$"})
+
+# An underscore between letters is no markup, and class names are full of them.
+_MARKDOWN = re.compile(r"[\\`*<>\[\]|&$~]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def files(metrics: Metrics) -> dict[str, str]:
+    """The content of each, by its name."""
+    return {
+        "report.md": render(metrics),
+        "accuracy_matrix.csv": matrix_csv(metrics),
+        "table.tex": latex_table(metrics),
+    }
 
 
 def render(metrics: Metrics) -> str:
+    """Markdown that also reads well in a terminal."""
     sections = {
         "# Class-incremental experiment": _setting,
         "## Accuracy, %": _accuracy,
-        "## Time and bytes": costs,
+        "## Time and bytes": _costs,
         "## The Gram learner against the joint fit": _agreement,
         "## Task orders": _orders,
         "## Forgetting": _forgetting,
         "## The Gram learner's accuracy on each task, %": _matrix,
         "## Data efficiency: final accuracy, %": _data_efficiency,
-        "## Tuning": tuning,
+        "## Tuning": _tuning,
         "## Limits": _limits,
     }
     texts = {title: section(metrics) for title, section in sections.items()}
@@ -37,8 +57,8 @@ def render(metrics: Metrics) -> str:
 def _setting(metrics: Metrics) -> str:
     data, settings, finished = metrics["data"], metrics["settings"], len(metrics["seeds"])
     split = "" if data["split_given"] else " (a fifth of each class, drawn with a fixed seed)"
-    return paragraph(
-        f"Features {plain(data['name'])}: {protocol(metrics)}; "
+    return _paragraph(
+        f"Features {_escaped(data['name'])}: {_protocol(metrics)}; "
         f"{data['width']:,} columns, {data['train_rows']:,} training rows and "
         f"{data['test_rows']:,} test rows{split}. Preset `{settings['preset']}`: "
         f"R = {settings['n_components']:,}, scaling {settings['scaling']}, "
@@ -54,27 +74,27 @@ def _accuracy(metrics: Metrics) -> str:
         final = by_seed(metrics, arm, "final_accuracy")
         average = ""
         if arm in learners(metrics):
-            average = spread(by_seed(metrics, arm, "average_incremental_accuracy"))
-        rows.append([NAMES[arm], spread(final), average, listed(map(percent, final))])
+            average = _spread(by_seed(metrics, arm, "average_incremental_accuracy"))
+        rows.append([NAMES[arm], _spread(final), average, _listed(map(_percent, final))])
     finals = {arm: by_seed(metrics, arm, "final_accuracy").mean() for arm in arms(metrics)}
     leads = {arm: final - finals["gram"] for arm, final in finals.items() if arm not in JOINT_FITS}
-    ahead = [f"{NAMES[arm]} by {percent(lead)}" for arm, lead in leads.items() if lead > 1e-12]
+    ahead = [f"{NAMES[arm]} by {_percent(lead)}" for arm, lead in leads.items() if lead > 1e-12]
     note = f"Ahead of the Gram learner at the end, in points: {'; '.join(ahead)}." if ahead else ""
-    return table(["", "final", "average incremental", "final, by seed"], rows, note)
+    return _table(["", "final", "average incremental", "final, by seed"], rows, note)
 
 
 def _agreement(metrics: Metrics) -> str:
     rows = [
         [
             NAMES[arm],
-            listed(by_seed(metrics, arm, "predictions_that_differ")),
+            _listed(by_seed(metrics, arm, "predictions_that_differ")),
             f"{by_seed(metrics, arm, 'largest_weight_difference').max():.1e}",
             f"{by_seed(metrics, arm, 'largest_weight').max():.2f}",
         ]
         for arm in JOINT_FITS
     ]
     header = ["", "predictions that differ, by seed", "largest weight gap", "largest weight"]
-    return table(header, rows)
+    return _table(header, rows)
 
 
 def _orders(metrics: Metrics) -> str:
@@ -83,7 +103,7 @@ def _orders(metrics: Metrics) -> str:
         row = [seed["seed"], len({order["digest"] for order in seed["orders"]})]
         for arm in ("gram", "backprop"):
             accuracies = [order[arm] for order in orders(seed, arm)]
-            row += [len(accuracies), percent(np.ptp(accuracies))]
+            row += [len(accuracies), _percent(np.ptp(accuracies))]
         rows.append(row)
     header = ["seed", "digests", "Gram orders", "spread", "backprop orders", "spread"]
     note = "Spread is the best final accuracy minus the worst, in points. "
@@ -91,7 +111,7 @@ def _orders(metrics: Metrics) -> str:
         note += "Only the first seed teaches the Gram learner in every order. "
     note += "Final digests:"
     finals = [f"- seed {seed['seed']}: `{seed['gram']['digest']}`" for seed in metrics["seeds"]]
-    return "\n".join([table(header, rows, note), "", *finals])
+    return "\n".join([_table(header, rows, note), "", *finals])
 
 
 def _forgetting(metrics: Metrics) -> str:
@@ -99,19 +119,19 @@ def _forgetting(metrics: Metrics) -> str:
     for arm in learners(metrics):
         fallen = by_seed(metrics, arm, "class_forgetting")
         seed, label = np.unravel_index(fallen.argmax(), fallen.shape)
-        worst = percent(fallen[seed, label])
+        worst = _percent(fallen[seed, label])
         if fallen.any():
-            worst += f" ({plain(metrics['data']['classes'][label])}, seed {seed})"
+            worst += f" ({_escaped(metrics['data']['classes'][label])}, seed {seed})"
         below, older = (
             by_seed(metrics, arm, key) for key in ("classes_below_best", "older_classes")
         )
-        counts = f"{listed(below)} of {older[0]}"
-        rows.append([NAMES[arm], spread(by_seed(metrics, arm, "mean_forgetting")), worst, counts])
+        counts = f"{_listed(below)} of {older[0]}"
+        rows.append([NAMES[arm], _spread(by_seed(metrics, arm, "mean_forgetting")), worst, counts])
     note = (
         "How far a class ended below its own best accuracy, in points, over the classes taught "
         "before the last task."
     )
-    return table(["", "mean", "worst class", "classes below their best, by seed"], rows, note)
+    return _table(["", "mean", "worst class", "classes below their best, by seed"], rows, note)
 
 
 def _matrix(metrics: Metrics) -> str:
@@ -119,24 +139,24 @@ def _matrix(metrics: Metrics) -> str:
     rows = []
     for step in range(n_tasks):
         means = by_seed(metrics, "gram", "accuracy_matrix", step).mean(axis=0)
-        cells = [percent(mean, digits=1) for mean in means]
+        cells = [_percent(mean, digits=1) for mean in means]
         rows.append([step + 1, *cells, *[""] * (n_tasks - len(cells))])
-    return table(["after task", *range(1, n_tasks + 1)], rows)
+    return _table(["after task", *range(1, n_tasks + 1)], rows)
 
 
 def _data_efficiency(metrics: Metrics) -> str:
     settings = metrics["settings"]
     rows = []
     for index, shots in enumerate(settings["shots"]):
-        scores = [spread(by_seed(metrics, "data_efficiency", index, arm)) for arm in FEW_SHOT_ARMS]
-        rows.append([shots, *scores, listed(by_seed(metrics, "data_efficiency", index, "steps"))])
-    scores = [spread(by_seed(metrics, arm, "final_accuracy")) for arm in FEW_SHOT_ARMS]
-    rows.append(["all", *scores, listed(by_seed(metrics, "backprop", "steps"))])
+        scores = [_spread(by_seed(metrics, "data_efficiency", index, arm)) for arm in FEW_SHOT_ARMS]
+        rows.append([shots, *scores, _listed(by_seed(metrics, "data_efficiency", index, "steps"))])
+    scores = [_spread(by_seed(metrics, arm, "final_accuracy")) for arm in FEW_SHOT_ARMS]
+    rows.append(["all", *scores, _listed(by_seed(metrics, "backprop", "steps"))])
     note = ""
     if left_out := settings["shots_left_out"]:
-        note = f"Left out, as the smallest class has fewer training examples: {listed(left_out)}."
+        note = f"Left out, as the smallest class has fewer training examples: {_listed(left_out)}."
     header = ["examples a class", *(NAMES[arm] for arm in FEW_SHOT_ARMS), "its steps, by seed"]
-    return table(header, rows, note)
+    return _table(header, rows, note)
 
 
 def _limits(metrics: Metrics) -> str:
@@ -162,4 +182,175 @@ def _limits(metrics: Metrics) -> str:
             "Standard scaling sees the whole training pool before the first task, in every arm "
             "and with any number of examples a class, so this preset is not strictly online."
         )
-    return "\n".join(paragraph(f"- {limit}", indent="  ") for limit in limits)
+    return "\n".join(_paragraph(f"- {limit}", indent="  ") for limit in limits)
+
+
+def _costs(metrics: Metrics) -> str:
+    """Empty for a record of release 0.1, which measured none."""
+    rows = []
+    for arm in arms(metrics, "seconds"):
+        tuned = arm in arms(metrics, "tuning_seconds")
+        rows.append(
+            [
+                NAMES[arm],
+                _amount(by_seed(metrics, arm, "seconds").mean()),
+                _amount(by_seed(metrics, arm, "tuning_seconds").mean()) if tuned else "",
+                _amount(by_seed(metrics, arm, "bytes").mean() / 1e6),
+            ]
+        )
+    if not rows:
+        return ""
+    machine = metrics["environment"]
+    checks = sum(by_seed(metrics, arm, "check_seconds").mean() for arm in JOINT_FITS)
+    note = (
+        f"On {_escaped(machine['processor'])} (cores: {machine['cores']}), with the "
+        f"{machine['backend']} back end. The time covers learning each task and the test after "
+        "it. The bytes are what an arm must keep to predict and to learn another task. The two "
+        f"joint fits are checks that start from the Gram learner, and took {_amount(checks)} s."
+    )
+    if "logistic" in arms(metrics):
+        note += " Logistic regression is fitted and tested once, and must keep every row."
+    return _table(["", "learn and test, s", "tuning, s", "kept, MB"], rows, note)
+
+
+def _tuning(metrics: Metrics) -> str:
+    parts = [
+        _paragraph(
+            "Final accuracy, %, on a tenth of the training rows, held out. Each head is then "
+            "trained again on all the rows with its best setting. No test row has a part in the "
+            "choice. The Gram learner is not tuned: it has the preset's settings."
+        ),
+        _search(metrics, "backprop", "steps a task", "step_search", "steps"),
+    ]
+    for arm in arms(metrics, "search"):
+        parts.append(_search(metrics, arm, metrics["seeds"][0][arm]["tuned"], "search", "value"))
+    if "logistic" in arms(metrics) and not by_seed(metrics, "logistic", "converged").all():
+        parts.append("Logistic regression reached its limit of iterations before it converged.")
+    if "ranpac" in arms(metrics):
+        rows = [
+            [seed["seed"], _listed(f"{ridge:g}" for ridge in seed["ranpac"]["ridges"])]
+            for seed in metrics["seeds"]
+        ]
+        parts.append("RanPAC runs its own search, on each task's rows.")
+        parts.append(_table(["seed", "ridge after each task"], rows))
+    return "\n\n".join(parts)
+
+
+def _search(metrics: Metrics, arm: str, setting: str, key: str, value: str) -> str:
+    searches = [
+        {tried[value]: tried["validation_accuracy"] for tried in seed[arm][key]}
+        for seed in metrics["seeds"]
+    ]
+    values = sorted(set().union(*searches))
+    rows = [
+        [f"seed {seed}", *(_percent(search[v], digits=1) if v in search else "" for v in values)]
+        for seed, search in enumerate(searches)
+    ]
+    return _table([f"{NAMES[arm]}: {setting}", *(f"{v:g}" for v in values)], rows)
+
+
+def matrix_csv(metrics: Metrics) -> str:
+    """A row for each arm, seed and task learned. Accuracies are fractions of 1."""
+    n_tasks = metrics["settings"]["tasks"]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    tasks = [f"task_{task + 1}" for task in range(n_tasks)]
+    writer.writerow(["arm", "seed", "after_task", "classes_so_far", *tasks])
+    for arm in learners(metrics):
+        for seed in metrics["seeds"]:
+            for step, row in enumerate(seed[arm]["accuracy_matrix"]):
+                so_far, blanks = seed[arm]["accuracy_after_task"][step], [""] * (n_tasks - len(row))
+                writer.writerow([arm, seed["seed"], step + 1, so_far, *row, *blanks])
+    return text.getvalue()
+
+
+def latex_table(metrics: Metrics) -> str:
+    """A `table` environment, for `\\input` in a document that loads booktabs."""
+    columns = {
+        "Final (%)": ("final_accuracy", _spread),
+        "Average (%)": ("average_incremental_accuracy", _spread),
+        "Forgetting": ("mean_forgetting", _spread),
+        "Time (s)": ("seconds", lambda seconds: _amount(seconds.mean())),
+        "Kept (MB)": ("bytes", lambda sizes: _amount(sizes.mean() / 1e6)),
+    }
+    columns = {title: column for title, column in columns.items() if arms(metrics, column[0])}
+    rows = [["Head", *columns]]
+    for arm in arms(metrics):
+        if arm not in JOINT_FITS:
+            cells = [
+                show(by_seed(metrics, arm, key)) if arm in arms(metrics, key) else "--"
+                for key, show in columns.values()
+            ]
+            rows.append([NAMES[arm], *cells])
+    grid = tabulate(
+        rows,
+        "firstrow",
+        tablefmt="latex_booktabs",
+        disable_numparse=True,
+        colalign=["left", *["right"] * len(columns)],
+    )
+    lines = [
+        r"% Needs \usepackage{booktabs}",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{_caption(metrics).translate(_LATEX)}}}",
+        grid.replace("±", r"$\pm$"),
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _caption(metrics: Metrics) -> str:
+    name, seeds = " ".join(metrics["data"]["name"].split()), len(metrics["seeds"])
+    runs = "One seed" if seeds == 1 else f"Mean ± standard deviation of {seeds} seeds"
+    return (
+        f"Heads on the frozen features of {name}: {_protocol(metrics)}, "
+        f"{metrics['settings']['n_components']:,} random features. {runs}."
+    )
+
+
+def _protocol(metrics: Metrics) -> str:
+    """In words. A record of release 0.1 has neither a class order nor a blurry share."""
+    settings, sizes = metrics["settings"], [len(task) for task in metrics["seeds"][0]["tasks"]]
+    words = f"{sum(sizes):,} classes in {len(sizes)} tasks"
+    if len(set(sizes)) > 1:
+        words += f" of {_listed(sizes)}"
+    if settings.get("class_order"):
+        words += ", in a fixed order"
+    if blurry := settings.get("blurry"):
+        words += f", blurry ({blurry}% of a class's rows come in other tasks)"
+    return words
+
+
+def _percent(fraction: float, digits: int = 2) -> str:
+    return f"{100 * fraction:.{digits}f}"
+
+
+def _spread(fractions: np.ndarray) -> str:
+    mean = _percent(fractions.mean())
+    return mean if len(fractions) == 1 else f"{mean} ± {_percent(fractions.std(ddof=1))}"
+
+
+def _amount(value: float) -> str:
+    """Three digits, or the whole number if that has more. Never an exponent."""
+    if value >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+
+
+def _listed(items: Iterable[Any]) -> str:
+    return ", ".join(map(str, items))
+
+
+def _escaped(text: str) -> str:
+    """The user's text on one line, with nothing that Markdown would act on."""
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _table(header: Sequence[Any], rows: Sequence[Sequence[Any]], note: str = "") -> str:
+    grid = tabulate(rows, list(map(str, header)), tablefmt="github", disable_numparse=True)
+    return f"{grid}\n\n{_paragraph(note)}".rstrip()

@@ -12,10 +12,8 @@ from typing import Any
 from gram_mlx import __version__, _kernels
 from gram_mlx._system import hardware
 from gram_mlx._system.extras import MissingExtraError
-from gram_mlx.experiment import _data, _exports, _plots, _record, _report, _settings
-from gram_mlx.experiment._checkpoint import Checkpoint
-from gram_mlx.experiment._class_order import ClassOrder
-from gram_mlx.experiment._progress import Progress
+from gram_mlx.experiment import _data, _plots, _record, _report, _settings
+from gram_mlx.experiment._stages import Checkpoint, Progress
 from gram_mlx.experiment._trial import Trial
 
 
@@ -28,7 +26,7 @@ def run(
     tasks: int | Iterable[int] | None = None,
     seeds: int = 3,
     progress: bool = True,
-    class_order: ClassOrder = None,
+    class_order: _settings.ClassOrder = None,
     blurry: int = 0,
     orders: int = _settings.ORDERS,
     baselines: str | Iterable[str] = (),
@@ -134,7 +132,7 @@ def redraw(out: str | os.PathLike[str], *, figures: str | Iterable[str] = "png")
     formats = _settings.chosen("figure format", figures, _plots.FORMATS)
     metrics = _record.read(folder)
     try:
-        texts = _texts(metrics)
+        texts = _report.files(metrics)
     except (LookupError, TypeError) as error:
         raise ValueError(
             f"{folder / _record.FILE_NAME} is incomplete ({error!r}). Run the experiment again."
@@ -148,7 +146,8 @@ def _run_seeds(
     data: _data.Dataset, settings: _settings.Settings, folder: Path, progress: bool
 ) -> _record.Metrics:
     say = Progress(progress).say
-    backend = _kernels.select(settings.backend).name
+    work = len(data.y_train) * settings.n_components**2 / 2  # of one pass over the rows
+    backend = _kernels.select(settings.backend, work).name
     if not data.split_given:
         say(f"{data.name} has no test set: testing on a fifth of each class")
     for shots in settings.shots_left_out:
@@ -161,26 +160,18 @@ def _run_seeds(
         "seeds": [],
     }
     identity = asdict(settings) | {"features": data.fingerprint(), "release": __version__}
-    for name in ("seeds", "orders", "baselines"):  # They say which stages run, and change none.
+    for name in ("seeds", "orders", "baselines"):  # These add stages, but change no result.
         del identity[name]
     checkpoint = Checkpoint(folder, identity, say)
     scaled = data.scaled(settings.scaling)
     for seed in range(settings.seeds):
         shown = Progress(progress, prefix=f"seed {seed} ({seed + 1} of {settings.seeds}): ")
-        metrics["seeds"].append(Trial(data, scaled, settings, seed, shown).run(checkpoint.stage))
+        metrics["seeds"].append(Trial(data, scaled, settings, seed, shown).run(checkpoint))
         _record.write(metrics, folder)
-        _write(_texts(metrics), folder)
-        _plots.remove(folder)  # An earlier run's would pass for this one's.
+        _write(_report.files(metrics), folder)
+        _plots.remove(folder)  # Figures of an earlier run would be taken for this one's.
     checkpoint.finish()
     return metrics
-
-
-def _texts(metrics: _record.Metrics) -> dict[str, str]:
-    return {
-        "report.md": _report.render(metrics),
-        "accuracy_matrix.csv": _exports.matrix_csv(metrics),
-        "table.tex": _exports.latex_table(metrics),
-    }
 
 
 def _write(texts: dict[str, str], folder: Path) -> None:

@@ -1,15 +1,20 @@
-"""The presets, and the settings of one run."""
+"""The presets, and the settings of one run, checked against its data."""
 
+import ast
+import csv
+import os
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gram_mlx._readers.text_files import File
 from gram_mlx._system.settings import BACKENDS
-from gram_mlx.experiment import _class_order
-from gram_mlx.experiment._data import Dataset
+from gram_mlx.experiment._data import Dataset, some
 
 # Spelled out, so that a preset means the same experiment in every release.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -22,6 +27,10 @@ ORDERS = 4
 SHOTS = (5, 10, 25, 100)
 COMPONENTS = 10_000
 DIGITS_COMPONENTS = 1_000  # keeps a first run to seconds
+
+ClassOrder = int | str | os.PathLike[str] | Iterable[Any] | None
+
+_ORDER_FORM = "every class once, by label or by name, one a line or with commas between"
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ def plan(
     n_components: int,
     preset: str = "default",
     tasks: int | Iterable[int] | None = None,
-    class_order: _class_order.ClassOrder = None,
+    class_order: ClassOrder = None,
     blurry: int = 0,
     seeds: int = 1,
     orders: int = ORDERS,
@@ -72,7 +81,7 @@ def plan(
         n_components=_whole_number("components", n_components, least=1),
         tasks=len(task_sizes),
         task_sizes=task_sizes,
-        class_order=_class_order.resolve(class_order, data),
+        class_order=class_order_codes(class_order, data),
         blurry=int(blurry),
         seeds=_whole_number("seeds", seeds, least=1),
         orders=_whole_number("orders", orders, least=1),
@@ -106,7 +115,7 @@ def _task_sizes(tasks: int | Iterable[int] | None, data: Dataset) -> list[int]:
                 f"Give sizes that add up to {n_classes}."
             )
         return sizes
-    # A task of one class teaches cross-entropy no contrast, which is unfair to backprop.
+    # Cross-entropy learns nothing from a task of one class, which would be unfair to backprop.
     usual = max(2, min(TASKS, n_classes // 2))
     count = _whole_number("tasks", usual if tasks is None else tasks, least=2)
     if count > n_classes:
@@ -121,3 +130,59 @@ def _whole_number(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"the number of {name} is {value!r}. Give a whole number from {least} up.")
     return int(value)
+
+
+def class_order_codes(order: ClassOrder, data: Dataset) -> list[int] | None:
+    """The codes of the classes, in the order to teach them. None leaves it to each seed."""
+    if order is None:
+        return None
+    if isinstance(order, str | os.PathLike):
+        return _codes(_read_order(Path(order)), data, os.fspath(order))
+    if isinstance(order, Iterable):
+        return _codes([str(entry) for entry in order], data, "the class order")
+    if isinstance(order, bool) or not isinstance(order, Integral) or not 0 <= int(order) < 2**32:
+        raise ValueError(
+            f"the class order is {order!r}. Give a seed from 0 to {2**32 - 1:,}, such as 1993, "
+            f"or a file that lists {_ORDER_FORM}."
+        )
+    # The legacy generator, which NumPy has frozen, gives the orders that papers print.
+    return np.random.RandomState(int(order)).permutation(len(data.classes)).tolist()
+
+
+def _read_order(path: Path) -> list[str]:
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"there is no class order file {path}. Give a seed such as 1993, "
+            f"or a file that lists {_ORDER_FORM}."
+        )
+    text = "".join(File(str(path)).lines()).strip()
+    try:
+        if text.startswith("["):  # as copied from a paper's code, or saved as JSON
+            return [str(entry) for entry in ast.literal_eval(text)]
+        rows = csv.reader(text.splitlines(), skipinitialspace=True)
+        return [cell.strip() for row in rows for cell in row if cell.strip()]
+    except (ValueError, SyntaxError, csv.Error) as error:
+        raise ValueError(f"{path} cannot be read as a list. Give {_ORDER_FORM}.") from error
+
+
+def _codes(entries: list[str], data: Dataset, source: str) -> list[int]:
+    by_label, by_name = (
+        {name: code for code, name in enumerate(names)} for names in (data.labels, data.classes)
+    )
+    if set(entries) == by_label.keys() == by_name.keys() and by_label != by_name:
+        raise ValueError(
+            f"{source} could list the labels or the names in `classes`, which are the same "
+            "numbers in another order. Leave `classes` out of the features."
+        )
+    codes = max(by_label, by_name, key=lambda known: len(known.keys() & entries))
+    faults = {
+        f"holds classes that {data.name} lacks": [name for name in entries if name not in codes],
+        "repeats classes": [name for name, times in Counter(entries).items() if times > 1],
+        "leaves out classes": sorted(codes.keys() - set(entries)),
+    }
+    for fault, names in faults.items():
+        if names:
+            raise ValueError(f"{source} {fault}: {some(np.array(names))}. Give {_ORDER_FORM}.")
+    if len(entries) < len(data.classes):
+        raise ValueError(f"{data.name} gives two classes one name. List the labels in {source}.")
+    return [codes[entry] for entry in entries]

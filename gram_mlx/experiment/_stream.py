@@ -1,19 +1,21 @@
-"""What a seed draws, which every arm then shares: the tasks, their rows and their orders."""
+"""The class-incremental protocol: the tasks that a seed draws, and the metrics of a pass.
+
+Every arm shares the tasks, their rows and their orders. Every metric is a fraction of 1.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from gram_mlx.experiment._data import Dataset, held_out, shuffled_classes
-from gram_mlx.experiment._metrics import accuracy, right_by_class, summarise
 from gram_mlx.experiment._settings import ORDERS, Settings
 
 VALIDATION_SHARE = 0.1
 
-#: The numbers of the training rows that come in one task.
-Lesson = np.ndarray
+#: The indices of the training rows that come in one task.
+TaskRows = np.ndarray
 
 
 class Learner(Protocol):
@@ -25,10 +27,10 @@ class Learner(Protocol):
 
 
 class Stream:
-    """The training rows, dealt into tasks."""
+    """The training rows, split into tasks."""
 
     def __init__(self, data: Dataset, settings: Settings, seed: int) -> None:
-        # The draws keep their sequence whatever the settings, so a seed means one thing.
+        # Draw in the same sequence under all settings, so that no setting changes another's draw.
         rng = np.random.default_rng(seed)
         classes = rng.permutation(len(data.classes))
         if settings.class_order is not None:
@@ -36,7 +38,7 @@ class Stream:
         self.tasks = np.split(classes, np.cumsum(settings.task_sizes[:-1]))
         orders = _more_orders([list(range(settings.tasks))], ORDERS, rng)
         self._class_rows = shuffled_classes(data.y_train, rng)
-        self._task_of_row = _deal(self._class_rows, self.tasks, settings.blurry, rng)
+        self._task_of_row = _assign_rows(self._class_rows, self.tasks, settings.blurry, rng)
         #: Different orders of the tasks. The first is the one that every arm follows.
         self.orders = _more_orders(orders, settings.orders, rng)[: settings.orders]
         self.all_rows = np.arange(len(data.y_train))
@@ -45,25 +47,27 @@ class Stream:
     def few_rows(self, shots: int) -> np.ndarray:
         return np.concatenate([rows[:shots] for rows in self._class_rows])
 
-    def lessons(self, rows: np.ndarray, order: int = 0) -> list[Lesson]:
+    def by_task(self, rows: np.ndarray, order: int = 0) -> list[TaskRows]:
         """`rows` by task. A task that has none of them, as in a blurry stream, is left out."""
-        lessons = (rows[self._task_of_row[rows] == task] for task in self.orders[order])
-        return [lesson for lesson in lessons if len(lesson)]
+        parts = (rows[self._task_of_row[rows] == task] for task in self.orders[order])
+        return [part for part in parts if len(part)]
 
-    def tuning_lessons(self, rows: np.ndarray) -> list[Lesson]:
-        return self.lessons(np.setdiff1d(rows, self.validation_rows))
+    def tuning_tasks(self, rows: np.ndarray) -> list[TaskRows]:
+        return self.by_task(np.setdiff1d(rows, self.validation_rows))
 
     def validation_accuracy(self, learner: Any, data: Dataset) -> float:
         rows = self.validation_rows
         return accuracy(learner.predict(data.x_train[rows]), data.y_train[rows])
 
-    def follow(self, learner: Learner, data: Dataset, lessons: Iterable[Lesson]) -> dict[str, Any]:
+    def teach_and_test(
+        self, learner: Learner, data: Dataset, tasks: Iterable[TaskRows]
+    ) -> dict[str, Any]:
         """Teach every task, and after each test on all the classes that the learner has met."""
         n_classes = len(data.classes)
         seen, met, right = np.zeros(n_classes, bool), [], []
-        for lesson in lessons:
-            teach(learner, data, [lesson])
-            seen[data.y_train[lesson]] = True
+        for rows in tasks:
+            teach(learner, data, [rows])
+            seen[data.y_train[rows]] = True
             tested = seen[data.y_test]
             predicted = learner.predict(data.x_test[tested])
             right.append(right_by_class(predicted, data.y_test[tested], n_classes))
@@ -71,17 +75,17 @@ class Stream:
         return summarise(np.array(right), np.bincount(data.y_test), self.tasks, np.array(met))
 
 
-def teach(learner: Learner, data: Dataset, lessons: Iterable[Lesson]) -> None:
-    for rows in lessons:
+def teach(learner: Learner, data: Dataset, tasks: Iterable[TaskRows]) -> None:
+    for rows in tasks:
         learner.partial_fit(data.x_train[rows], data.y_train[rows])
 
 
-def final_accuracy(learner: Learner, data: Dataset, lessons: Iterable[Lesson]) -> float:
-    teach(learner, data, lessons)
+def final_accuracy(learner: Learner, data: Dataset, tasks: Iterable[TaskRows]) -> float:
+    teach(learner, data, tasks)
     return accuracy(learner.predict(data.x_test), data.y_test)
 
 
-def _deal(
+def _assign_rows(
     class_rows: list[np.ndarray], tasks: list[np.ndarray], blurry: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Each row's task. `blurry` percent of a class, rounded down, go evenly to the other tasks."""
@@ -89,9 +93,9 @@ def _deal(
     for own, classes in enumerate(tasks):
         others = np.delete(np.arange(len(tasks)), own)
         for rows in (class_rows[label] for label in classes):
-            strays = rng.choice(rows, len(rows) * blurry // 100, replace=False)
+            moved = rng.choice(rows, len(rows) * blurry // 100, replace=False)
             task_of_row[rows] = own
-            task_of_row[strays] = np.resize(rng.permutation(others), len(strays))
+            task_of_row[moved] = np.resize(rng.permutation(others), len(moved))
     return task_of_row
 
 
@@ -102,3 +106,44 @@ def _more_orders(orders: list[list[int]], count: int, rng: np.random.Generator) 
         if order not in orders:
             orders.append(order)
     return orders
+
+
+def accuracy(predicted: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.mean(predicted == truth))
+
+
+def right_by_class(predicted: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
+    return np.bincount(truth[predicted == truth], minlength=n_classes)
+
+
+def summarise(
+    right: np.ndarray, totals: np.ndarray, tasks: Sequence[np.ndarray], met: np.ndarray
+) -> dict[str, Any]:
+    """The figures of one pass through the tasks.
+
+    Parameters
+    ----------
+    right : (T, C) test examples of each class predicted rightly after each task; 0 until taught.
+    totals : (C,) test examples of each class.
+    tasks : the classes of each task, in the order taught.
+    met : (T, C) whether the learner has had a row of each class by the end of each task.
+    """
+    matrix, curve = [], []
+    for step, (row, seen) in enumerate(zip(right, met, strict=True), start=1):
+        matrix.append([float(row[task].sum() / totals[task].sum()) for task in tasks[:step]])
+        curve.append(float(row[seen].sum() / totals[seen].sum()))
+    forgetting = (right.max(axis=0) - right[-1]) / totals
+    # The last task's classes are tested once, so they cannot fall and would dilute the mean.
+    older = forgetting[np.concatenate(tasks[:-1])]
+    return {
+        "final_accuracy": curve[-1],
+        "average_incremental_accuracy": float(np.mean(curve)),
+        "accuracy_after_task": curve,
+        "accuracy_matrix": matrix,
+        "class_accuracy": (right[-1] / totals).tolist(),
+        "class_forgetting": forgetting.tolist(),
+        "mean_forgetting": float(older.mean()),
+        "worst_forgetting": float(older.max()),
+        "classes_below_best": int(np.count_nonzero(older)),
+        "older_classes": len(older),
+    }

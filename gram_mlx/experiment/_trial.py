@@ -1,30 +1,31 @@
-"""Every arm of the experiment, for one seed."""
+"""Every arm of the experiment, for one seed. No test row is used to tune anything."""
 
 import copy
+import math
+import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 from gram_mlx import GramClassifier
-from gram_mlx.experiment._controls import NearestMean
-from gram_mlx.experiment._costs import kept_bytes, timed
 from gram_mlx.experiment._data import Dataset
-from gram_mlx.experiment._joint import JointRidge, rough_inverse, unrounded
-from gram_mlx.experiment._metrics import accuracy
-from gram_mlx.experiment._progress import Progress
-from gram_mlx.experiment._rivals import Rivals
+from gram_mlx.experiment._heads import Acil, BackpropHead, NearestMean, RanPac, StreamingLda
+from gram_mlx.experiment._joint import JointRidge, approximate_inverse, unrounded
 from gram_mlx.experiment._settings import Settings
-from gram_mlx.experiment._stream import Stream, final_accuracy, teach
+from gram_mlx.experiment._stages import Checkpoint, Progress, Result, kept_bytes, timed
+from gram_mlx.experiment._stream import Learner, Stream, accuracy, final_accuracy, teach
 
 #: The Gram learner's orders after the first seed. Each is a whole pass over the rows, and its
 #: digest is a function of integers, so another seed has little to add. Backprop gets every order.
 LATER_GRAM_ORDERS = 2
 
-Result = dict[str, Any]
-#: Gives the result of a named piece of work, from an interrupted run if that finished it.
-Stage = Callable[[str, Callable[[], Result]], Result]
+STEP_COUNTS = (1, 3, 10, 30, 100, 300)
+LONGER_STEP_COUNTS = (1_000, 3_000)  # each tried only while more steps keep winning
+LOGISTIC_ITERATIONS = 1_000
 
 
 class Trial:
@@ -35,27 +36,20 @@ class Trial:
     """
 
     def __init__(
-        self,
-        data: Dataset,
-        scaled: Dataset,
-        settings: Settings,
-        seed: int,
-        progress: Progress,
-        learner: type[GramClassifier] = GramClassifier,
+        self, data: Dataset, scaled: Dataset, settings: Settings, seed: int, progress: Progress
     ) -> None:
         self.data, self.scaled, self.settings = data, scaled, settings
-        self.seed, self.progress, self.learner = seed, progress, learner
+        self.seed, self.progress = seed, progress
         self.stream = Stream(data, settings, seed)
-        self.rivals = Rivals(scaled, self.stream, settings.n_components, seed, progress)
 
-    def run(self, stage: Stage) -> Result:
+    def run(self, checkpoint: Checkpoint) -> Result:
         def done(name: str, work: Callable[..., Result], *arguments: Any) -> Result:
-            return stage(f"seed {self.seed}: {name}", partial(work, *arguments))
+            return checkpoint.stage(f"seed {self.seed}: {name}", partial(work, *arguments))
 
         result: Result = {"seed": self.seed, "tasks": [task.tolist() for task in self.stream.tasks]}
         result |= done("gram", self._gram_and_joint_fits)
         for arm in ["nearest_mean", "backprop", *self.settings.baselines]:
-            result[arm] = done(arm, getattr(self.rivals, arm))
+            result[arm] = done(arm, getattr(self, f"_{arm}"))
         result["data_efficiency"] = [
             done(f"{shots} shots", self._few_shots, shots)
             for shots in self.progress.over(self.settings.shots, "data efficiency")
@@ -81,7 +75,7 @@ class Trial:
     @cached_property
     def _untaught(self) -> GramClassifier:
         settings = self.settings
-        model = self.learner(
+        model = GramClassifier(
             n_components=settings.n_components,
             gamma=settings.gamma,
             alpha=settings.alpha,
@@ -97,12 +91,12 @@ class Trial:
 
     def _gram_and_joint_fits(self) -> Result:
         model = self._new_gram()
-        lessons = self.progress.over(self.stream.lessons(self.stream.all_rows), "Gram learner")
-        gram, seconds = timed(lambda: self.stream.follow(model, self.data, lessons))
+        tasks = self.progress.over(self.stream.by_task(self.stream.all_rows), "Gram learner")
+        gram, seconds = timed(lambda: self.stream.teach_and_test(model, self.data, tasks))
         result = {"gram": gram}
         predicted = model.predict(self.data.x_test)
         weights = np.vstack([model.coef_.T, model.intercept_])
-        inverse = partial(rough_inverse, model._model)
+        inverse = partial(approximate_inverse, model._model)
 
         self.progress.say("joint fit")
         joint = self._problem(model.feature_map_.transform, self.data)
@@ -111,7 +105,7 @@ class Trial:
 
         self.progress.say("joint fit on unrounded cosines")
         joint = self._problem(unrounded(model.feature_map_), self.scaled)
-        solve = partial(joint.solve_nearby, weights, inverse)
+        solve = partial(joint.solve_approximately, weights, inverse)
         result["joint_unrounded"] = self._compare(joint, solve, self.scaled, weights, predicted)
 
         gram |= {"digest": model.digest(), "seconds": seconds, "bytes": kept_bytes(model)}
@@ -141,30 +135,160 @@ class Trial:
 
     def _few_shots(self, shots: int) -> Result:
         rows = self.stream.few_rows(shots)
-        lessons = self.stream.lessons(rows)
-        steps, search = self.rivals.choose_steps(rows)
+        tasks = self.stream.by_task(rows)
+        steps, search = self._choose_steps(rows)
         return {
             "shots": shots,
-            "gram": final_accuracy(self._new_gram(), self.data, lessons),
-            "nearest_mean": final_accuracy(NearestMean(*self.rivals.shape), self.scaled, lessons),
-            "backprop": final_accuracy(self.rivals.new_backprop(steps), self.scaled, lessons),
+            "gram": final_accuracy(self._new_gram(), self.data, tasks),
+            "nearest_mean": final_accuracy(NearestMean(*self._shape), self.scaled, tasks),
+            "backprop": final_accuracy(self._new_backprop(steps), self.scaled, tasks),
             "steps": steps,
             "step_search": search,
         }
 
     def _reordered(self, number: int, first: Result, steps: int) -> Result:
-        lessons = self.stream.lessons(self.stream.all_rows, order=number)
+        tasks = self.stream.by_task(self.stream.all_rows, order=number)
         stage = f"task order {number + 1} of {len(self.stream.orders)}"
         model = self._new_gram()
-        teach(model, self.data, self.progress.over(lessons, stage))
+        teach(model, self.data, self.progress.over(tasks, stage))
         digest, gram = model.digest(), first["gram"]
         if digest != first["digest"]:  # Equal digests are equal sums, which were solved already.
             gram = accuracy(model.predict(self.data.x_test), self.data.y_test)
         return {**self._reordered_backprop(number, steps), "gram": gram, "digest": digest}
 
     def _reordered_backprop(self, number: int, steps: int) -> Result:
-        lessons = self.stream.lessons(self.stream.all_rows, order=number)
+        tasks = self.stream.by_task(self.stream.all_rows, order=number)
         return {
             "order": self.stream.orders[number],
-            "backprop": final_accuracy(self.rivals.new_backprop(steps), self.scaled, lessons),
+            "backprop": final_accuracy(self._new_backprop(steps), self.scaled, tasks),
         }
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return len(self.scaled.classes), self.scaled.x_train.shape[1]
+
+    def _nearest_mean(self) -> Result:
+        return self._timed_pass(NearestMean(*self._shape), "nearest class mean")
+
+    def _backprop(self) -> Result:
+        self.progress.say("tuning backprop")
+        (steps, search), seconds = timed(lambda: self._choose_steps(self.stream.all_rows))
+        result = self._timed_pass(self._new_backprop(steps), "backprop")
+        return {**result, "steps": steps, "step_search": search, "tuning_seconds": seconds}
+
+    def _ranpac(self) -> Result:
+        head = RanPac(*self._shape, self.settings.n_components, self.seed)
+        result = self._timed_pass(head, "RanPAC")
+        result["seconds"] -= head.search_seconds
+        return {**result, "ridges": head.ridges, "tuning_seconds": head.search_seconds}
+
+    def _acil(self) -> Result:
+        def new(ridge: float = 0.1) -> Acil:
+            return Acil(*self._shape, self.settings.n_components, self.seed, ridge)
+
+        tuning = self._tune(new(), "ridge", "ACIL", first=(-3, 1), limits=(-8, 8))
+        return {**self._timed_pass(new(tuning["chosen"]), "ACIL"), **tuning}
+
+    def _slda(self) -> Result:
+        def new(shrinkage: float = 1e-4) -> StreamingLda:
+            return StreamingLda(*self._shape, self.seed, shrinkage)
+
+        tuning = self._tune(new(), "shrinkage", "streaming LDA", first=(-6, 0), limits=(-8, 0))
+        return {**self._timed_pass(new(tuning["chosen"]), "streaming LDA"), **tuning}
+
+    def _logistic(self) -> Result:
+        """The reference that is not incremental: it gets all the rows at once."""
+        self.progress.say("logistic regression")
+        x, y = self.scaled.x_train, self.scaled.y_train
+        rows = np.setdiff1d(self.stream.all_rows, self.stream.validation_rows)
+
+        def score(c: float) -> float:
+            return self.stream.validation_accuracy(fit_logistic(x[rows], y[rows], c), self.scaled)
+
+        tuning = search("C", score, first=(0, 2), limits=(-4, 6))
+        model, fitting = timed(lambda: fit_logistic(x, y, tuning["chosen"]))
+        predicted, testing = timed(lambda: model.predict(self.scaled.x_test))
+        return {
+            "final_accuracy": accuracy(predicted, self.scaled.y_test),
+            "seconds": fitting + testing,
+            "bytes": kept_bytes((model, x, y)),  # To add a class, it needs every row again.
+            "converged": bool(model.n_iter_.max() < LOGISTIC_ITERATIONS),
+            **tuning,
+        }
+
+    def _new_backprop(self, steps: int) -> BackpropHead:
+        return BackpropHead(*self._shape, steps, self.seed)
+
+    def _choose_steps(self, rows: np.ndarray) -> tuple[int, list[Result]]:
+        """The steps a task that end the whole sequence best on held-out training rows."""
+        tasks = self.stream.tuning_tasks(rows)
+        scores: dict[int, float] = {}
+        best = STEP_COUNTS[0]
+        for steps in STEP_COUNTS + LONGER_STEP_COUNTS:
+            if steps in LONGER_STEP_COUNTS and best != max(scores):
+                break
+            head = self._new_backprop(steps)
+            teach(head, self.scaled, tasks)
+            scores[steps] = self.stream.validation_accuracy(head, self.scaled)
+            best = max(scores, key=scores.__getitem__)
+            # Stop once past a clear peak: more steps only forget more, and cost the most time.
+            variance = scores[best] * (1 - scores[best]) / len(self.stream.validation_rows)
+            if steps >= 100 and scores[steps] < scores[best] - 2 * math.sqrt(variance):
+                break
+        return best, [{"steps": n, "validation_accuracy": score} for n, score in scores.items()]
+
+    def _timed_pass(self, learner: Learner, name: str) -> Result:
+        tasks = self.progress.over(self.stream.by_task(self.stream.all_rows), name)
+        result, seconds = timed(lambda: self.stream.teach_and_test(learner, self.scaled, tasks))
+        return {**result, "seconds": seconds, "bytes": kept_bytes(learner)}
+
+    def _tune(
+        self,
+        head: Learner,
+        setting: str,
+        name: str,
+        first: tuple[int, int],
+        limits: tuple[int, int],
+    ) -> Result:
+        """Search a setting that matters only to predict, so that the head learns just once."""
+        tasks = self.stream.tuning_tasks(self.stream.all_rows)
+        shown = self.progress.over(tasks, f"tuning {name}")
+        _, seconds = timed(lambda: teach(head, self.scaled, shown))
+
+        def score(value: float) -> float:
+            setattr(head, setting, value)
+            return self.stream.validation_accuracy(head, self.scaled)
+
+        tuning = search(setting, score, first, limits)
+        tuning["tuning_seconds"] += seconds
+        return tuning
+
+
+def search(
+    setting: str, score: Callable[[float], float], first: tuple[int, int], limits: tuple[int, int]
+) -> Result:
+    """Try the powers of ten in the range `first`, and widen it while an end wins outright.
+
+    Of equal scores it takes the middle one, which is the farthest from a worse setting.
+    """
+    scores: dict[int, float] = {}
+    seconds, powers = 0.0, list(range(first[0], first[1] + 1))
+    while powers:
+        for power in powers:
+            scores[power], spent = timed(partial(score, 10.0**power))
+            seconds += spent
+        best = sorted(power for power in scores if scores[power] == max(scores.values()))
+        neighbours = [best[0] - 1, best[0] + 1] if len(best) == 1 else []
+        powers = [p for p in neighbours if p not in scores and limits[0] <= p <= limits[1]]
+    return {
+        "tuned": setting,
+        "chosen": 10.0 ** best[len(best) // 2],
+        "search": [{"value": 10.0**p, "validation_accuracy": scores[p]} for p in sorted(scores)],
+        "tuning_seconds": seconds,
+    }
+
+
+def fit_logistic(x: np.ndarray, y: np.ndarray, c: float) -> LogisticRegression:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The record says so instead.
+        return LogisticRegression(C=c, max_iter=LOGISTIC_ITERATIONS).fit(x, y)

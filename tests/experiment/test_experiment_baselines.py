@@ -6,9 +6,8 @@ from experiment_support import N_CLASSES, TASKS, WIDTH, blobs, lessons
 from scipy.special import softmax
 from sklearn.covariance import OAS
 
-from gram_mlx.experiment._relu_ridge import BLOCK_ROWS, Acil, RanPac
-from gram_mlx.experiment._rivals import fit_logistic, search
-from gram_mlx.experiment._slda import StreamingLda
+from gram_mlx.experiment._heads import BLOCK_ROWS, Acil, RanPac, StreamingLda
+from gram_mlx.experiment._trial import fit_logistic, search
 
 ONE_HOT = np.eye(N_CLASSES)
 

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 
 from gram_mlx._cli import main
 
-SMALL = ["--components", "64", "--seeds", "1", "--tasks", "2"]
+SMALL = ["--components", "64", "--seeds", "1", "--tasks", "2", "--figures="]
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_json_prints_the_metrics_which_hold_no_path(features, tmp_path, capsys):
 def test_the_protocol_flags_reach_the_run(features, tmp_path, capsys):
     (tmp_path / "order.txt").write_text("d\nc\na|b\n$x_$\n")
     flags = "--tasks 2,1,1 --class-order order.txt --blurry 25 --orders 2 --baselines slda,acil"
-    rest = "--backend blas --components 64 --seeds 1 --json"
+    rest = "--backend blas --components 64 --seeds 1 --figures= --json"
     assert main(["experiment", features, "--out", "out", *flags.split(), *rest.split()]) == 0
     metrics = json.loads(capsys.readouterr().out)
     (seed,) = metrics["seeds"]
@@ -58,7 +58,7 @@ def test_without_matplotlib_the_run_succeeds_and_can_be_drawn_later(features, tm
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "matplotlib", None)
         patch.setitem(sys.modules, "matplotlib.figure", None)
-        assert main(["experiment", features, "--out", "out", *SMALL]) == 0
+        assert main(["experiment", features, "--out", "out", *SMALL, "--figures=png"]) == 0
     hint = capsys.readouterr().err
     assert "[plot]" in hint
     assert "gram-mlx experiment --redraw --out out" in hint

@@ -5,7 +5,7 @@ import pytest
 from experiment_support import N_CLASSES, TASKS, WIDTH, blobs
 from sklearn.neighbors import NearestCentroid
 
-from gram_mlx.experiment._controls import BackpropHead, NearestMean
+from gram_mlx.experiment._heads import BackpropHead, NearestMean
 
 
 def test_backprop_equals_the_same_loop_in_pytorch():

@@ -39,7 +39,7 @@ def test_no_fault_of_the_learner_passes_into_the_joint_fit(inverse, error):
     start = SOLUTION.copy()
     start[3, 2] += error
     assert np.abs(JOINT.solve_exactly(start, inverse) - SOLUTION).max() < 1e-10
-    assert np.abs(JOINT.solve_nearby(start, inverse) - SOLUTION).max() < 2e-3 * error
+    assert np.abs(JOINT.solve_approximately(start, inverse) - SOLUTION).max() < 2e-3 * error
 
 
 def test_a_learner_that_is_right_is_checked_in_one_pass():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gram_mlx.experiment._metrics import right_by_class, summarise
+from gram_mlx.experiment._stream import right_by_class, summarise
 
 
 def test_right_answers_are_counted_under_their_class():

@@ -12,7 +12,7 @@ from sklearn.datasets import make_blobs
 from support import ROOT
 
 from gram_mlx import experiment
-from gram_mlx.experiment import _data, _exports, _report, _settings
+from gram_mlx.experiment import _data, _report, _settings
 from gram_mlx.experiment._stream import Stream
 
 RECORDS = ROOT / "docs" / "results"
@@ -22,7 +22,7 @@ RECORDS = ROOT / "docs" / "results"
 def finished(tmp_path_factory):
     pytest.importorskip("matplotlib")
     folder = tmp_path_factory.mktemp("finished")
-    x, y = make_blobs(120, n_features=40, centers=4, cluster_std=14, random_state=0)
+    x, y = make_blobs(44, n_features=40, centers=4, cluster_std=14, random_state=0)
     settings = {"n_components": 20, "seeds": 2, "tasks": [2, 1, 1], "progress": False}
     arrays = {"x": x, "y": y}
     return experiment.run(arrays, out=folder, baselines="all", figures="pdf", **settings), folder
@@ -60,7 +60,7 @@ def test_users_text_stays_text(finished):
     metrics = copy.deepcopy(finished[0])
     metrics["data"]["name"] = "a_b%}\\input{x}\n\n$&#.npz"
     metrics["data"]["classes"] = ["<img src=x>|[a](b) *c* oak_tree"] * 4
-    assert r"a\_b\%\}\textbackslash{}input\{x\} \$\&\#.npz" in _exports.latex_table(metrics)
+    assert r"a\_b\%\}\textbackslash{}input\{x\} \$\&\#.npz" in _report.latex_table(metrics)
     assert r"\<img src=x\>\|\[a\](b) \*c\* oak_tree" in _report.render(metrics)
 
 

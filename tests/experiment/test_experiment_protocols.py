@@ -5,9 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from gram_mlx.experiment._class_order import resolve
 from gram_mlx.experiment._data import load
-from gram_mlx.experiment._settings import plan
+from gram_mlx.experiment._settings import class_order_codes, plan
 from gram_mlx.experiment._stream import Stream
 
 NAMES = ["maple tree", "NA", "zèbre", "007"]
@@ -47,7 +46,7 @@ def test_seed_1993_gives_the_published_order_of_cifar_100_to_every_seed():
 def test_a_learner_sees_one_task_at_a_time_and_is_tested_on_the_classes_so_far():
     data, learner = dataset(range(6), rows=5), Listener()
     drawn = stream(data, tasks=[3, 1, 2])
-    drawn.follow(learner, data, drawn.lessons(drawn.all_rows))
+    drawn.teach_and_test(learner, data, drawn.by_task(drawn.all_rows))
     assert [set(y) for y in learner.taught] == [set(task) for task in drawn.tasks]
     assert learner.tested == [15, 20, 30]
 
@@ -55,9 +54,9 @@ def test_a_learner_sees_one_task_at_a_time_and_is_tested_on_the_classes_so_far()
 def test_a_blurry_stream_spreads_a_share_of_each_class_evenly_over_the_other_tasks():
     data, learner = dataset(range(8), rows=50), Listener()
     drawn = stream(data, tasks=4, blurry=20)
-    lessons = drawn.lessons(drawn.all_rows)
-    drawn.follow(learner, data, lessons)
-    assert sorted(np.concatenate(lessons)) == list(range(400))
+    tasks = drawn.by_task(drawn.all_rows)
+    drawn.teach_and_test(learner, data, tasks)
+    assert sorted(np.concatenate(tasks)) == list(range(400))
     for task, y in zip(drawn.tasks, learner.taught, strict=True):
         counts = np.bincount(y)
         assert counts[task].tolist() == [40, 40]
@@ -67,7 +66,7 @@ def test_a_blurry_stream_spreads_a_share_of_each_class_evenly_over_the_other_tas
 
 def test_tuning_never_learns_a_validation_row():
     drawn = stream(dataset(range(4), rows=20), blurry=30)
-    learned = np.concatenate(drawn.tuning_lessons(drawn.all_rows))
+    learned = np.concatenate(drawn.tuning_tasks(drawn.all_rows))
     assert sorted([*learned, *drawn.validation_rows]) == list(range(80))
 
 
@@ -76,7 +75,7 @@ def test_more_orders_or_fewer_change_no_other_draw():
     few, many = (stream(data, blurry=30, orders=orders) for orders in (2, 7))
     assert few.orders == many.orders[:2]
     assert len({tuple(order) for order in many.orders}) == 7
-    assert few.lessons(few.few_rows(5))[0].tolist() == many.lessons(many.few_rows(5))[0].tolist()
+    assert few.by_task(few.few_rows(5))[0].tolist() == many.by_task(many.few_rows(5))[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -96,11 +95,11 @@ def test_more_orders_or_fewer_change_no_other_draw():
 @pytest.mark.filterwarnings("ignore:.*Windows-1252")
 def test_an_order_file_as_people_save_it(tmp_path, content):
     (tmp_path / "order").write_bytes(content)
-    assert resolve(tmp_path / "order", dataset(range(4), classes=NAMES)) == [2, 0, 3, 1]
+    assert class_order_codes(tmp_path / "order", dataset(range(4), classes=NAMES)) == [2, 0, 3, 1]
 
 
 def test_an_order_lists_labels_and_not_positions():
-    assert resolve(np.array([9, 5, 7]), dataset([5, 7, 9])) == [2, 0, 1]
+    assert class_order_codes(np.array([9, 5, 7]), dataset([5, 7, 9])) == [2, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -118,11 +117,11 @@ def test_an_order_lists_labels_and_not_positions():
 def test_a_wrong_order_file_is_refused_with_the_cause(tmp_path, content, message):
     (tmp_path / "order").write_text(content)
     with pytest.raises(ValueError, match=re.escape(message)):
-        resolve(tmp_path / "order", dataset(range(4), classes=NAMES))
+        class_order_codes(tmp_path / "order", dataset(range(4), classes=NAMES))
 
 
 def test_an_order_that_reads_two_ways_is_refused():
     with pytest.raises(ValueError, match="the labels or the names"):
-        resolve([1, 0], dataset([0, 1], classes=["1", "0"]))
+        class_order_codes([1, 0], dataset([0, 1], classes=["1", "0"]))
     with pytest.raises(ValueError, match="two classes one name"):
-        resolve(["crane", "owl"], dataset([0, 1, 2], classes=["crane", "owl", "crane"]))
+        class_order_codes(["crane", "owl"], dataset([0, 1, 2], classes=["crane", "owl", "crane"]))

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 
 from gram_mlx import experiment
 
-X, Y = make_blobs(48, n_features=40, centers=4, cluster_std=12, random_state=0)
+X, Y = make_blobs(32, n_features=40, centers=4, cluster_std=12, random_state=0)
 SETTINGS = {"n_components": 30, "seeds": 2, "blurry": 20, "baselines": "ranpac,slda", "figures": ()}
 
 

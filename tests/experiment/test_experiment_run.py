@@ -9,9 +9,7 @@ from sklearn.datasets import make_blobs
 
 from gram_mlx import GramClassifier, experiment
 from gram_mlx.experiment import _data, _settings
-from gram_mlx.experiment._joint import PASS_ROWS, JointRidge, rough_inverse, unrounded
-from gram_mlx.experiment._progress import Progress
-from gram_mlx.experiment._trial import Trial
+from gram_mlx.experiment._joint import PASS_ROWS, JointRidge, approximate_inverse, unrounded
 
 SMALL = {"n_components": 200, "progress": False, "figures": ()}
 
@@ -19,7 +17,7 @@ SMALL = {"n_components": 200, "progress": False, "figures": ()}
 @pytest.fixture(scope="module", params=["default", "original"])
 def digits(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    return experiment.run(out=folder, preset=request.param, seeds=2, **SMALL), folder
+    return experiment.run(out=folder, preset=request.param, seeds=2, tasks=3, **SMALL), folder
 
 
 def blobs(sizes=(12, 12, 30, 8, 12, 12)):
@@ -90,12 +88,6 @@ def test_the_folder_holds_the_metrics_and_the_report(digits):
     assert ("not strictly online" in report) == (metrics["settings"]["preset"] == "original")
 
 
-class LosesItsFirstRow(GramClassifier):
-    def partial_fit(self, x, y):
-        start = 0 if hasattr(self, "classes_") else 1
-        return super().partial_fit(x[start:], y[start:])
-
-
 def test_the_joint_fits_need_no_second_gram_matrix():
     data = _data.load(None)
     model = GramClassifier(300).fit(data.x_train, data.y_train)
@@ -106,17 +98,21 @@ def test_the_joint_fits_need_no_second_gram_matrix():
         return unrounded(model.feature_map_)(x)
 
     joint = JointRidge(cosines, data.scaled("l2").x_train, data.y_train, model.alpha)
-    refined = joint.solve_nearby(weights, partial(rough_inverse, model._model))
+    refined = joint.solve_approximately(weights, partial(approximate_inverse, model._model))
     assert max(rows) <= PASS_ROWS
     direct = joint.solve_directly()
     assert np.abs(refined - direct).max() < 2e-3 * np.abs(weights - direct).max()
 
 
-def test_a_learner_that_depends_on_order_is_shown_up():
-    data = _data.load(blobs())
-    settings = _settings.plan(data, n_components=40)
-    trial = Trial(data, data.scaled("l2"), settings, 0, Progress(False), LosesItsFirstRow)
-    seed = trial.run(lambda name, work: work())
+def test_a_learner_that_depends_on_order_is_shown_up(tmp_path, monkeypatch):
+    def lose_the_first_row(self, x, y, partial_fit=GramClassifier.partial_fit):
+        start = 0 if hasattr(self, "classes_") else 1
+        return partial_fit(self, x[start:], y[start:])
+
+    monkeypatch.setattr(GramClassifier, "partial_fit", lose_the_first_row)
+    (seed,) = experiment.run(blobs(), out=tmp_path, seeds=1, **SMALL | {"n_components": 40})[
+        "seeds"
+    ]
     assert seed["joint"]["largest_weight_difference"] > 1e-3
     assert len({order["digest"] for order in seed["orders"]}) > 1
     assert len({order["gram"] for order in seed["orders"]}) > 1
