@@ -17,7 +17,7 @@ from gram_mlx._features.arrays import slices
 from gram_mlx._features.cosines import TABLE_SHIFT
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.rows import Rows
-from gram_mlx._kernels.base import Cut, Panel, in_groups
+from gram_mlx._kernels.base import Cut, Kernel, Panel, in_groups
 from gram_mlx._kernels.digits import DIGITS, Digits
 from gram_mlx._system.limits import BLOCK_ROWS, PANEL_ROWS
 
@@ -45,7 +45,7 @@ def device_name() -> str:
     return str(mx.device_info().get("device_name", "gpu")) if has_gpu() else "cpu"
 
 
-class MlxKernel:
+class MlxKernel(Kernel):
     """With `tf32`, MLX may multiply the 7-bit features in TF32. Without, it must use float32."""
 
     name = "mlx"

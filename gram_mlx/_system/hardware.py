@@ -35,14 +35,14 @@ def describe() -> dict[str, Any]:
 
 
 def cores() -> int:
-    """How many cores this process may use, and gains by using."""
+    """How many cores to share work among."""
     if sys.platform == "linux":
         return min(len(os.sched_getaffinity(0)), container_cores())
     return performance_cores()
 
 
 def sysctl(name: str) -> str:
-    """A Mac's answer about itself, or "" where it has none."""
+    """The value of a macOS system setting, or "" if there is none of that name."""
     import subprocess
 
     with suppress(OSError, subprocess.CalledProcessError):
@@ -53,13 +53,18 @@ def sysctl(name: str) -> str:
 
 @cache
 def performance_cores(ask: Callable[[str], str] = sysctl) -> int:
-    """Work goes in equal shares, so all would wait for one on an efficiency core."""
-    return int(ask("hw.perflevel0.logicalcpu") or os.cpu_count() or 1)
+    """All but a Mac's efficiency cores: work is shared equally, so the rest would wait for those.
+
+    The levels go by name, since an M5 Pro has two fast ones, "Super" and "Performance".
+    """
+    levels = [f"hw.perflevel{level}" for level in range(int(ask("hw.nperflevels") or 0))]
+    fast = [level for level in levels if ask(f"{level}.name") != "Efficiency"]
+    return sum(int(ask(f"{level}.logicalcpu") or 0) for level in fast) or os.cpu_count() or 1
 
 
 @cache
 def container_cores(quota_file: str = "/sys/fs/cgroup/cpu.max") -> int:
-    """A container held to two cores' time still sees all those of its host."""
+    """The cores that a container's CPU quota amounts to. It still sees all those of its host."""
     with suppress(OSError, ValueError):  # An unlimited group reads "max 100000".
         quota, period = map(int, Path(quota_file).read_text().split())
         return math.ceil(quota / period)
@@ -83,7 +88,10 @@ def usable_memory() -> int:
 
 def check_working_set(needed: int, device: Mapping[str, Any] | None = None) -> None:
     """Warn if `needed` bytes would make a Mac swap. `device` is `mx.device_info()`'s answer."""
-    advised = (_metal() if device is None else device).get("max_recommended_working_set_size")
+    if device is None:
+        # Asking would start Metal. It recommends about two thirds of the memory, or more.
+        device = _metal() if needed > _physical_memory() / 2 else {}
+    advised = device.get("max_recommended_working_set_size")
     if advised and needed > advised:
         warnings.warn(
             f"The model needs {needed / 1e9:.1f} GB, past the {advised / 1e9:.1f} GB that Metal "

@@ -13,10 +13,30 @@ ACCELERATE = ThreadpoolController().select(internal_api="accelerate-unseen")
 M2_8GB = {"device_name": "Apple M2", "max_recommended_working_set_size": 5_726_633_984}
 
 
-def test_only_performance_cores_count():
-    m4 = {"hw.perflevel0.logicalcpu": "4", "hw.perflevel1.logicalcpu": "6"}
-    assert hardware.performance_cores(m4.__getitem__) == 4
-    assert hardware.performance_cores(lambda name: "") == os.cpu_count()  # An Intel Mac.
+@pytest.mark.parametrize(
+    ("levels", "counted"),
+    [
+        pytest.param({"Performance": 4, "Efficiency": 6}, 4, id="M4"),
+        pytest.param({"Super": 4, "Efficiency": 6}, 4, id="M5"),
+        pytest.param({"Super": 6, "Performance": 12}, 18, id="M5 Max"),
+        pytest.param({"Standard": 3}, 3, id="one level"),
+        pytest.param({}, os.cpu_count(), id="no levels"),
+    ],
+)
+def test_all_but_efficiency_cores_count(levels, counted):
+    answers = {"hw.nperflevels": str(len(levels) or "")}
+    for level, (name, number) in enumerate(levels.items()):
+        answers |= {f"hw.perflevel{level}.name": name, f"hw.perflevel{level}.logicalcpu": number}
+    assert hardware.performance_cores(lambda name: str(answers[name])) == counted
+
+
+def test_metal_is_not_started_to_ask_about_a_small_model(monkeypatch):
+    monkeypatch.setattr(hardware, "_metal", lambda: {"max_recommended_working_set_size": 1})
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        hardware.check_working_set(10**8)
+    with pytest.warns(UserWarning, match="Metal recommends"):
+        hardware.check_working_set(10**14)
 
 
 @pytest.mark.parametrize("name", ["VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"])
