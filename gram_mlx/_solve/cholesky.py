@@ -12,12 +12,13 @@ import scipy
 
 #: The height at which the factorisation runs fastest.
 PANEL_ROWS = 1024
-#: Panels shorter than this are joined, or a factor grown a row at a time would be slow to use.
-_SHORT = 128
 
 
 class NotPositiveDefiniteError(ArithmeticError):
     """The matrix is singular, as far as this precision can tell."""
+
+    def __init__(self) -> None:
+        super().__init__("the matrix is singular at this precision")
 
 
 def is_well_conditioned(rows: int, alpha: float) -> bool:
@@ -77,9 +78,6 @@ class Cholesky:
             self._divide(own, corner, transposed=True)
 
     def _keep(self, panel: np.ndarray) -> None:
-        if self._panels and len(self._panels[-1]) + len(panel) <= _SHORT:
-            above = np.pad(self._panels.pop(), ((0, 0), (0, len(panel))))
-            panel = np.asfortranarray(np.vstack([above, panel]))
         self._panels.append(panel)
 
     def _divide(self, rows: np.ndarray, corner: np.ndarray, transposed: bool) -> None:
@@ -92,21 +90,20 @@ class SmallMatrix:
 
     MOST_ROWS = 512
 
-    def __init__(self) -> None:
-        self._lower = np.zeros((0, 0))
-
-    def append(self, panel: np.ndarray) -> None:
-        self._lower = np.vstack([np.pad(self._lower, ((0, 0), (0, len(panel)))), panel])
+    def __init__(self, lower: np.ndarray, noise: float) -> None:
+        self._matrix = np.tril(lower) + np.tril(lower, -1).T
+        try:
+            pivots = np.linalg.cholesky(self._matrix).diagonal() ** 2
+        except np.linalg.LinAlgError:
+            raise NotPositiveDefiniteError from None
+        if not (pivots > noise).all():
+            raise NotPositiveDefiniteError
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(np.tril(self._lower) + np.tril(self._lower, -1).T, rows.T).T
+        return np.linalg.solve(self._matrix, rows.T).T
 
     def leverage(self, rows: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", rows, self.solve(rows))
-
-    def grown(self) -> Cholesky:
-        """The factor of the same matrix."""
-        return Cholesky(np.float64, [np.array(self._lower, order="F")] if self._lower.size else [])
 
 
 def split(panel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,99 +1,152 @@
-"""The ridge solution from the rows themselves, which is the smaller problem while n <= R.
+"""The ridge solution from the rows themselves, which is the smaller problem while n < R.
 
-With K = ZZ' + alpha I, an exact integer product but for alpha, and p = 1 if the bias is penalised:
+The n x n kernel ZZ' + alpha I is S + ff', where S is `CentredGram`, and f is nearly each row's
+component along the mean of the features. That component and the bias are fitted as two explicit
+columns F = [f, 1], with penalties D = diag(1, p), where p is 1 if the bias is penalised:
 
-    bias = Y' K^-1 1 / (1' K^-1 1 + p)        W = Z' K^-1 (Y - 1 bias')
+    b = (F' S^-1 F + D)^-1 F' S^-1 Y        W = Z' S^-1 (Y - F b)        bias = b[1]
 
-More rows only add rows to the factor of K.
+More rows only add rows to the factor of S.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from gram_mlx._features.arrays import slices
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import Batch, Rows
+from gram_mlx._features.rows import Rows
 from gram_mlx._kernels.base import Kernel
-from gram_mlx._solve.cholesky import PANEL_ROWS, Cholesky, SmallMatrix, is_well_conditioned
-from gram_mlx._sums.row_buffer import RowBuffer
+from gram_mlx._solve.gram import CentredGram
+from gram_mlx._solve.refined import Refined
+from gram_mlx._solve.skinny_matmul import features_times, matmul
 from gram_mlx._sums.task import Task
-from gram_mlx._system.cores import for_each
+from gram_mlx._system.limits import PANEL_ROWS
 
-#: Features are converted to float64 this many columns at a time.
-_TILE = 256
+#: The mean of the features is taken over this many rows. It need only be near the true one.
+_SAMPLE_ROWS = 256
 
 
 class Dual:
     def __init__(
-        self, feature_map: FeatureMap, task: Task, examples: RowBuffer, alpha: float
+        self,
+        feature_map: FeatureMap,
+        task: Task,
+        rows: Rows,
+        labels: np.ndarray,
+        alpha: float,
+        method: str,
+        kernel: Kernel,
     ) -> None:
-        self.alpha = alpha
-        self._feature_map, self._task, self._examples = feature_map, task, examples
-        self._penalty = 1 if task.penalises_bias else 0
-        self._features = np.zeros((0, feature_map.size), np.int8)
-        self._factor: Cholesky | SmallMatrix = SmallMatrix()
+        self._feature_map, self._task, self._kernel = feature_map, task, kernel
+        # Sorted, the rows give the same rounding errors in whatever order they were learned.
+        marks = list(zip(rows.hashes().tolist(), labels, strict=True))
+        order = np.array(sorted(range(len(marks)), key=marks.__getitem__))
+        self._features, self._labels = kernel.features(feature_map, rows[order]), labels[order]
+        self._positions = {marks[row][0]: position for position, row in enumerate(order)}
+        self._mean = self._features[:_SAMPLE_ROWS].mean(axis=0) * feature_map.unit
+        # Taking out the whole component would leave S with an eigenvalue as small as alpha.
+        mass = float(np.square(self._mean).sum()) * (1 + 1 / len(rows)) or 1.0
+        nothing = CentredGram([], feature_map.unit, alpha, np.zeros(0), mass)
+        self.factor = Refined(self._extended(nothing), method)
 
-    def has_room(self, rows: int) -> bool:
-        rows += len(self._examples)
-        return rows <= self._feature_map.size and is_well_conditioned(rows, self.alpha)
+    def grow(self, rows: Rows, labels: np.ndarray, method: str, kernel: Kernel) -> None:
+        """Take more rows, at the cost of their part of the factor. `fit` must follow."""
+        self._kernel = kernel
+        hashes = rows.hashes().tolist()
+        self._positions |= {mark: at for at, mark in enumerate(hashes, len(self._labels))}
+        self._features = np.concatenate([self._features, kernel.features(self._feature_map, rows)])
+        self._labels = np.concatenate([self._labels, labels])
+        self.factor.grow(self._extended(self.factor.gram), method)
 
-    def note(self, batch: Batch) -> None:
-        self._examples = self._examples.plus(batch)
-
-    def weights(self, columns: Sequence[Label], kernel: Kernel) -> np.ndarray:
-        self._catch_up(kernel)
-        targets = self._task.dense(self._examples.joined().labels, columns).T
+    def fit(self, columns: Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
+        targets, penalty = self._task.dense(self._labels, columns).T, self._task.penalises_bias
         # A free bias takes up any constant, and targets far from zero would cost digits.
-        offsets = np.zeros(len(targets)) if self._penalty else np.median(targets, axis=1)
-        solved = self._factor.solve(
-            np.vstack([targets - offsets[:, None], np.ones(len(targets.T))])
+        offsets = np.zeros(len(targets)) if penalty else np.median(targets, axis=1)
+        gram = self.factor.gram
+        self._explicit = np.stack([gram.sums / np.sqrt(gram.mass), np.ones(len(gram))])  # F'
+        solved = self.factor.solve(np.vstack([targets - offsets[:, None], self._explicit]))
+        self._solved_explicit = solved[-2:].copy()  # F' S^-1
+        self._corner = _dots(self._explicit, self._solved_explicit) + np.diag([1.0, penalty])
+        return self._weights(solved[:-2], np.zeros(len(targets))), offsets
+
+    def inverse(self, rows: Rows, features: np.ndarray, tolerance: float) -> np.ndarray:
+        """For a row of Z, A^-1 z is the fit to a target of 1 at that row, and 0 at the others.
+
+        For any other row it is z / alpha plus the fit to -Zz / alpha, which cancels more digits.
+        """
+        targets, other = self._indicators(rows)
+        start = features * (other / self.factor.gram.alpha)[:, None]
+        if other.any():
+            products = matmul(self._features, start[other, :-1].T)
+            targets[other] = -self._feature_map.unit * products.T
+        solved = self._weights(self.factor.solve(targets, tolerance), start[:, -1]).T
+        solved[:, :-1] += start[:, :-1]
+        return solved
+
+    def times(self, rows: Rows, weights: np.ndarray) -> np.ndarray:
+        positions = self._find(rows)
+        products = matmul(self._features, weights[:, None])[positions, 0]
+        products[positions < 0] = features_times(self._feature_map, rows[positions < 0], weights)
+        return products
+
+    def leverage(self, rows: Rows) -> np.ndarray:
+        """With q(k, d) = k' S^-1 k - g' (F' S^-1 F + D)^-1 g, for g = d - F' S^-1 k:
+
+        1 - alpha q(e, 0) for the row of Z that e picks, and (k(z, z) - q(k(Z, z), [f, 1])) / alpha
+        for any other row z, where k is the kernel less ff'.
+        """
+        gram, unit = self.factor.gram, self._feature_map.unit
+        (across, other), explicit = self._indicators(rows), np.zeros((len(rows), 2))
+        own = np.zeros(len(rows))
+        if other.any():
+            features = self._kernel.features(self._feature_map, rows[other])
+            component = matmul(features, self._mean[:, None])[:, 0] * unit / np.sqrt(gram.mass)
+            explicit[other] = np.column_stack([component, np.ones(len(features))])
+            products = self._kernel.row_products(features, self._features) * unit**2
+            across[other] = products - np.outer(component, self._explicit[0])
+            squares = np.einsum("ij,ij->i", features, features, dtype=np.int32)
+            own[other] = squares * unit**2 - component**2
+        gaps = explicit - _dots(across, self._solved_explicit)
+        forms = self.factor.leverage(lambda dtype: across)
+        forms -= (gaps * np.linalg.solve(self._corner, gaps.T).T).sum(axis=1)
+        return np.where(other, (own - forms) / gram.alpha, 1 - gram.alpha * forms)
+
+    def _extended(self, gram: CentredGram) -> CentredGram:
+        """`gram` with a row and a column for each row of features that it lacks."""
+        features, known = self._features, len(gram)
+        starts = range(known, len(features), PANEL_ROWS)
+        cuts = [(start, min(start + PANEL_ROWS, len(features))) for start in starts]
+        panels = [
+            np.ascontiguousarray(self._kernel.row_products(features[a:b], features[:b]))
+            for a, b in cuts
+        ]
+        sums = matmul(features[known:], self._mean[:, None])[:, 0] * gram.unit
+        return CentredGram(
+            gram.integers + panels, gram.unit, gram.alpha, np.r_[gram.sums, sums], gram.mass
         )
-        bias = solved[:-1].sum(axis=1) / (solved[-1].sum() + self._penalty)
-        mixture = (solved[:-1] - np.outer(bias, solved[-1])) * self._feature_map.unit
-        weights = np.empty((len(columns), self._feature_map.size + 1))
-        weights[:, -1] = bias + offsets
 
-        def combine(tile: slice) -> None:
-            with np.errstate(all="ignore"):  # The caller refuses weights that overflow.
-                weights[:, :-1][:, tile] = mixture @ self._features[:, tile].astype(float)
+    def _weights(self, solved: np.ndarray, of_bias: np.ndarray) -> np.ndarray:
+        """(R + 1, k) weights, given Y' S^-1, and what to add to the bias's entry of F' S^-1 Y."""
+        moments = _dots(self._explicit, solved)
+        moments[1] += of_bias
+        coefficients = np.linalg.solve(self._corner, moments)
+        mixture = solved.T - np.einsum("ji,jk->ik", self._solved_explicit, coefficients)
+        slopes = matmul(self._features.T, mixture * self._feature_map.unit)
+        return np.vstack([slopes, coefficients[1]])
 
-        for_each(combine, slices(self._feature_map.size, _TILE))
-        return weights
+    def _find(self, rows: Rows) -> np.ndarray:
+        """Each row's position in Z, or -1."""
+        return np.array([self._positions.get(mark, -1) for mark in rows.hashes().tolist()], int)
 
-    def leverage(self, rows: Rows, kernel: Kernel) -> np.ndarray:
-        """With k = Zz: (z'z - k' K^-1 k + (1 - k' K^-1 1)^2 / (1' K^-1 1 + p)) / alpha."""
-        self._catch_up(kernel)
-        features, scale = kernel.features(self._feature_map, rows), self._feature_map.unit**2
-        across = kernel.row_products(features, self._features) * scale
-        own = np.einsum("ij,ij->i", features, features, dtype=np.int32) * scale
-        (ones,) = self._factor.solve(np.ones((1, len(self._features))))
-        of_bias = (1 - across @ ones) ** 2 / (ones.sum() + self._penalty)
-        return (own - self._factor.leverage(across) + of_bias) / self.alpha
+    def _indicators(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """(k, n), with a 1 at each row's position in Z; and which rows have none."""
+        positions = self._find(rows)
+        indicators = np.zeros((len(rows), len(self._labels)), order="F")
+        indicators[np.arange(len(rows)), positions] = positions >= 0
+        return indicators, positions < 0
 
-    def _catch_up(self, kernel: Kernel) -> None:
-        known = len(self._features)
-        if known == len(self._examples):
-            return
-        features = kernel.features(self._feature_map, self._examples.joined().rows[known:])
-        self._features = np.concatenate([self._features, features]) if known else features
-        if isinstance(self._factor, SmallMatrix) and len(self._features) > SmallMatrix.MOST_ROWS:
-            self._factor = self._factor.grown()
-        # All the products come first: BLAS's threads spin after a call, and would slow ours.
-        starts = range(known, len(self._features), PANEL_ROWS)
-        for panel in [self._panel(start, kernel) for start in starts]:
-            self._factor.append(panel)
 
-    def _panel(self, start: int, kernel: Kernel) -> np.ndarray:
-        """The rows of K from `start` on, in Fortran order, and right up to the diagonal."""
-        stop = min(start + PANEL_ROWS, len(self._features))
-        panel = np.zeros((stop - start, stop), order="F")
-        # The square on the diagonal is made in two halves, which spares the quarter above it.
-        middle = min(start + PANEL_ROWS // 2, stop)
-        for top, first, last in [(start, 0, middle), (middle, middle, stop)]:
-            products = kernel.row_products(self._features[first:last], self._features[top:stop])
-            out = panel[top - start :, first:last]
-            np.multiply(products.T, self._feature_map.unit**2, out=out)
-        panel[np.arange(len(panel)), np.arange(start, stop)] += self.alpha
-        return panel
+def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right.T` where one has two rows. It is too small to wake BLAS's threads for."""
+    return np.einsum("ij,kj->ik", left, right)

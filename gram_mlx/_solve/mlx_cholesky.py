@@ -70,7 +70,7 @@ class MlxCholesky:
 
 def _panels(gram: CentredGram) -> list[mx.array]:
     """The panels of S less its alpha, which is added to each diagonal block in float64."""
-    sums = mx.array((gram.feature_sum / np.sqrt(gram.mass)).astype(np.float32))
+    sums = mx.array((gram.sums / np.sqrt(gram.mass)).astype(np.float32))
     panels = []
     for integers in gram.integers:
         stop = integers.shape[1]

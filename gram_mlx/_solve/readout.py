@@ -1,6 +1,7 @@
 """From solved weights to scores and probabilities. A few rows need NumPy alone."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,8 @@ class Readout:
     #: (R + 1, C) float64. The last row is the bias.
     weights: np.ndarray
     alpha: float
+    #: Whether its rounding errors depend on rows that were since forgotten or relabelled.
+    has_history: bool = False
 
     @cached_property
     def classes(self) -> np.ndarray:
@@ -61,18 +64,18 @@ class Readout:
         return self.classes[columns], top
 
     def labels(self, rows: Rows, balance: float, backend: Device = "blas") -> np.ndarray:
-        """The labels of `best`, sooner: only a race too close for float32 is run in float64."""
-        columns, (rough, error_per_term) = np.empty(len(rows), np.intp), self._rough
+        """The labels of `best`, sooner: only rows with a narrow top-two margin need float64."""
+        columns, (weights, error_per_term) = np.empty(len(rows), np.intp), self._float32
         clear = np.empty(len(rows), bool)
 
         def choose(chunk: slice, scores: np.ndarray) -> None:
-            terms = max(self.feature_map.tile_height(len(scores)), rounded_sums(len(rough)))
+            terms = max(self.feature_map.tile_height(len(scores)), rounded_sums(len(weights)))
             error = (terms + 2) * error_per_term * self._rarity**balance
             columns[chunk] = scores.argmax(axis=1)
-            rivals = scores + error >= (scores - error).max(axis=1, keepdims=True)
-            clear[chunk] = (rivals.sum(axis=1) == 1) & np.isfinite(scores).all(axis=1)
+            contenders = scores + error >= (scores - error).max(axis=1, keepdims=True)
+            clear[chunk] = (contenders.sum(axis=1) == 1) & np.isfinite(scores).all(axis=1)
 
-        self._score(rows, rough, balance, backend, choose)
+        self._score(rows, weights, balance, backend, choose)
         labels = self.classes[columns]
         if not clear.all():
             labels[~clear] = self.best(rows[~clear], balance)[0]
@@ -90,7 +93,7 @@ class Readout:
             if label in names:
                 counts[names[label]] += count
                 weights[:, index[names[label]]] += self.weights[:, old]
-        return Readout(self.feature_map, counts, weights, self.alpha)
+        return Readout(self.feature_map, counts, weights, self.alpha, self.has_history)
 
     @cached_property
     def _rarity(self) -> np.ndarray:
@@ -98,17 +101,17 @@ class Readout:
         return counts.sum() / max(1, len(counts)) / counts
 
     @cached_property
-    def _rough(self) -> tuple[np.ndarray, np.ndarray]:
+    def _float32(self) -> tuple[np.ndarray, np.ndarray]:
         """The weights in float32, and what each term of a float32 sum can add to a score's error.
 
         A sum of n rounded products is off by less than 0.51 n eps times the sum of their sizes.
         """
         with np.errstate(all="ignore"):
-            rough = self.weights[:-1].astype(np.float32, order="F")
+            weights = self.weights[:-1].astype(np.float32, order="F")
         limits = np.finfo(np.float32)
-        sizes = np.abs(rough).sum(axis=0, dtype=float)
-        errors = sizes * 0.51 * limits.eps + len(rough) * limits.tiny  # The second is underflow.
-        return rough, errors * FEATURE_LEVELS * self.feature_map.unit
+        sizes = np.abs(weights).sum(axis=0, dtype=float)
+        errors = sizes * 0.51 * limits.eps + len(weights) * limits.tiny  # The second is underflow.
+        return weights, errors * FEATURE_LEVELS * self.feature_map.unit
 
     def _score(
         self,
@@ -129,15 +132,20 @@ class Readout:
                 finish(chunk, feature_map.times(rows[chunk], weights))
 
         device = _kernels.scorer(backend, len(rows)) if isinstance(backend, str) else backend
-        if device is None or not self.counts:
-            for_each(on_host, _chunks(len(rows)))
-            return
-        chunks = slices(len(rows), min(BLOCK_ROWS, 1 + _DEVICE_SCORES // len(self.counts)))
-        products = device.times(feature_map, (rows[chunk] for chunk in chunks), weights)
-        with np.errstate(all="ignore"):
-            for chunk, product in zip(chunks, products, strict=True):
-                finish(chunk, product)
-        device.release()
+        if device is not None and self.counts:
+            chunks = slices(len(rows), min(BLOCK_ROWS, 1 + _DEVICE_SCORES // len(self.counts)))
+            try:
+                products = device.times(feature_map, (rows[chunk] for chunk in chunks), weights)
+                with np.errstate(all="ignore"):
+                    for chunk, product in zip(chunks, products, strict=True):
+                        finish(chunk, product)
+                return
+            except RuntimeError as error:
+                message = f"Scoring on the GPU failed ({error}). The CPU gives the same scores."
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+            finally:
+                device.release()
+        for_each(on_host, _chunks(len(rows)))
 
 
 def _chunks(rows: int) -> list[slice]:

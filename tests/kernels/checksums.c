@@ -72,14 +72,14 @@ static void run(const InstructionSet *set, ptrdiff_t rows, ptrdiff_t columns, pt
 
     // Whole numbers, whose sums no order of adding can round.
     Matrix factor = matrix(rows, length, 4);
-    Matrix thin = matrix(length, THIN_COLUMNS, 4), product = matrix(rows, THIN_COLUMNS, 4);
+    Matrix skinny = matrix(length, SKINNY_COLUMNS, 4), product = matrix(rows, SKINNY_COLUMNS, 4);
     FILL(factor, float, next() % 256);
-    FILL(thin, float, next() % 3);
-    set->add_thin(factor, 0, thin, product);
+    FILL(skinny, float, next() % 3);
+    set->add_skinny(factor, 0, skinny, product);
     note(product);
-    thin = matrix(rows, THIN_COLUMNS, 8), product = matrix(length, THIN_COLUMNS, 8);
-    FILL(thin, double, next() % 3);
-    set->add_thin(dots, 1, thin, product);
+    skinny = matrix(rows, SKINNY_COLUMNS, 8), product = matrix(length, SKINNY_COLUMNS, 8);
+    FILL(skinny, double, next() % 3);
+    set->add_skinny(dots, 1, skinny, product);
     note(product);
     Matrix centred = matrix(columns, rows, 4), across = matrix(1, rows + columns, 8);
     FILL(across, double, next() / 7e6);

@@ -118,7 +118,7 @@ def hashes(native, name):
         assert np.array_equal(found, row_hashes.in_numpy(directions, steps))
 
 
-def thin_products(native, name):
+def skinny_products(native, name):
     shapes = [(1, 1), (64, 64), (65, 129), (131, 7), (0, 3)]
     for shape, dtype, width in itertools.product(shapes, (np.int32, np.float32), (24, 72)):
         bound, real = (2**31, np.float64) if dtype is np.int32 else (2**10, np.float32)
@@ -126,7 +126,7 @@ def thin_products(native, name):
         for transposed, factor in enumerate((matrix, matrix.T)):
             columns = random.integers(-99, 99, (factor.shape[1], width)).astype(real)
             found = np.ones((len(factor), width), real)
-            native.add_thin(name, matrix, transposed, columns, found)
+            native.add_skinny(name, matrix, transposed, columns, found)
             assert np.array_equal(found, 1 + factor @ columns)
 
 
@@ -146,7 +146,7 @@ CHECKS = [
     features,
     directions,
     hashes,
-    thin_products,
+    skinny_products,
     centring,
 ]
 

@@ -37,7 +37,7 @@ def good_calls():
         "project": [array("b", 3, 5), array("b", 2, 512), *angles, array("f", 3, 40)],
         "round_rows": [array("f", 3, 5), 2047, array("h", 3, 5), array("d", 3)],
         "centre": [array("i", 3, 5), 0.5, array("d", 3), array("d", 5), array("f", 5, 3)],
-        "add_thin": [array("i", 3, 5), False, array("d", 5, 24), array("d", 3, 24)],
+        "add_skinny": [array("i", 3, 5), False, array("d", 5, 24), array("d", 3, 24)],
         "hash_rows": [array("h", 3, 5), array("I", 3), array(np.uint64, 3)],
     }
     if not compiled.instruction_sets()[0].startswith("avx"):
@@ -79,11 +79,11 @@ def test_rows_of_the_wrong_length_are_refused():
                     )
 
 
-def test_a_thin_product_of_mixed_precisions_is_refused():
+def test_a_skinny_product_of_mixed_precisions_is_refused():
     for types in ("fdd", "ffd", "fdf", "iff", "idf", "ifd"):
-        matrix, thin, out = (np.zeros((24, 24), letter) for letter in types)
+        matrix, skinny, out = (np.zeros((24, 24), letter) for letter in types)
         with pytest.raises(ValueError, match="wrong type"):
-            native.add_thin("plain", matrix, False, thin, out)
+            native.add_skinny("plain", matrix, False, skinny, out)
 
 
 def test_a_read_only_result_and_a_foreign_instruction_set_are_refused():

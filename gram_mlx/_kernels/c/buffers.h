@@ -16,8 +16,9 @@ static int require(int condition, const char *fault) {
 // An array of `dimensions` axes, of a type in `types` (the struct module's letters).
 // A vector becomes a matrix of one row.
 static Matrix hold(Held *held, PyObject *array, int dimensions, const char *types, int access) {
+    if (!require(held->count < MOST_BUFFERS, "a call holds too many arrays")) return (Matrix){0};
     Py_buffer *view = &held->views[held->count];
-    if (PyErr_Occurred() || PyObject_GetBuffer(array, view, access) < 0) return (Matrix){0};
+    if (PyObject_GetBuffer(array, view, access) < 0) return (Matrix){0};
     held->count++;
     if (!require(view->ndim == dimensions, "an array has the wrong number of axes") ||
         !require(strlen(view->format) == 1 && strchr(types, view->format[0]),

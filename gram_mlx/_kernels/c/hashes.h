@@ -3,7 +3,7 @@
 #include <string.h>
 
 typedef uint64_t Lanes __attribute__((vector_size(VECTOR_BYTES)));
-enum { LANES = VECTOR_BYTES / 8, BLOCK_BYTES = 128 };
+enum { ROWS_AT_ONCE = VECTOR_BYTES / 8, BLOCK_BYTES = 128 };
 
 static const uint64_t INITIAL[8] = {
     0x6a09e667f3bcc908, 0xbb67ae8584caa73b, 0x3c6ef372fe94f82b, 0xa54ff53a5f1d36f1,
@@ -62,8 +62,8 @@ TARGET static inline void read_block(const char *direction, ptrdiff_t size, uint
 
 TARGET static void hash_rows(Matrix directions, const uint32_t *steps, uint64_t *hashes) {
     ptrdiff_t size = directions.columns * directions.item, length = size + 4;
-    for (ptrdiff_t first = 0; first < directions.rows; first += LANES) {
-        ptrdiff_t count = least(LANES, directions.rows - first);
+    for (ptrdiff_t first = 0; first < directions.rows; first += ROWS_AT_ONCE) {
+        ptrdiff_t count = least(ROWS_AT_ONCE, directions.rows - first);
         Lanes state[8], words[16] = {0};
         for (int i = 0; i < 8; i++) state[i] = (Lanes){0} + INITIAL[i];
         state[0] ^= 0x01010008;  // No key, no tree, and 8 bytes of digest.

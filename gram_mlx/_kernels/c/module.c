@@ -159,7 +159,12 @@ static PyObject *centre(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return finish(&held);
 }
 
-static PyObject *add_thin(PyObject *Py_UNUSED(module), PyObject *arguments) {
+// The first array that is held is a matrix. Its products are float32 if it is, and else float64.
+static const char *product_type(const Held *held) {
+    return !PyErr_Occurred() && *held->views[0].format == 'f' ? "f" : "d";
+}
+
+static PyObject *add_skinny(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const InstructionSet *set;
     PyObject *given[3];
     int transposed;
@@ -168,13 +173,30 @@ static PyObject *add_thin(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     Held held = {0};
     Matrix matrix = hold(&held, given[0], 2, "if", READ);
-    const char *real = !PyErr_Occurred() && *held.views[0].format == 'f' ? "f" : "d";
-    Matrix thin = hold(&held, given[1], 2, real, READ);
-    Matrix out = hold(&held, given[2], 2, real, WRITE);
-    if (require(matrix.rows == (transposed ? thin : out).rows &&
-                    matrix.columns == (transposed ? out : thin).rows &&
-                    thin.columns == out.columns && out.columns % THIN_COLUMNS == 0, MISFIT)) {
-        WITHOUT_GIL(set->add_thin(matrix, transposed, thin, out))
+    Matrix skinny = hold(&held, given[1], 2, product_type(&held), READ);
+    Matrix out = hold(&held, given[2], 2, product_type(&held), WRITE);
+    if (require(matrix.rows == (transposed ? skinny : out).rows &&
+                    matrix.columns == (transposed ? out : skinny).rows &&
+                    skinny.columns == out.columns && out.columns % SKINNY_COLUMNS == 0, MISFIT)) {
+        WITHOUT_GIL(set->add_skinny(matrix, transposed, skinny, out))
+    }
+    return finish(&held);
+}
+
+static PyObject *add_matvec(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const InstructionSet *set;
+    PyObject *given[3];
+    int transposed;
+    if (!PyArg_ParseTuple(arguments, "O&OpOO", as_set, &set, given, &transposed, given + 1,
+                          given + 2))
+        return NULL;
+    Held held = {0};
+    Matrix matrix = hold(&held, given[0], 2, "bif", READ);
+    Matrix vector = hold(&held, given[1], 1, product_type(&held), READ);
+    Matrix out = hold(&held, given[2], 1, product_type(&held), WRITE);
+    if (require(matrix.rows == (transposed ? vector : out).columns &&
+                    matrix.columns == (transposed ? out : vector).columns, MISFIT)) {
+        WITHOUT_GIL(set->add_matvec(matrix, transposed, vector, out))
     }
     return finish(&held);
 }
@@ -200,9 +222,12 @@ static PyMethodDef METHODS[] = {
      "hash_rows(set, directions, steps, hashes): BLAKE2b of each direction and its step."},
     {"centre", centre, METH_VARARGS,
      "centre(set, sums, scale, left, right, out): out = (sums * scale - outer(left, right)).T."},
-    {"add_thin", add_thin, METH_VARARGS,
-     "add_thin(set, matrix, transposed, thin, out): out += matrix @ thin, or matrix.T @ thin.\n"
-     "They are all float32, or the matrix is int32 and the others float64."},
+    {"add_skinny", add_skinny, METH_VARARGS,
+     "add_skinny(set, matrix, transposed, skinny, out): out += matrix @ skinny, or\n"
+     "matrix.T @ skinny. They are all float32, or the matrix is int32 and the others float64."},
+    {"add_matvec", add_matvec, METH_VARARGS,
+     "add_matvec(set, matrix, transposed, vector, out): add_skinny for a single vector.\n"
+     "The matrix may also be int8."},
     {0},
 };
 

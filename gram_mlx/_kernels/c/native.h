@@ -20,8 +20,8 @@ enum {
     RUN_QUADS = 512,
     SCRATCH_BYTES = RUN_BANDS * RUN_QUADS * BAND * QUAD,
     TABLE_BITS = 12,
-    // A thin matrix has a multiple of this many columns: three of the widest vectors.
-    THIN_COLUMNS = 24,
+    // A skinny matrix has a multiple of this many columns: three of the widest vectors.
+    SKINNY_COLUMNS = 24,
 };
 
 // Values of `item` bytes each. Those of a row are adjacent, and rows are `stride` bytes apart.
@@ -61,7 +61,8 @@ typedef struct {
                        double *scratch);
     void (*hash_rows)(Matrix directions, const uint32_t *steps, uint64_t *hashes);
     void (*centre)(Matrix sums, double scale, const double *left, const double *right, Matrix out);
-    void (*add_thin)(Matrix matrix, int transposed, Matrix thin, Matrix out);
+    void (*add_skinny)(Matrix matrix, int transposed, Matrix skinny, Matrix out);
+    void (*add_matvec)(Matrix matrix, int transposed, Matrix vector, Matrix out);
 } InstructionSet;
 
 extern const InstructionSet avx512vnni, avx512, avx2, neon, plain;

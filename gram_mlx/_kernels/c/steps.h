@@ -11,5 +11,6 @@
 #define AS_TEXT(name) QUOTED(name)
 
 const InstructionSet NAME = {
-    AS_TEXT(NAME), runs_here, pack, multiply, look_up, project, round_rows, hash_rows, centre, add_thin,
+    AS_TEXT(NAME), runs_here, pack, multiply, look_up, project, round_rows, hash_rows,
+    centre, add_skinny, add_matvec,
 };

@@ -10,30 +10,35 @@ import numpy as np
 import scipy
 
 from gram_mlx._features.compiled import instruction_sets
-from gram_mlx._solve import thin
+from gram_mlx._solve import skinny_matmul as skinny
 from gram_mlx._solve.cholesky import Cholesky, split
 from gram_mlx._system.cores import shares, workers
 
 
-class RoughCholesky(Cholesky):
+class Float32Cholesky(Cholesky):
     def __init__(self, panels: Iterable[np.ndarray]) -> None:
         super().__init__(np.float32, panels)
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
         # BLAS copies the factor as it goes, which for a few rows takes longer than the products.
-        if len(rows) > thin.COLUMNS or len(instruction_sets()) < 2:
+        if len(rows) > skinny.COLUMNS or len(instruction_sets()) < 2:
             return super().solve(rows)
         # One pool serves all the products, each of which takes only milliseconds.
         with ThreadPoolExecutor(workers()) as pool:
-            return self._solve_columns(thin.as_columns(rows, np.float32), pool).T[: len(rows)]
+            return self._solve_columns(skinny.as_columns(rows, np.float32), pool).T[: len(rows)]
 
     def _solve_columns(self, columns: np.ndarray, pool: Executor) -> np.ndarray:
         def add(out: np.ndarray, matrix: np.ndarray, factor: np.ndarray) -> None:
-            parts = shares(len(out))
-            list(pool.map(lambda part: thin.add_product(out[part], matrix[part], factor), parts))
+            # This thread takes a share too, which spares it a wait and a wake-up.
+            is_large = matrix.size * factor.shape[1] > 4 * skinny.LEAST_SHARED
+            first, *rest = shares(len(out)) if is_large else [slice(None)]
+            others = [pool.submit(skinny.add_product, out[at], matrix[at], factor) for at in rest]
+            skinny.add_product(out[first], matrix[first], factor)
+            for other in others:
+                other.result()
 
         def divide(own: np.ndarray, inverse: np.ndarray) -> None:
-            before = thin.as_columns(own.T, np.float32)
+            before = skinny.as_columns(own.T, np.float32)
             own[...] = 0
             add(own, inverse, before)
 
@@ -48,7 +53,7 @@ class RoughCholesky(Cholesky):
             left, inverse = split(panel)
             done, own = columns[: left.shape[1]], columns[left.shape[1] : panel.shape[1]]
             divide(own, inverse.T)
-            add(done, left.T, thin.as_columns(-own.T, np.float32))
+            add(done, left.T, skinny.as_columns(-own.T, np.float32))
         return columns
 
     def _keep(self, panel: np.ndarray) -> None:

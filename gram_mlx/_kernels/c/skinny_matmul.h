@@ -1,4 +1,4 @@
-// A large matrix of ENTRY times a thin one of REAL, in vectors of LANES values. solve.h includes
+// A large matrix of ENTRY times a skinny one of REAL, in vectors of LANES values. solve.h includes
 // this once for each REAL, and TYPED tells the two sets of names apart.
 
 // The square of the matrix at `top` and `first`, with zeros past the edges.
@@ -13,29 +13,29 @@ TARGET static inline void TYPED(read_square)(Matrix matrix, ptrdiff_t top, ptrdi
     }
 }
 
-// Adds a square times the rows of `thin` from `first` on to the rows of `out` from `top` on.
+// Adds a square times the rows of `skinny` from `first` on to the rows of `out` from `top` on.
 // The square's entry in row i and column j is square[i * down + j * across].
 // Meanwhile the next square, at address `ahead` with rows `stride` apart, comes into the cache.
 TARGET __attribute__((always_inline)) static inline void
-TYPED(add_square)(const REAL *square, int down, int across, Matrix thin, ptrdiff_t first,
+TYPED(add_square)(const REAL *square, int down, int across, Matrix skinny, ptrdiff_t first,
                   Matrix out, ptrdiff_t top, uintptr_t ahead, uintptr_t stride) {
     typedef REAL Lanes __attribute__((vector_size(LANES * sizeof(REAL))));
-    ptrdiff_t height = least(SQUARE, out.rows - top), depth = least(SQUARE, thin.rows - first);
+    ptrdiff_t height = least(SQUARE, out.rows - top), depth = least(SQUARE, skinny.rows - first);
     for (ptrdiff_t column = 0; column < out.columns; column += 3 * LANES)
-        for (ptrdiff_t i = 0; i < height; i += THIN_ROWS) {
-            Lanes sums[THIN_ROWS * 3] = {0}, line;
+        for (ptrdiff_t i = 0; i < height; i += SKINNY_ROWS) {
+            Lanes sums[SKINNY_ROWS * 3] = {0}, line;
             for (ptrdiff_t j = 0; j < depth; j++) {
                 __builtin_prefetch((void *)(ahead + (uintptr_t)j * stride + (uintptr_t)i * 4), 0, 2);
 #pragma GCC unroll 24
-                for (int k = 0; k < THIN_ROWS * 3; k++) {
-                    memcpy(&line, (REAL *)row_of(thin, first + j) + column + k % 3 * LANES,
+                for (int k = 0; k < SKINNY_ROWS * 3; k++) {
+                    memcpy(&line, (REAL *)row_of(skinny, first + j) + column + k % 3 * LANES,
                            sizeof line);
                     Lanes entry = square[(i + k / 3) * down + j * across] - (Lanes){0};
                     sums[k] = (Lanes)TYPED(MULTIPLY_ADD)(entry, line, sums[k]);
                 }
             }
 #pragma GCC unroll 24
-            for (int k = 0; k < THIN_ROWS * 3; k++)
+            for (int k = 0; k < SKINNY_ROWS * 3; k++)
                 if (i + k / 3 < height) {
                     REAL *to = (REAL *)row_of(out, top + i + k / 3) + column + k % 3 * LANES;
                     memcpy(&line, to, sizeof line);
@@ -45,7 +45,7 @@ TYPED(add_square)(const REAL *square, int down, int across, Matrix thin, ptrdiff
         }
 }
 
-TARGET static void TYPED(add_thin)(Matrix matrix, int transposed, Matrix thin, Matrix out) {
+TARGET static void TYPED(add_skinny)(Matrix matrix, int transposed, Matrix skinny, Matrix out) {
     REAL square[SQUARE][SQUARE] __attribute__((aligned(64)));
     for (ptrdiff_t top = 0; top < matrix.rows; top += SQUARE)
         for (ptrdiff_t first = 0; first < matrix.columns; first += SQUARE) {
@@ -53,9 +53,9 @@ TARGET static void TYPED(add_thin)(Matrix matrix, int transposed, Matrix thin, M
             uintptr_t ahead = (uintptr_t)row_of(matrix, top) + (uintptr_t)(first + SQUARE) * 4;
             uintptr_t stride = (uintptr_t)matrix.stride;
             if (transposed)
-                TYPED(add_square)((REAL *)square, 1, SQUARE, thin, top, out, first, ahead, stride);
+                TYPED(add_square)((REAL *)square, 1, SQUARE, skinny, top, out, first, ahead, stride);
             else
-                TYPED(add_square)((REAL *)square, SQUARE, 1, thin, first, out, top, ahead, stride);
+                TYPED(add_square)((REAL *)square, SQUARE, 1, skinny, first, out, top, ahead, stride);
         }
 }
 
