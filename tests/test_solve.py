@@ -50,7 +50,7 @@ def test_up_to_r_rows_need_no_triangle_at_any_alpha():
         for alpha in (0.1, 7, 1e-4):
             assert_joint(classifier.set_params(alpha=alpha), X, y)
         assert spy.call_count == 0
-        assert_joint(classifier.partial_fit(X[:1], y[:1]), np.r_[X, X[:1]], np.r_[y, y[:1]])
+        assert_joint(classifier.partial_fit(X[:40], y[:40]), np.r_[X, X[:40]], np.r_[y, y[:40]])
         assert spy.call_count == 1
 
 

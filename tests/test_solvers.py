@@ -1,72 +1,79 @@
 """The factors behind the solve, each against dense float64 algebra."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import numpy as np
 import oracle
 import pytest
 from support import blobs, needs_mlx, small, small_blocks, weights_of
 
-from gram_mlx import GramRegressor, GramTagger, _kernels
-from gram_mlx._solve.primal import Primal
-from gram_mlx._solve.refined import rough_factor
-
-BLAS = _kernels.select("blas")
-
-
-def mlx_factor(gram):
-    from gram_mlx._solve.mlx_cholesky import MlxCholesky
-
-    return MlxCholesky(gram)
-
+from gram_mlx import GramRegressor, GramTagger
+from gram_mlx._solve import refined
+from gram_mlx._solve.refined import FLOAT32, FLOAT64, GPU_FLOAT32
 
 each_factor = pytest.mark.parametrize(
-    "rough", [rough_factor, pytest.param(mlx_factor, marks=needs_mlx)]
+    "method", [FLOAT32, pytest.param(GPU_FLOAT32, marks=needs_mlx)]
 )
+each_form = pytest.mark.parametrize("size", [100, 400], ids=["primal", "dual"])
 
 
-def primal(classifier, rough):
-    model = classifier._model
-    return Primal(model.feature_map, *model.summed("be solved"), classifier.alpha, rough)
+@contextmanager
+def solving_by(method):
+    """Use this factor however small the model, and cut its matrix into many panels."""
+    with (
+        mock.patch("gram_mlx._solve.solver._method", return_value=method),
+        mock.patch("gram_mlx._solve.dual.PANEL_ROWS", 64),
+        small_blocks(block_rows=4096, panel_rows=24),
+    ):
+        yield
 
 
-def error(solver, classifier, X, y):
+def method_of(classifier):
+    return classifier._model.solution.method
+
+
+def error(classifier, X, y):
     reference = oracle.ridge(classifier.feature_map_.transform(X), y, classifier.alpha)
-    return np.abs(solver.weights(np.unique(y).tolist(), BLAS) - reference).max()
+    return np.abs(weights_of(classifier) - reference).max()
 
 
 @each_factor
-@pytest.mark.parametrize("size", [1, 23, 24, 25, 130])
+@pytest.mark.parametrize("size", [1, 23, 24, 25, 130, 300])
 @pytest.mark.parametrize("alpha", [1e-3, 0.1, 100])
-def test_a_float32_factor_is_refined_to_the_joint_fit(rough, size, alpha):
-    X, y = blobs(4, 100, 3)
-    with small_blocks(block_rows=4096, panel_rows=24):
+def test_a_float32_factor_is_refined_to_the_joint_fit(method, size, alpha):
+    X, y = blobs(4, 60, 3)
+    y[-8:] = 9
+    with solving_by(method):
         classifier = small(size, alpha=alpha).fit(X[:-8], y[:-8])
-        solver = primal(classifier, rough)
-    assert error(solver, classifier, X[:-8], y[:-8]) < 1e-8
-    solver.note(classifier._model.batch(X[-8:], [9] * 8))
-    assert error(solver, classifier, X, np.r_[y[:-8], [9] * 8]) < 1e-8
-    assert not solver.factor.fell_back
+        assert error(classifier, X[:-8], y[:-8]) < 1e-8
+        assert error(classifier.partial_fit(X[-8:], y[-8:]), X, y) < 1e-8
+    assert method_of(classifier) == method
 
 
 @each_factor
-def test_refinement_is_what_gives_the_last_digits(rough):
-    classifier = small(130).fit(*blobs(4, 100, 3))
-    solver, rows = primal(classifier, rough), np.random.default_rng(0).standard_normal((3, 131))
-    assert 1e-7 < np.abs(solver.solve(rows, refine=False) - solver.solve(rows)).max() < 1e-2
+def test_refinement_is_what_gives_the_last_digits(method):
+    X, y = blobs(4, 100, 3)
+    with solving_by(method):
+        model = small(130).fit(X, y)._model
+        with model.solution.solver(model.statistics("be solved"), 0.1, "auto") as solver:
+            z = np.c_[model.feature_map.transform(X), np.ones(len(X))]
+            unrefined = solver.approximate_inverse(z.T @ np.eye(4)[y])
+    assert 1e-8 < np.abs(unrefined - solver.weights).max() < 1e-2
 
 
 @each_factor
+@pytest.mark.filterwarnings("ignore:The solve on the GPU")
 @pytest.mark.parametrize("alpha", [1e-6, 1e-7, 1e-8])
-def test_the_float64_factor_takes_over_where_float32_cannot_cope(rough, alpha):
+def test_the_float64_factor_takes_over_where_float32_cannot_cope(method, alpha):
     """Ten distinct rows, each many times: all but ten eigenvalues are alpha, below the noise."""
     X, y = (np.repeat(part, 300, axis=0) for part in blobs(2, 5, 3))
-    classifier = small(100, alpha=alpha).fit(X, y)
-    solver = primal(classifier, rough)
-    assert solver.factor.fell_back
-    weights, features = solver.weights([0, 1], BLAS), classifier.feature_map_.transform(X)
-    np.testing.assert_array_equal(weights, primal(classifier, None).weights([0, 1], BLAS))
-    np.testing.assert_allclose(
-        features @ weights[:, :-1].T + weights[:, -1], np.eye(2)[y], atol=1e-6
-    )
+    with solving_by(method):
+        classifier = small(100, alpha=alpha).fit(X, y)
+        weights = weights_of(classifier)
+    assert method_of(classifier) == FLOAT64
+    scores = classifier.feature_map_.transform(X) @ weights[:, :-1].T + weights[:, -1]
+    np.testing.assert_allclose(scores, np.eye(2)[y], atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:At unit length these rows are nearly alike")
@@ -81,43 +88,35 @@ def test_rows_that_are_nearly_the_same_cost_digits_in_the_weights_alone(alpha, b
     assert np.abs(features @ difference[:, :-1].T + difference[:, -1]).max() < 1e-8
 
 
-@pytest.mark.parametrize("fault", ["raises", "nan", "wrong"])
-def test_a_factor_that_misbehaves_is_replaced(fault):
+@each_form
+@pytest.mark.parametrize("fault", ["raises", "nan", "half", "zeros"])
+def test_a_gpu_factor_that_misbehaves_is_replaced_with_one_warning(size, fault):
     class Faulty:
         def __init__(self, gram):
-            self.real = rough_factor(gram)
+            self.real = refined.FACTORS[FLOAT32](gram)
 
         def solve(self, rows):
             if fault == "raises":
                 raise RuntimeError("the command buffer was killed")
-            return self.real.solve(rows) * (np.nan if fault == "nan" else 0.5)
+            return self.real.solve(rows) * {"nan": np.nan, "half": 0.5, "zeros": 0}[fault]
 
     X, y = blobs(3, 50, 3)
-    classifier = small().fit(X, y)
-    solver = primal(classifier, Faulty)
-    assert solver.factor.fell_back
-    assert error(solver, classifier, X, y) < 1e-8
+    classifier = small(size).fit(X[1:], y[1:])
+    with solving_by(GPU_FLOAT32), mock.patch.dict(refined.FACTORS, {GPU_FLOAT32: Faulty}):
+        with pytest.warns(RuntimeWarning, match="GPU") as warned:
+            assert error(classifier, X[1:], y[1:]) < 1e-8
+        assert error(classifier.partial_fit(X[:1], y[:1]), X, y) < 1e-8
+    assert (len(warned), method_of(classifier)) == (1, FLOAT64)
 
 
-def test_a_factor_that_gives_zeros_is_not_taken_for_converged():
-    class Zeros:
-        def __init__(self, gram):
-            self.solve = np.zeros_like
-
-    X, y = blobs(3, 50, 3)
-    classifier = small().fit(X, y)
-    assert error(primal(classifier, Zeros), classifier, X, y) < 1e-8
-
-
-@pytest.mark.parametrize("alpha", [1e-3, 0.1])
-def test_a_model_of_real_width_solves_in_float32(alpha):
-    X, y = blobs(5, 300, 3)
-    classifier = small(1100, alpha=alpha).fit(X, y)
-    reference = oracle.ridge(classifier.feature_map_.transform(X), y, alpha)
-    assert np.abs(weights_of(classifier) - reference).max() < 1e-8
-    model = classifier._model
-    with model.solution.solver(model.statistics("be solved"), alpha, "auto") as solver:
-        assert not solver.factor.fell_back
+@pytest.mark.parametrize(("size", "alpha"), [(1030, 1e-3), (1030, 0.1), (1200, 1e-3), (1200, 0.1)])
+def test_a_model_of_real_width_solves_in_float32(size, alpha):
+    X, y = blobs(5, 220, 3)
+    classifier = small(size, alpha=alpha).fit(X, y)
+    z = np.c_[classifier.feature_map_.transform(X), np.ones(len(X))]
+    reference = np.linalg.solve(z.T @ z + alpha * np.eye(size + 1), z.T @ np.eye(5)[y])
+    assert np.abs(weights_of(classifier) - reference.T).max() < 1e-8
+    assert method_of(classifier) == FLOAT32
 
 
 @pytest.mark.parametrize("kind", [GramTagger, GramRegressor])
@@ -136,12 +135,14 @@ def test_leverage_of_any_row_by_every_route(kind, size, later):
     np.testing.assert_allclose(leverage, expected, atol=1e-10)
 
 
+@each_form
 @each_factor
-def test_leverage_from_a_float32_factor(rough):
+def test_leverage_from_a_float32_factor(size, method):
     X, y = blobs(3, 100, 3)
-    with small_blocks(block_rows=4096, panel_rows=24):
-        classifier = small(100).fit(X, y)
-        solver, exact = primal(classifier, rough), primal(classifier, None)
-    rows = classifier.feature_map_.quantise(X)
-    np.testing.assert_allclose(solver.leverage(rows, BLAS), exact.leverage(rows, BLAS), rtol=1e-4)
-    assert not solver.factor.fell_back
+    found = {}
+    for way in (method, FLOAT64):
+        with solving_by(way):
+            model = small(size).fit(X, y)._model
+            found[way] = model.leverage(model.feature_map.quantise(np.r_[X, -X]))
+        assert model.solution.method == way
+    np.testing.assert_allclose(found[method], found[FLOAT64], rtol=1e-4)

@@ -104,6 +104,24 @@ class FeatureMap:
 
     def quantise(self, X: Any) -> Rows:
         """Check X and round its rows. Each row's result depends on that row alone."""
+        directions, lengths = self._rounded(X)
+        return Rows(directions, self.steps(lengths))
+
+    def lengths(self, X: Any) -> np.ndarray:
+        """The length of each row of X, after the scaler if there is one."""
+        return self._rounded(X)[1]
+
+    def steps(self, lengths: np.ndarray) -> np.ndarray:
+        """`Rows.steps` for rows of these lengths. With no scaler, each counts as length 1."""
+        steps = self._unit_step * (lengths if self.scaler else np.ones(len(lengths)))
+        return np.fmod(np.rint(steps), 2**32).astype(np.uint32)
+
+    @property
+    def _unit_step(self) -> float:
+        return math.sqrt(2 * self.gamma) / (self.levels * WEIGHT_SIGMA) / math.tau * 2**32
+
+    def _rounded(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The integer direction and the length of each row of X."""
         matrix = as_matrix(X)
         if matrix.shape[1] != self.width:
             raise ValueError(
@@ -111,7 +129,6 @@ class FeatureMap:
                 "features as input. Use the encoder, or the columns, that the model learned from."
             )
         directions, lengths = np.empty(matrix.shape, np.int16), np.empty(len(matrix))
-        step = math.sqrt(2 * self.gamma) / (self.levels * WEIGHT_SIGMA) / math.tau * 2**32
 
         def round_part(part: slice) -> None:
             for piece in pieces(*matrix[part].shape):
@@ -123,8 +140,7 @@ class FeatureMap:
 
         for_each(round_part, slices(len(matrix), 1 + _TASK_VALUES // self.width))
         with np.errstate(over="ignore"):
-            steps = step * lengths if self.scaler else np.where(np.isnan(lengths), np.nan, step)
-        broken = ~np.isfinite(steps)
+            broken = ~np.isfinite(self._unit_step * lengths) if self.scaler else np.isnan(lengths)
         if broken.any():
             row = int(broken.argmax())
             require_finite(matrix[row : row + 1], row)
@@ -132,7 +148,7 @@ class FeatureMap:
                 f"Row {row} of X is so large that scaling it overflows. Drop it, or check its "
                 "units."
             )
-        return Rows(directions, np.fmod(np.rint(steps), 2**32).astype(np.uint32))
+        return directions, lengths
 
     def features(self, rows: Rows, fastest: bool = False) -> np.ndarray:
         """The integer features as float32, of shape (R, n): one feature's values are adjacent.

@@ -30,7 +30,7 @@ class Primal:
         unit, rows = feature_map.unit, int(totals.total[-1])
         mass = rows + (alpha if totals.ledger.task.penalises_bias else 0.0)
         self._gram = CentredGram(panels, unit, alpha, totals.total[:-1] * unit, mass)
-        self.factor = Refined(self._gram, method)
+        self.factor = Refined(self._gram, method, to_bias=self._gram.sums / mass)
 
     def fit(self, columns: Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
         totals = self._totals

@@ -131,7 +131,8 @@ class Readout:
             with np.errstate(all="ignore"):  # `labels` runs a row again if float32 overflows.
                 finish(chunk, feature_map.times(rows[chunk], weights))
 
-        device = _kernels.scorer(backend, len(rows)) if isinstance(backend, str) else backend
+        work = len(rows) * feature_map.size * (feature_map.width + len(self.counts))
+        device = _kernels.scorer(backend, work) if isinstance(backend, str) else backend
         if device is not None and self.counts:
             chunks = slices(len(rows), min(BLOCK_ROWS, 1 + _DEVICE_SCORES // len(self.counts)))
             try:

@@ -59,8 +59,9 @@ FACTORS: dict[str, Callable[[CentredGram], Factor]] = {
 class Refined:
     """Solves with S to float64's accuracy, by whichever factor works."""
 
-    def __init__(self, gram: CentredGram, method: str) -> None:
-        self.gram = gram
+    def __init__(self, gram: CentredGram, method: str, to_bias: np.ndarray | None = None) -> None:
+        """If a bias follows from a solution, as its product with `to_bias`, that is refined too."""
+        self.gram, self._to_bias = gram, to_bias
         #: The factor in use. It becomes FLOAT64 if another fails.
         self.method = method
         self._factor: Factor | None = None
@@ -127,9 +128,11 @@ class Refined:
                 raise ArithmeticError("the float32 factor does not solve")
             correction = _scaled_solve(factor, residual)
             solution += correction
-            # The bias follows from the solution, so its correction counts as one more entry.
-            of_bias = np.einsum("ij,j->i", correction, self.gram.sums / self.gram.mass)
-            changes = np.abs(np.column_stack([correction, of_bias])).max(axis=1)[:, None] / sizes
+            changes = np.abs(correction).max(axis=1, keepdims=True)
+            if self._to_bias is not None:
+                of_bias = np.einsum("ij,j->i", correction, self._to_bias)
+                changes = np.maximum(changes, np.abs(of_bias)[:, None])
+            changes /= sizes
             ratio = float(changes.max()) / previous
             if not ratio <= _WORST_RATIO:  # NaN too
                 raise ArithmeticError("refinement in float32 has stalled")

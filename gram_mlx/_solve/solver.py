@@ -99,7 +99,7 @@ class Solver:
         self.has_history |= bool(len(remove))
 
     def catch_up(self, columns: list[Label], backend: str) -> bool:
-        """Apply the changes, and give the weights these columns. False if that would cost digits."""
+        """Apply the changes, giving the weights these columns. False if that would cost digits."""
         due = self._changes[self._applied :]
         is_many = sum(len(batch) for batch, _ in due) > max(_ROWS_TO_GROW, len(columns))
         if (is_many or not self._can_update(0)) and self._can_grow(self._rows):
@@ -130,9 +130,8 @@ class Solver:
 
     def _start(self, columns: list[Label]) -> None:
         weights, self._offsets = self._base.fit(columns)
-        self._columns = columns
+        self._columns, self._peaks = columns, _column_sizes(weights)
         self._publish(weights)
-        self._peaks = _column_sizes(weights)
         #: Each change since the fit, with its sign. The first `_applied` are in the weights.
         self._changes: list[tuple[Batch, int]] = []
         self._applied = 0
@@ -249,14 +248,14 @@ def _dual_is_cheaper(rows: int, size: int, columns: int) -> bool:
 
 
 def _dual_kernel(new_rows: int, rows: int, size: int, backend: str) -> Kernel:
-    return _kernels.select(backend)
+    return _kernels.select(backend, new_rows * (rows - new_rows / 2) * size)
 
 
 def _method(order: int, columns: int, backend: str) -> str:
     """Float32 saves the time of order^3 / 12 multiply-adds, and refining costs order^2 a column."""
     if order <= _SMALL or columns > order / 12:
         return FLOAT64
-    return GPU_FLOAT32 if _kernels.on_gpu(backend) else FLOAT32
+    return GPU_FLOAT32 if _kernels.on_gpu(backend, order**3 / 6) else FLOAT32
 
 
 def _joined(changes: list[tuple[Batch, int]]) -> tuple[Rows, np.ndarray]:

@@ -81,6 +81,13 @@ static void run(const InstructionSet *set, ptrdiff_t rows, ptrdiff_t columns, pt
     FILL(skinny, double, next() % 3);
     set->add_skinny(dots, 1, skinny, product);
     note(product);
+    Matrix vector = matrix(1, length, 8), image = matrix(1, rows, 8);
+    FILL(vector, double, next() % 3);
+    set->add_matvec(dots, 0, vector, image);
+    note(image);
+    FILL(image, double, next() % 3);
+    set->add_matvec(dots, 1, image, vector);
+    note(vector);
     Matrix centred = matrix(columns, rows, 4), across = matrix(1, rows + columns, 8);
     FILL(across, double, next() / 7e6);
     set->centre(out, 0.3, row_of(across, 0), (double *)row_of(across, 0) + rows, centred);

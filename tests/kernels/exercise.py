@@ -130,6 +130,18 @@ def skinny_products(native, name):
             assert np.array_equal(found, 1 + factor @ columns)
 
 
+def matrix_vector_products(native, name):
+    shapes = [(1, 1), (4, 32), (65, 129), (131, 7), (0, 3)]
+    kinds = [(np.int8, 2**7, float), (np.int32, 2**31, float), (np.float32, 2**10, np.float32)]
+    for shape, (dtype, bound, real) in itertools.product(shapes, kinds):
+        matrix = random.integers(-bound, bound, shape).astype(dtype)
+        for transposed, factor in enumerate((matrix, matrix.T)):
+            vector = random.integers(-99, 99, factor.shape[1]).astype(real)
+            found = np.ones(len(factor), real)
+            native.add_matvec(name, matrix, transposed, vector, found)
+            assert np.array_equal(found, 1 + factor @ vector)
+
+
 def centring(native, name):
     for shape in [(1, 1), (64, 64), (65, 129), (131, 7)]:
         sums = random.integers(-(2**31), 2**31, shape, np.int32)
@@ -147,6 +159,7 @@ CHECKS = [
     directions,
     hashes,
     skinny_products,
+    matrix_vector_products,
     centring,
 ]
 
