@@ -20,7 +20,6 @@ from scipy.linalg import blas, cho_factor, cho_solve
 from gram_mlx._features.arrays import slices
 from gram_mlx._features.feature_map import WEIGHT_SIGMA, FeatureMap
 from gram_mlx._model import Model
-from gram_mlx._solve.primal import Primal
 from gram_mlx._system.cores import for_each, product_shares
 
 BLOCK_ROWS = 2048  # 160 MB of features at R = 10,000
@@ -131,7 +130,7 @@ def approximate_inverse(model: Model, matrix: np.ndarray) -> np.ndarray | None:
     """The `Inverse` of the model's last solve. A model of R rows or fewer has no such factor."""
     options, statistics = model.options, model.statistics("be solved")
     with model.lock, model.solution.solver(statistics, options.alpha, options.backend) as solver:
-        return solver.solve(matrix.T, refine=False).T if isinstance(solver, Primal) else None
+        return solver.approximate_inverse(matrix)
 
 
 def unrounded(feature_map: FeatureMap) -> Transform:
