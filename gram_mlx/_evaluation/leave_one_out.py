@@ -42,12 +42,16 @@ class Verdicts:
 def kept(model: Model) -> Batch:
     """All that the model has learned."""
     require_possible(model)
+    require_kept(model, "Leaving each example out", "Give the ones that it learned, or learn")
+    return model.kept()
+
+
+def require_kept(model: Model, purpose: str, remedy: str = "Learn them again") -> None:
     if not model.keeps_all():
         raise ValueError(
-            "Leaving each example out needs the examples, and this model does not keep them all. "
-            "Give the ones that it learned, or learn with keep_examples=True."
+            f"{purpose} needs the examples, and this model does not keep them all. "
+            f"{remedy} with `keep_examples=True`."
         )
-    return model.kept()
 
 
 def require_possible(model: Model) -> None:
@@ -69,12 +73,12 @@ def scores(model: Model, batch: Batch, alpha: float) -> np.ndarray:
 def verdicts(model: Model, batch: Batch, alpha: float) -> Verdicts:
     """The leave-one-out predictions for `batch`, whose rows the model must hold."""
     readout = model.readout(alpha)
-    own = _columns(readout, batch)
+    own = columns(model, batch)
     rival, lead, novelty, bound = _screen(model, readout, batch.rows, own)
     wins = lead > bound + _ROUNDING
-    doubtful = np.flatnonzero(~wins & (lead > 0))
-    for part in slices(len(doubtful), 4 * _CHUNK_ROWS):
-        at = doubtful[part]
+    close = np.flatnonzero(~wins & (lead > 0))
+    for part in slices(len(close), 4 * _CHUNK_ROWS):
+        at = close[part]
         wins[at] = lead[at] > model.leverage(batch.rows[at], alpha)
     return Verdicts(own, np.where(wins, own, rival), lead, novelty)
 
@@ -82,19 +86,25 @@ def verdicts(model: Model, batch: Batch, alpha: float) -> Verdicts:
 def best(model: Model, batch: Batch, alpha: float) -> tuple[np.ndarray, np.ndarray]:
     """Each row's leave-one-out label and top score. This needs the leverage of every row."""
     readout = model.readout(alpha)
-    own, counts = _columns(readout, batch), np.array(list(readout.counts.values()))
-    columns, top = np.empty(len(batch), np.intp), np.empty(len(batch))
+    own, counts = columns(model, batch), np.array(list(readout.counts.values()))
+    winners, top = np.empty(len(batch), np.intp), np.empty(len(batch))
     for part in slices(len(batch), min(_CHUNK_ROWS, 1 + _SCORES_AT_ONCE // len(counts))):
         left = counts - (own[part, None] == np.arange(len(counts)))
         mean = (counts.sum() - 1) / np.count_nonzero(left, axis=1)
-        boost = (mean[:, None] / left.clip(1)) ** model.options.balance
+        boost = (mean[:, None] / left.clip(1)) ** exponents(model)
         scores = np.where(left, model.left_out(batch[part], alpha) * boost, -np.inf)
-        columns[part], top[part] = scores.argmax(axis=1), scores.max(axis=1)
-    return readout.classes[columns], top
+        winners[part], top[part] = scores.argmax(axis=1), scores.max(axis=1)
+    return readout.classes[winners], top
 
 
-def _columns(readout: Readout, batch: Batch) -> np.ndarray:
-    index = {label: column for column, label in enumerate(readout.counts)}
+def exponents(model: Model) -> float | np.ndarray:
+    """The balance of each class."""
+    return model.tuning.exponents(model.counts().values(), model.options.balance)
+
+
+def columns(model: Model, batch: Batch) -> np.ndarray:
+    """The column of each row's class."""
+    index = {label: column for column, label in enumerate(model.counts())}
     return np.array([index[label] for label in batch.labels], np.intp)
 
 
@@ -103,29 +113,31 @@ def _screen(model: Model, readout: Readout, rows: Rows, own: np.ndarray) -> tupl
     rival, (lead, novelty, bound) = np.empty_like(own), np.empty((3, len(own)))
     ridge, unit = readout.alpha + _EXTRA_RIDGE, model.feature_map.unit
     counts = np.array(list(readout.counts.values()))
+    balances = np.broadcast_to(exponents(model), len(counts))
 
-    def judge(at: np.ndarray) -> None:
+    def screen_block(at: np.ndarray) -> None:
         features = model.feature_map.features(rows[at], fastest=True).T
         scores = features.astype(float) @ readout.weights[:-1] * unit + readout.weights[-1]
-        rival[at], lead[at] = _race(scores, own[at], counts, model.options.balance)
+        rival[at], lead[at] = _lead(scores, own[at], counts, balances)
         gram = (features @ features.T).astype(float) * unit**2 + 1  # The 1 is the bias.
         for run in _runs(own[at]):
             precision = np.linalg.inv(gram[run, run] + ridge * np.eye(len(at[run]))).diagonal()
             novelty[at[run]] = 1 / precision - ridge
             bound[at[run]] = 1 - readout.alpha * precision
 
-    for_each(judge, _blocks(own))
+    for_each(screen_block, _blocks(own))
     return rival, lead, novelty, bound
 
 
-def _race(
-    scores: np.ndarray, own: np.ndarray, counts: np.ndarray, balance: float
+def _lead(
+    scores: np.ndarray, own: np.ndarray, counts: np.ndarray, balances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rival and the lead. Without the row its class is one smaller, or is gone."""
+    """Each row's best other class, and its lead. Without the row its class is one smaller."""
     place, left = (np.arange(len(own)), own), counts[own] - 1
-    others = scores / counts**balance
+    mean = (counts.sum() - 1) / len(counts)
+    others = scores * (mean / counts) ** balances
     others[place] = -np.inf
-    lead = scores[place] - others.max(axis=1) * left.clip(1) ** balance
+    lead = scores[place] - others.max(axis=1) * (left.clip(1) / mean) ** balances[own]
     return others.argmax(axis=1), np.where(left, lead, lead.clip(max=0))
 
 

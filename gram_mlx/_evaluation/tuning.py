@@ -1,25 +1,220 @@
-"""Choose alpha and the thresholds, from held-out rows or by leaving each learned row out.
+"""Choose alpha, balance, the calibration and the thresholds. docs/tuning.md gives the method.
 
-Each function takes a `batch` of held-out rows, or of rows that the model has `learned`. None
-stands for all the examples that it keeps.
+`refresh` keeps all of them up to date in a model that tunes itself. The functions from
+`best_alpha` on find one setting on request, from a `batch` of held-out rows, or of rows that the
+model has `learned`. None stands for all the examples that it keeps.
 """
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from gram_mlx._evaluation import leave_one_out
+from gram_mlx._evaluation.calibration import ClassScores, TagScores, rounded
+from gram_mlx._evaluation.sample import Sample
 from gram_mlx._features.labels import require_one_kind
 from gram_mlx._features.rows import Batch
 from gram_mlx._model import Model
+from gram_mlx._model.tuning import Calibration
 from gram_mlx._solve.thresholds import default_unsure
-from gram_mlx._system.settings import checked_alpha, number
+from gram_mlx._sums.targets import CLASSES, NUMBERS, TAGS
+from gram_mlx._system.settings import Options, checked_alpha, number
 
 DEFAULT_ALPHAS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
 #: The same row can score this much lower in another batch, so a threshold keeps clear of scores.
 _ROUNDING = 1e-9
+
+#: The steps down from the default alpha, and up. The last two down are taken only on the word of
+#: all the examples, since more rows than a sample has would make the solve ill-conditioned.
+_SMALLER, _LARGER = (0.03, 0.01, 0.003, 0.001), (0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+#: The loss that each step must save, in nats. A sample stands in for a larger model only roughly,
+#: so there it must also save this share of the loss.
+_STEP_PULL, _SAMPLE_PULL = 1.0, 0.01
+#: A running model chooses again when this share of its rows has changed,
+_STALE_SHARE = 0.2
+#: or when the number of classes with this many examples has. A smaller model keeps the defaults.
+_ENOUGH_ROWS = 4
+
+
+@dataclass(frozen=True)
+class _Choice:
+    alpha: float
+    balance: float
+    threshold: float | None = None
+    calibration: Calibration | None = None
+    rare_balance: float | None = None
+
+
+def turn_on(model: Model) -> None:
+    """Choose now, and from now on. What an untuned model has in place of a default was given."""
+    with model.lock:
+        leave_one_out.require_kept(model, "Tuning")
+        tuning, options = model.tuning, model.options
+        if not tuning.has_chosen:
+            is_set = {
+                "alpha": options.alpha != Options.alpha,
+                "balance": options.balance != Options.balance,
+                "threshold": model.threshold is not None,
+            }
+            tuning = tuning.with_given(name for name in is_set if is_set[name])
+        _tune(model, tuning.given)
+
+
+def refresh(model: Model, exact: bool) -> None:
+    """Bring a model that tunes itself up to date. Unless `exact`, a small change is let pass."""
+    if not (model.tuning.is_on and model.tuning.pending):
+        return
+    with model.lock:
+        tuning = model.tuning
+        if not (model.keeps_all() or model.is_empty()):
+            model.tuning = replace(tuning, is_on=False, pending=0)
+            warnings.warn(
+                "This model does not keep all its examples, so it cannot tune itself, and its "
+                "settings stay as they are. To have them chosen, learn with `keep_examples=True`.",
+                stacklevel=3,
+            )
+            return
+        is_small = tuning.pending < _STALE_SHARE * model.rows()
+        if tuning.pending and (exact or not is_small or tuning.classes != _classes(model)):
+            _tune(model, tuning.given)
+
+
+def _classes(model: Model) -> int:
+    """How many are large enough to judge."""
+    counts = model.counts().values() if model.task.is_exclusive else ()
+    return sum(count >= _ENOUGH_ROWS for count in counts)
+
+
+def _tune(model: Model, given: frozenset[str]) -> None:
+    """Nothing is set until all has been found, and nothing depends on the last choice."""
+    start = _Choice(
+        model.options.alpha if "alpha" in given else Options.alpha,
+        model.options.balance if "balance" in given else Options.balance,
+    )
+    choice = start if model.rows() < _ENOUGH_ROWS else _CHOOSERS[model.task](model, start, given)
+    options = replace(model.options, alpha=choice.alpha, balance=choice.balance)
+    threshold = model.threshold if "threshold" in given else choice.threshold
+    tuning = replace(model.tuning, is_on=True, given=given, pending=0, classes=_classes(model))
+    tuning = replace(tuning, calibration=choice.calibration, rare_balance=choice.rare_balance)
+    tuning = replace(tuning, has_chosen=choice is not start)
+    model.options, model.threshold, model.tuning = options, threshold, tuning
+
+
+def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice:
+    counts = np.array(list(model.counts().values()))
+    if np.count_nonzero(counts > 1) < 2:
+        return start
+    sample = Sample(model)
+    own = leave_one_out.columns(model, sample.batch)
+    _, own_in_sample, taken = np.unique(own, return_inverse=True, return_counts=True)
+    targets, judged = np.eye(len(taken))[own_in_sample], taken[own_in_sample] > 1
+
+    @cache
+    def in_sample(alpha: float) -> ClassScores:
+        scores = sample.left_out(targets, alpha)[judged]
+        return ClassScores(scores, own_in_sample[judged], taken, np.ones(len(scores)))
+
+    alpha, balance, rare_balance = start.alpha, start.balance, None
+    if "alpha" not in given:
+        fixed = balance if "balance" in given else None
+        alpha = _search_alpha(sample, lambda each: in_sample(each).loss(fixed))
+    # Scores sharpen as a model grows, so the rest is fitted to those of the full model.
+    in_model = in_sample(alpha)
+    if not sample.is_whole:
+        scores = _left_out_of_model(model, sample.batch[judged], alpha)
+        weights = counts[own] / taken[own_in_sample]
+        in_model = ClassScores(scores, own[judged], counts, weights[judged])
+    if "balance" not in given:
+        balance = in_model.best_balance()
+        rare_balance = in_model.best_rare_balance(balance)
+
+    # The default threshold is for the default settings. It follows the change of each in turn.
+    threshold, usual = default_unsure(counts.tolist()), Options.balance
+    for before, after in [
+        (in_sample(Options.alpha).balanced(usual), in_sample(alpha).balanced(usual)),
+        (in_model.balanced(usual), in_model.balanced(balance, rare_balance)),
+    ]:
+        threshold *= _stretch(threshold, before.max(axis=1), after.max(axis=1))
+    calibration = in_model.calibration(balance, rare_balance)
+    return _Choice(alpha, balance, rounded(threshold), calibration, rare_balance)
+
+
+def _for_tags(model: Model, start: _Choice, given: frozenset[str]) -> _Choice:
+    if not any(model.counts().values()):
+        return start
+    sample, alpha = Sample(model), start.alpha
+    targets = model.task.dense(sample.batch.labels, list(model.counts()))
+    present = targets[:, targets.any(axis=0)]
+    if not present.size:
+        return start
+    if "alpha" not in given:
+        alpha = _search_alpha(
+            sample, lambda each: TagScores.of(sample.left_out(present, each), present).loss()
+        )
+    if sample.is_whole:
+        scores = TagScores.of(sample.left_out(present, alpha), present)
+    else:
+        scores = TagScores.of(_left_out_of_model(model, sample.batch, alpha), targets)
+    return _Choice(alpha, start.balance, scores.best_threshold(), scores.calibration())
+
+
+def _for_numbers(model: Model, start: _Choice, given: frozenset[str]) -> _Choice:
+    if "alpha" in given:
+        return start
+    sample = Sample(model)
+    targets = model.task.dense(sample.batch.labels, list(model.counts()))
+    targets = targets[:, (targets != targets[0]).any(axis=0)]
+    if not targets.size:
+        return start
+    targets = targets / np.abs(targets).max(axis=0)  # Their squares might overflow.
+    targets -= targets.mean(axis=0)
+    targets /= targets.std(axis=0).clip(1e-300)
+
+    def loss(alpha: float) -> float:
+        """That of Gaussian errors, with a variance that is fitted."""
+        error = np.square(sample.left_out(targets, alpha) - targets).mean()
+        return len(targets) / 2 * math.log(error + 1e-12)
+
+    return _Choice(_search_alpha(sample, loss, scale=len(targets) / 2), start.balance)
+
+
+_CHOOSERS = {CLASSES: _for_classes, TAGS: _for_tags, NUMBERS: _for_numbers}
+
+
+def _search_alpha(sample: Sample, loss: Callable[[float], float], scale: float = 0) -> float:
+    """Step away from the default, each way, while that saves enough.
+
+    `scale` is the size of the loss, where its value does not say.
+    """
+    best = Options.alpha
+    least = usual = loss(best)
+    pull = _STEP_PULL + (0 if sample.is_whole else _SAMPLE_PULL * (scale or usual))
+    for alphas in (_LARGER, _SMALLER if sample.is_whole else _SMALLER[:-2]):
+        last = usual
+        for steps, alpha in enumerate(alphas, 1):
+            if not (found := loss(alpha)) < last:
+                break
+            if found + steps * pull < least:
+                best, least = alpha, found + steps * pull
+            last = found
+    return best
+
+
+def _left_out_of_model(model: Model, batch: Batch, alpha: float) -> np.ndarray:
+    """At an alpha that is far too small, a leverage can round to 1."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(model.left_out(batch, alpha)).clip(-10, 10)
+
+
+def _stretch(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
+    """The factor that keeps the same share of the top scores below `threshold`."""
+    share = np.clip(np.mean(before < threshold), 0.05, 0.95)
+    old, new = np.quantile(before, share), np.quantile(after, share)
+    return float(new / old) if min(old, new) > 0 else 1.0
 
 
 def best_alpha(
@@ -38,7 +233,7 @@ def best_alpha(
     if not grid:
         raise ValueError("alphas is empty. Give some values to choose from.")
     batch, learned = _checked(model, batch, learned)
-    if model.task.name == "classes" and not set(batch.labels) & model.counts().keys():
+    if model.task is CLASSES and not set(batch.labels) & model.counts().keys():
         raise ValueError("No held-out row has a label that the model knows. Check y.")
 
     merits: dict[int, tuple[float, float]] = {}
@@ -75,10 +270,13 @@ def unsure_threshold(
     accuracy, alpha = number("accuracy", accuracy, 0, 1), alpha or model.options.alpha
     batch, learned = _checked(model, batch, learned)
     if learned:
+        # Examples that were picked for being hard say little about ordinary rows.
+        ordinary = batch.picks != "hard"
+        batch = batch[ordinary] if ordinary.any() else batch
         with model.lock:
             predicted, top = leave_one_out.best(model, batch, alpha)
     else:
-        predicted, top = model.readout(alpha).best(batch.rows, model.options.balance)
+        predicted, top = model.readout(alpha).best(batch.rows, leave_one_out.exponents(model))
     thresholds, answered, right = _cuts(top, predicted == batch.labels)
     reached = right / answered
     if reached.max() < accuracy:
@@ -87,7 +285,9 @@ def unsure_threshold(
             "Ask for less, or learn more examples."
         )
     threshold = float(thresholds[reached >= accuracy].min())
-    if learned and threshold < (default := default_unsure(model.counts().values())):
+    is_chosen = model.tuning.has_chosen and "threshold" not in model.tuning.given
+    default = model.unsure_below if is_chosen else default_unsure(model.counts().values())
+    if learned and threshold < default:
         warnings.warn(
             f"The examples reach {accuracy:.1%} at a threshold of {threshold:.2f}, below the "
             f"default of {default:.2f}. None of them is of an unknown class, and fewer of those "
@@ -109,9 +309,9 @@ def _checked(model: Model, batch: Batch | None, learned: bool) -> tuple[Batch, b
     if batch is None:
         return leave_one_out.kept(model), True
     columns = model.counts()
-    if model.task.name == "classes":
+    if model.task is CLASSES:
         require_one_kind(batch.labels[:1], columns)
-    if model.task.name == "numbers" and len(batch.labels[0]) != len(columns):
+    if model.task is NUMBERS and len(batch.labels[0]) != len(columns):
         raise ValueError(
             f"y has {len(batch.labels[0])} targets, and the model {len(columns)}. Pass the same."
         )
@@ -128,9 +328,9 @@ def _halving_steps(values: int) -> list[int]:
 
 def _merit(model: Model, batch: Batch, alpha: float, learned: bool) -> float:
     """Accuracy, the best micro F1, or minus the squared error in units of each target's spread."""
-    if model.task.name == "tags":
+    if model.task is TAGS:
         return _best_f1(model, batch, alpha, learned)[1]
-    if model.task.name == "numbers":
+    if model.task is NUMBERS:
         given = np.array(batch.labels.tolist())
         errors = _scores(model, batch, alpha, learned) - given
         spread = np.abs(given - given.mean(axis=0)).mean(axis=0)
@@ -138,7 +338,7 @@ def _merit(model: Model, batch: Batch, alpha: float, learned: bool) -> float:
     if learned:
         said = leave_one_out.verdicts(model, batch, alpha)
         return float(np.mean(said.predicted == said.own))
-    predicted = model.readout(alpha).labels(batch.rows, model.options.balance)
+    predicted = model.readout(alpha).labels(batch.rows, leave_one_out.exponents(model))
     return float(np.mean(predicted == batch.labels))
 
 
