@@ -1,19 +1,24 @@
-"""What a cell holds besides plain words: a vector, a list, or the path of a picture."""
+"""What a cell holds besides plain words: a vector, a list, or a picture or sound."""
 
 import json
 import math
+import os
 import re
+from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from gram_mlx._readers.numbers import is_missing, is_number, parse_plain
-from gram_mlx.encoders._pictures import SUFFIXES as PICTURE_SUFFIXES
+from gram_mlx._readers.options import Options
+from gram_mlx._system.limits import MAX_WIDTH
+from gram_mlx.encoders._kinds import InputKind, kind_of, kind_of_file
 
-Content = Literal["nothing", "numbers", "vectors", "pictures", "words"]
+Content = Literal["nothing", "numbers", "vectors", "files", "words"]
 
 # As JSON, Python, NumPy, PyTorch and PostgreSQL print a vector.
 _WRAPPING = re.compile(r"\b(?:array|tensor|np\.float\d+)\(|\b(?:dtype|device)=[\w.:']+|[][(){},;]")
-_ENTRY = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?)""")
+_ENTRY = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?|True|False)""")
 _FEWEST_BARE = 4  # without brackets, fewer numbers may be one number or a text
 
 
@@ -28,6 +33,38 @@ class Vector(str):
         return cell
 
 
+class Stored(str):
+    """A cell that holds a picture or a sound itself, such as the bytes of its file."""
+
+    item: Any
+
+    def __new__(cls, item: Any, name: str | None = None) -> "Stored":
+        cell = super().__new__(cls, name or "(stored in the table)")
+        cell.item = item
+        return cell
+
+
+def as_cell(value: Any) -> str:
+    """The cell for a typed value, as Parquet and data frames hold them."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or isinstance(value, int | float):
+        return "" if value is None or value != value else str(value)
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # Hugging Face's files
+        return Stored(value["bytes"], value["path"]) if value["bytes"] else as_cell(value["path"])
+    if isinstance(value, os.PathLike):
+        return os.path.abspath(value)
+    if not isinstance(value, list) and kind_of(value):
+        return Stored(value)
+    if hasattr(value, "tolist"):
+        return as_cell(value.tolist())
+    if isinstance(value, list | tuple) and float in map(type, value[:8]):
+        return Vector(value)
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if isinstance(value, bytes) or str(value) in ("<NA>", "NaT") else str(value)
+
+
 def content(values: Sequence[str]) -> Content:
     """What most of a column holds. Most, not all: a slip is then reported with its row."""
     values = [value for value in values if value not in ("", "[]")]
@@ -38,9 +75,23 @@ def content(values: Sequence[str]) -> Content:
         return "numbers"
     if 2 * sum(map(_is_vector, present)) > len(present):
         return "vectors"
-    if 2 * sum(map(_is_picture, present)) > len(present):
-        return "pictures"
+    if 2 * sum(map(bool, map(_kind_of_file, present))) > len(present):
+        return "files"
     return "words"
+
+
+def kind_of_files(values: Sequence[str]) -> InputKind:
+    """Whether a column whose content is "files" holds pictures or sounds."""
+    return Counter(filter(None, map(_kind_of_file, values))).most_common(1)[0][0]
+
+
+def file_item(cell: str, table_path: str, options: Options) -> Any:
+    """The picture or sound that a cell holds, or the path that it names."""
+    if isinstance(cell, Stored):
+        return cell.item
+    folder = Path(table_path).parent
+    path = folder / os.path.expanduser(cell)
+    return folder / cell.replace("\\", "/") if "\\" in cell and not os.path.exists(path) else path
 
 
 def repeats(values: Sequence[str]) -> bool:
@@ -51,6 +102,8 @@ def parse_vector(cell: str) -> list[float]:
     """Its numbers, with NaN for gaps. The error says what is wrong."""
     if isinstance(cell, Vector):
         return cell.values
+    if cell.count(",") > MAX_WIDTH:
+        raise ValueError(f"has more than {MAX_WIDTH:,} numbers, which is the limit. Reduce it")
     entries = cell[1:-1].split(",") if cell[:1] + cell[-1:] == "[]" else [""]
     if values := parse_plain(entries):
         return values
@@ -68,6 +121,8 @@ def parse_vector(cell: str) -> list[float]:
 
 def parse_list(cell: str) -> list[str] | None:
     """The entries of a list as JSON, Python or NumPy print it. None if the cell is no list."""
+    if isinstance(cell, Vector):
+        return list(map(str, cell.values))
     if cell[:1] + cell[-1:] not in ("[]", "{}", "()"):
         return None
     try:
@@ -77,8 +132,8 @@ def parse_list(cell: str) -> list[str] | None:
         if _ENTRY.sub("", inside).strip(", \n") or (cell[0] == "(" and "'" not in cell):
             return None
         return [re.sub(r"\\(['\"\\])", r"\1", "".join(parts)) for parts in _ENTRY.findall(inside)]
-    is_flat = isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)
-    return entries if is_flat else None
+    is_flat = isinstance(entries, list) and all(isinstance(entry, str | bool) for entry in entries)
+    return list(map(str, entries)) if is_flat else None
 
 
 def _is_vector(cell: str) -> bool:
@@ -90,6 +145,7 @@ def _is_vector(cell: str) -> bool:
     return bool(parse_plain(entries))
 
 
-def _is_picture(cell: str) -> bool:
-    name = cell.partition("?")[0] if "://" in cell else cell
-    return "." + name.rpartition(".")[2].lower() in PICTURE_SUFFIXES and "." in name
+def _kind_of_file(cell: str) -> InputKind | None:
+    if isinstance(cell, Stored):
+        return kind_of(cell.item)
+    return kind_of_file(cell.partition("?")[0] if "://" in cell else cell)

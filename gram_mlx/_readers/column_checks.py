@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from gram_mlx._readers.columns import Columns
 from gram_mlx._readers.examples import RowLabel, listing
 from gram_mlx._readers.numbers import parse_plain
-from gram_mlx._readers.options import Kind, Options
+from gram_mlx._readers.options import Options
 
 # C-1042, a UUID, a date, an address or a path: one word, with a long number or an @ or a suffix.
 CODE = re.compile(r"\S*(\d{3}|\d[a-f]+\d|@|://)\S*|\S*\.[a-z][a-z0-9]{1,3}|\d\S+ \d+:\d\S+")
@@ -20,16 +21,14 @@ SAMPLE_ROWS = 1000
 MOST_UNUSED = 50
 
 
-def pictures_or_texts(
-    path: str, columns: Columns, locate: Callable[[str], Path], options: Options
-) -> Kind:
-    """Cells that end in .jpg are pictures if any is there, and texts if most are sentences."""
+def are_files(path: str, columns: Columns, locate: Callable[[str], Any]) -> bool:
+    """Cells that end in .jpg are files if any is there, and texts if most are sentences."""
     cells = columns.values[columns.examples[0]]
-    if any(os.path.isfile(locate(cell)) for cell in cells):
-        return "images"
+    if any(not isinstance(item, Path) or os.path.isfile(item) for item in map(locate, cells)):
+        return True
     sentences = [cell for cell in cells if len(cell.split()) > 2 and "/" not in cell]
     if columns.is_named_as_text or 2 * len(sentences) > len(cells):
-        return "text"
+        return False
     remedy = "Paths are taken from the table's folder: move the table, or write whole paths."
     if "://" in cells[0]:
         remedy = "Nothing is downloaded: save the pictures, and give their paths."
@@ -74,7 +73,7 @@ def doubts(path: str, columns: Columns, options: Options) -> Iterator[str]:
                 f"files: {listing(texts, 2)}. To confirm or change that, give --text-column."
             )
         for at in columns.free:
-            if columns.holds[at] == "pictures":
+            if columns.holds[at] == "files":
                 yield (
                     f"the texts of {path} are learned, not its pictures. For those, give "
                     f"--use-column {columns.listing([at])}; else --ignore-column."

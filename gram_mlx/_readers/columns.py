@@ -34,12 +34,14 @@ class Columns:
                 self.holds[at] = "words"
 
         self.labels = list(map(self.find, options.label_columns))
-        self.id = None if options.id_column is None else self.find(options.id_column)
+        self.id = grid.id
+        if self.id is None and options.id_column is not None:
+            self.id = self.find(options.id_column)
         self.examples = self._named_examples()
         if set(self.examples) & set(self.labels):
             raise ValueError("--label-column names a column that holds the examples")
         taken = {*self.labels, *self.examples, self.id, *map(self.find, options.ignore_columns)}
-        taken |= {self.find("guess")} if grid.is_worksheet else set()
+        taken |= grid.bookkeeping
         self.free = [
             at
             for at, name in enumerate(self._names)
@@ -148,7 +150,7 @@ class Columns:
         """The columns that can only be labels, given what stands beside them."""
         task, numbers = self._options.task, self._holding("numbers")
         others = [at for at in self._holding("words") if not self.are_ticks([at])]
-        has_examples = bool(self.examples or others or self._holding("pictures", "vectors"))
+        has_examples = bool(self.examples or others or self._holding("files", "vectors"))
         if task == "numbers":
             return numbers if has_examples else []
         ticks = [at for at in self.free if self.are_ticks([at])]
@@ -163,13 +165,13 @@ class Columns:
         whole = [
             at for at in numbers if all(re.fullmatch(r"-?\d+(\.0+)?", x) for x in self.values[at])
         ]
-        if len(words) == 1 and (len(numbers) > 1 or self._holding("pictures", "vectors")):
+        if len(words) == 1 and (len(numbers) > 1 or self._holding("files", "vectors")):
             return words
         return [at for at in whole if repeats(self.values[at]) or len(self.free) == 2] or words
 
     def _guess_examples(self) -> list[int]:
         expected = self._options.expected.kind
-        words, pictures = self._holding("words"), self._holding("pictures")
+        words, pictures = self._holding("words"), self._holding("files")
         numbers, vectors = self._holding("numbers", "vectors"), self._holding("vectors")
         named = [at for at in self.free if self._names[at] in names.TEXTS]
         named = [at for at in named if at not in pictures + vectors]

@@ -1,6 +1,5 @@
 """Every table as one thing: a header, and numbered rows of strings. Which row is the header."""
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,35 +10,49 @@ from gram_mlx._readers import names
 from gram_mlx._readers.cells import content, repeats
 from gram_mlx._readers.examples import listing
 from gram_mlx._readers.options import Options
+from gram_mlx._system.errors import InputWarning
+from gram_mlx._system.limits import MAX_WIDTH
 
 Row = tuple[int, list[str]]
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 20
-_ESCAPE = re.compile(
-    r"^'(?=\s*[=+\-@])"
-)  # with which our own files keep a text from being a formula
+MAX_COLUMNS = MAX_WIDTH + 1_000  # room for ids and labels beside the widest row of numbers
 
 
 @dataclass
 class Grid:
+    """What the module of a table's format makes of a file."""
+
     header: list[str]
     rows: Callable[[], Iterator[Row]]  # reads the file anew
     notes: list[str] = field(default_factory=list)
     is_named: bool = True  # if not, the header counts from 1
     delimiter: str | None = None  # None where the format tells numbers from text
 
-    @property
-    def is_worksheet(self) -> bool:
-        """Whether `suggest` wrote it, for someone to fill in the labels."""
-        return {"id", "label", "guess"} <= {*self.header}
+    # What a labelling tool's layout says of its columns, which are given by their places.
+    bookkeeping: set[int] = field(default_factory=set)  # not used, unless the user names them
+    id: int | None = None
+    picked: int | None = None  # how `suggest` chose each row
+    blank_is_gap: bool = False  # a blank is a row not yet labelled, not one without tags
+
+
+def check_columns(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(
+            f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. A table needs one "
+            "example a row: transpose it, or reduce its columns first."
+        )
 
 
 def grid_of(name: str, records: Callable[[], Iterator[Row]], options: Options) -> Grid:
-    """The grid in rows as a spreadsheet has them: with titles and empty rows, and of any length."""
+    """Find the table in a spreadsheet's rows, which may be titles, empty, or of any length."""
 
     def filled() -> Iterator[Row]:
-        return (record for record in records() if any(record[1]))
+        for number, cells in records():
+            if any(cells):
+                check_columns(name, len(cells))
+                yield number, cells
 
     sample = [cells for _, cells in islice(filled(), SAMPLE_ROWS)]
     if not sample:
@@ -53,7 +66,7 @@ def grid_of(name: str, records: Callable[[], Iterator[Row]], options: Options) -
     if not is_named:
         width = max(Counter(map(len, sample)).items(), key=lambda pair: pair[::-1])[0]
         header = ["text"] if width == 1 else [str(at + 1) for at in range(width)]
-        notes = ["no header, so the first row is an example (else give --header)"]
+        notes = ["no header, so the first row is an example (else give `header=True`)"]
 
     def rows() -> Iterator[Row]:
         for number, cells in islice(filled(), top + 1 if is_named else 0, None):
@@ -61,15 +74,13 @@ def grid_of(name: str, records: Callable[[], Iterator[Row]], options: Options) -
                 raise ValueError(
                     f"{name}, row {number}, has {len(cells)} fields, but the table has "
                     f"{len(header)}. Put quotes round a field that holds the delimiter, or name "
-                    "the right one with --delimiter."
+                    "the right one with `delimiter`."
                 )
             if len(cells) != len(header):
                 cells = (cells + [""] * len(header))[: len(header)]
-            yield number, [_ESCAPE.sub("", cell) for cell in cells] if is_ours else cells
+            yield number, cells
 
-    grid = Grid(header, rows, notes, is_named)
-    is_ours = grid.is_worksheet
-    return grid
+    return Grid(header, rows, notes, is_named)
 
 
 def _first_row(sample: list[list[str]], options: Options) -> tuple[int, bool]:
@@ -126,13 +137,14 @@ def _is_header(name: str, top: list[str], below: list[list[str]], options: Optio
         if length >= min((len(cell.split()) for cell in columns[text]), default=0):
             warnings.warn(
                 f"the first row of {name}, {listing(top, 4)}, is taken as its header. If it is an "
-                "example, give --no-header.",
+                "example, give `header=False`.",
+                InputWarning,
                 stacklevel=2,
             )
         return True
     if len(top) > 1 and any(len(columns[at]) >= 10 and repeats(columns[at]) for at in words):
         raise ValueError(
             f"the first row of {name}, {listing(top, 4)}, looks like an example, but its label is "
-            "in none of the next rows. Say which it is, with --header or --no-header."
+            "in none of the next rows. Say which it is, with `header=True` or `header=False`."
         )
     return False

@@ -6,24 +6,34 @@ import shutil
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import nullcontext
 
-from gram_mlx._readers import arrays, sheets
-from gram_mlx._readers.delimited import delimited_grid
+from gram_mlx._readers import arrays, csv, excel, fasttext, json, labelling_tools, parquet
 from gram_mlx._readers.examples import Source
 from gram_mlx._readers.folders import PictureSource
 from gram_mlx._readers.grids import Grid
 from gram_mlx._readers.label_files import LabelFile
 from gram_mlx._readers.options import Options
-from gram_mlx._readers.records import json_grid
 from gram_mlx._readers.tables import TableSource
 from gram_mlx._readers.text_files import UNPACKERS, File
 from gram_mlx.encoders._pictures import SUFFIXES as PICTURES
 
-JSON = (".json", ".jsonl", ".ndjson")
-TEXT = (".csv", ".tsv", ".txt", *JSON)
-EXCEL = (".xlsx", ".xlsm")
-SUFFIXES = (*TEXT, *EXCEL, ".parquet", *arrays.SUFFIXES)
+
+def _plain_text(file: File, options: Options) -> Grid:
+    is_fasttext = not options.delimiter and fasttext.recognises(file)
+    return (fasttext if is_fasttext else csv).read(file, options)
+
+
+TABLES: dict[str, Callable[[File, Options], Grid]] = {
+    **dict.fromkeys([".csv", ".tsv"], csv.read),
+    ".txt": _plain_text,
+    **dict.fromkeys([".train", ".valid", ".test"], _plain_text),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], json.read),
+    **dict.fromkeys([".xlsx", ".xlsm"], excel.read),
+    ".parquet": parquet.read,
+}
+SUFFIXES = (*TABLES, *arrays.SUFFIXES)
 STARTS = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\x93NUMPY": ".npy"}
 
 
@@ -31,7 +41,7 @@ def open_source(path: str, options: Options) -> Source:
     """The reader for ``path``, chosen by its suffix. "-" is standard input."""
     may_be_text = " " in path or (options.expected.kind == "text" and path != "-")
     if may_be_text and _is_like_no_file(path):
-        raise ValueError(f"there is no file {path[:60]!r}. If it is a text, give --text.")
+        raise ValueError(f"there is no file {path[:60]!r}. If it is a text, give `literal=True`.")
     if path != "-":
         os.stat(path)  # a mistyped name is reported as missing, whatever its suffix
     file = File(path, options.encoding)
@@ -58,14 +68,9 @@ def _is_like_no_file(name: str) -> bool:
 
 
 def _grid(file: File, options: Options) -> Grid:
-    if file.suffix in JSON:
-        return json_grid(file)
-    if file.suffix in TEXT or (file.unpack and not file.suffix):
-        return delimited_grid(file, options)
-    if file.suffix in EXCEL and not file.unpack:
-        return sheets.excel_grid(file, options)
-    if file.suffix == ".parquet":  # pandas names the compression inside it in the suffix too
-        return sheets.parquet_grid(file)
+    read = TABLES.get(file.suffix or (".txt" if file.unpack else ""))
+    if read and not (file.unpack and read is excel.read):
+        return labelling_tools.from_table(file.name, read(file, options), options)
     raise ValueError(
         f"{file.name} is not a kind of input that can be read. Give a picture, a folder of "
         f"pictures, or a file ending in {', '.join(SUFFIXES)}. Those of text may be compressed "

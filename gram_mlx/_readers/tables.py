@@ -1,6 +1,5 @@
 """Examples from a table of texts, of numbers or of the paths of pictures."""
 
-import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._readers import column_checks
-from gram_mlx._readers.cells import parse_list
+from gram_mlx._readers.cells import file_item, kind_of_files
 from gram_mlx._readers.columns import Columns
 from gram_mlx._readers.examples import (
     Batch,
@@ -27,7 +26,7 @@ from gram_mlx._readers.options import Kind, Options
 from gram_mlx._readers.targets import Targets
 from gram_mlx._readers.text_files import MAX_FIELD, File
 
-KINDS: dict[str, Kind] = {"words": "text", "pictures": "images", "vectors": "vectors"}
+KINDS: dict[str, Kind] = {"words": "text", "vectors": "vectors"}
 MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
 
 
@@ -47,8 +46,10 @@ class TableSource(Source):
         self._labels = columns.labels if options.reads_labels else []
         self.has_ids = columns.id is not None
         self.kind = KINDS.get(columns.content, "table")
-        if self.kind == "images":
-            self.kind = column_checks.pictures_or_texts(self.path, columns, self._picture, options)
+        if columns.content == "files":
+            are_files = column_checks.are_files(self.path, columns, self._file_item)
+            kind: Any = kind_of_files(columns.values[columns.examples[0]]).name
+            self.kind = kind if are_files else "text"
 
         mark = MARKS.get(options.decimal) or self._decimal_mark()
         self._numbers = None
@@ -104,9 +105,9 @@ class TableSource(Source):
             if not item:
                 self.skipped.add("a missing number" if self._numbers else "no text", where)
                 continue
-            if self.kind == "images":
-                item = self._picture(str(item))
-                where = str(item)
+            if self._columns.content == "files" and self.kind != "text":
+                item = self._file_item(item)
+                where = str(item) if isinstance(item, Path) else where
             if id_column is not None and not (where := cells[id_column]):
                 raise ValueError(f"{self.path}, row {number}, has no id. Fill it in.")
             self._unused.see(cells, label)
@@ -134,10 +135,8 @@ class TableSource(Source):
             )
         return tidy(text) if self.kind == "text" else text
 
-    def _picture(self, cell: str) -> Path:
-        path = Path(self.path).parent / os.path.expanduser(cell)
-        as_on_windows = Path(self.path).parent / cell.replace("\\", "/")
-        return as_on_windows if "\\" in cell and not os.path.exists(path) else path
+    def _file_item(self, cell: Any) -> Any:
+        return file_item(cell, self.path, self.options)
 
     def _read_label(self, number: int, cells: list[str]) -> RowLabel:
         try:
@@ -162,13 +161,8 @@ class TableSource(Source):
             is_list = any(columns.holds[at] == "vectors" for at in self._labels)
             self.target_names = None if is_list else names or None
         are_ticks = len(names) > 1 or (columns.label_is_guessed and columns.are_ticks(self._labels))
-        targets = Targets(options, names if are_ticks else (), mark)
-        if options.blank_tags is None:
-            # Joining no tags gives a blank. Among lists, and in a sheet to fill in, it is a gap.
-            values = [value for at in self._labels for value in columns.values[at]]
-            has_lists = any(parse_list(value) is not None for value in values)
-            targets.blank_is_no_tags = not (self._grid.is_worksheet or has_lists)
-        return targets
+        values = [value for at in self._labels for value in columns.values[at]]
+        return Targets.of_columns(options, self._grid, values, names if are_ticks else (), mark)
 
     def _describe(self) -> None:
         columns, header = self._columns, self._grid.header

@@ -15,8 +15,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gram_mlx._readers.text_files import MAX_FIELD, MAX_LINE
-
 TEXTS = [("Où est ma carte?", "007"), ('two\nlines, "quoted"', "NA"), ("42 is late", "007")]
 NUMBERS = [([1.5, 120.125], "1"), ([-0.1, 3.0], "2"), ([2e-05, 45.0], "1")]
 TABLES = {
@@ -78,39 +76,8 @@ def test_literal_texts(read):
         ("lost card", "a"),
         ("a.csv", "a"),
     ]
-    with pytest.raises(ValueError, match="give --text"):
+    with pytest.raises(ValueError, match="literal=True"):
         read.paths("lost card", label="a")
-
-
-def choice(*names):
-    return {"result": [{"type": "choices", "value": {"choices": list(names)}}]}
-
-
-@pytest.mark.parametrize(
-    "records",
-    [
-        [
-            {"id": 1, "data": {"text": "hi"}, "annotations": [choice("b"), choice("a")]},
-            {
-                "id": 2,
-                "data": {"text": "ho"},
-                "annotations": [choice("b") | {"was_cancelled": True}],
-            },
-        ],
-        [
-            {"id": 1, "text": "hi", "label": ["a"], "Comments": []},
-            {"id": 2, "text": "ho", "label": [], "Comments": []},
-        ],
-        [
-            {"text": "hi", "label": "a", "answer": "accept", "_input_hash": 1},
-            {"text": "ho", "label": "a", "answer": "reject", "_input_hash": 2},
-        ],
-    ],
-    ids=["Label Studio", "doccano", "Prodigy"],
-)
-def test_the_exports_of_labelling_tools(read, records):
-    assert read(json.dumps(records), "t.json") == [("hi", "a")]
-    assert read.source.skipped.counts == {"no label": 1}
 
 
 @pytest.mark.parametrize("orient", ["columns", "index", "split"])
@@ -132,7 +99,7 @@ def test_a_workbook_with_several_sheets_needs_a_choice(read):
     with pd.ExcelWriter(read.folder / "t.xlsx") as book:
         TABLES["numbers"][0].to_excel(book, sheet_name="Sizes")
         TABLES["texts"][0].to_excel(book, sheet_name="Tickets")
-    with pytest.raises(ValueError, match=r"'Sizes', 'Tickets'.*--sheet"):
+    with pytest.raises(ValueError, match=r"'Sizes', 'Tickets'.*`sheet`"):
         read.paths(read.folder / "t.xlsx")
     assert read.paths(read.folder / "t.xlsx", sheet="tickets") == TEXTS
     assert read.paths(read.folder / "t.xlsx", sheet="1") == NUMBERS
@@ -148,6 +115,20 @@ def test_cells_are_read_as_excel_shows_them(read):
     assert read.paths(read.folder / "t.xlsx") == [("hi", "007"), ("ha", "1")]
     assert read.source.skipped.first["no label"].endswith("t.xlsx:5")
     assert "sheet 'Sheet' of 'Read me', 'Sheet'" in read.notes
+
+
+def test_a_merged_cell_labels_all_its_rows_but_a_tall_heading_labels_none(read):
+    book = pytest.importorskip("openpyxl").Workbook()
+    rows = [["Tickets"], ["Intent", "Utterance"], [None, "(as typed)"]]
+    rows += [["a", "one"], [None, "two"], [None, "three"], ["b", "four"], [], [None, "five"]]
+    for row in [*rows, [None, "unlabelled"]]:
+        book.active.append(row)
+    for cells in ("A1:B1", "A2:A3", "A4:A6", "A7:A9", "B7:B8"):
+        book.active.merge_cells(cells)
+    book.save(read.folder / "t.xlsx")
+    found = read.paths(read.folder / "t.xlsx")
+    assert found == [("one", "a"), ("two", "a"), ("three", "a"), ("four", "b"), ("five", "b")]
+    assert read.source.skipped.counts == {"no label": 2}
 
 
 def test_parquet_keeps_every_bit_of_a_vector_and_its_lists_of_tags(read):
@@ -173,19 +154,6 @@ def test_a_file_that_is_cut_off_is_reported(read, name):
     for length in (1, len(whole) // 2, len(whole) - 1):
         with pytest.raises(ValueError, match=f"{name} is damaged"):
             read(whole[:length], name)
-
-
-@pytest.mark.parametrize(
-    ("name", "start", "length"),
-    [
-        ("t.csv.gz", b"text,label\n", MAX_FIELD + 1),
-        ("t.txt.gz", b"", MAX_LINE + 1),
-        ("t.json.gz", b'[{"text": "', 2 * MAX_LINE),
-    ],
-)
-def test_the_limits_hold_for_compressed_files(read, name, start, length):
-    with pytest.raises(ValueError, match=r",000 characters"):
-        read(gzip.compress(start + b"x" * length, 1), name)
 
 
 @given(

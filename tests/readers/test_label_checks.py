@@ -188,7 +188,7 @@ def test_tags_in_columns(read):
 
 def test_the_separator_of_tags_and_the_meaning_of_a_blank_can_be_named(read):
     content = table(["a, b;c", ""])
-    with pytest.raises(ValueError, match=r"row 2.*--tag-separator"):
+    with pytest.raises(ValueError, match=r"row 2.*`tag_separator`"):
         read(content, task="tags")
     assert labels_of(read(content, task="tags", tag_separator=";")) == [("a, b", "c"), ()]
     assert "--blank-tags skip" in read.warnings

@@ -32,7 +32,7 @@ def test_a_lone_stray_quote_late_in_a_file_of_tabs_is_text(read):
 
 def test_quotes_on_neighbouring_lines_are_asked_about(read):
     content = 'text\tlabel\n"one\ta\ntwo"\tb\n'
-    with pytest.raises(ValueError, match=r"line 2, opens a quote.*--no-quotes"):
+    with pytest.raises(ValueError, match=r"line 2, opens a quote.*quotes=False"):
         read(content)
     assert read(content, quotes=False) == [('"one', "a"), ('two"', "b")]
     assert read(content, quotes=True) == [("one\ta\ntwo", "b")]
@@ -85,10 +85,10 @@ def test_a_list_of_texts_keeps_a_first_word_and_its_quote_marks(read):
 
 def test_a_first_row_that_may_be_either_is_said(read):
     assert len(read("refund\npin\ncard\n", labels="ignored")) == 2
-    assert "--no-header" in read.warnings
+    assert "header=False" in read.warnings
     assert len(read("refund\npin\ncard\n", labels="ignored", header=False)) == 3
     content = lines([("What can we do for you?", "Topic of request"), *ROWS])
-    with pytest.raises(ValueError, match="--header or --no-header"):
+    with pytest.raises(ValueError, match="`header=True` or `header=False`"):
         read(content)
     assert read(content, header=True) == ROWS
 
@@ -150,7 +150,7 @@ def test_pictures_that_are_not_there_are_not_learned_as_sentences(read, cell, me
 
 
 def test_the_names_of_other_files_are_warned_of(read):
-    read("file,label\nclips/one.wav,a\nclips/two.wav,b\n")
+    read("file,label\nclips/one.mov,a\nclips/two.mov,b\n")
     assert "names of files" in read.warnings
 
 

@@ -70,9 +70,9 @@ def test_a_long_file_is_utf8_wherever_its_sample_ends(read, padding):
 
 
 def test_utf16_without_a_mark_must_be_named(read):
-    with pytest.raises(ValueError, match=r"utf-16-le.*--encoding"):
+    with pytest.raises(ValueError, match=r"utf-16-le.*`encoding`"):
         read(CLEAN.encode("utf-16-be"))
-    with pytest.raises(ValueError, match=r"utf-16-le.*--encoding"):
+    with pytest.raises(ValueError, match=r"utf-16-le.*`encoding`"):
         read('{"text": "a", "label": "b"}'.encode("utf-16-le"), "t.jsonl")
     assert read(CLEAN.encode("utf-16-be"), encoding="utf-16-be") == TEXTS
 
@@ -151,7 +151,7 @@ def test_every_row_left_out_is_counted(read):
         ("text,label\n", "no rows under its header"),
         ("text,label\nhi,a\nhi, you,a\nho,b\n", "row 3, has 3 fields.*quotes"),
         ('text,label\nhi,a\n"open,a\nho,b\n', "line 3, has a quote that is not closed"),
-        (b"text,label\n\x81,ab\n", "not text in one encoding.*--encoding"),
+        (b"text,label\n\x81,ab\n", "not text in one encoding.*`encoding`"),
         (b"PK\x03\x04\x14\x00\x06\x00", "line 1 holds a NUL"),
         ("text,label,category\nhi,a,b\n", "among 'label', 'category'.*--label-column"),
         ("title,body,label\nhi,you,a\n", "--text-column"),
@@ -176,7 +176,7 @@ def test_a_table_that_cannot_be_read_says_why(read, content, message):
     [
         ('{"text": "a", "label": "b"}\n{"text": \n', "line 2, is not a JSON object"),
         ('["a", "b"]', "line 1, is not a JSON object"),
-        ('{"text": "\\ud83d", "label": "b"}', "line 1, is not a JSON object"),
+        ('{"text": "\\ud83d", "label": "b"}', "record 1, cannot be read"),
         ("[" * 100_000, "line 1, is not a JSON object"),
         ('{"x": [1], "label": "a"}\n' * 300 + '{"x": [1, 2], "label": "a"}', "301.*a longer"),
     ],
@@ -226,7 +226,7 @@ def test_any_written_texts_come_back(read, rows, delimiter, encoding, quoting):
         outcome = read(content, **told)
     except ValueError as error:
         outcome = str(error)
-    assert outcome == rows or "--no-quotes if they are" in outcome
+    assert outcome == rows or "`quotes=False` if they are" in outcome
 
 
 @given(st.lists(st.tuples(*[st.floats(-1e30, 1e30)] * 2), max_size=8), st.sampled_from(".,"))

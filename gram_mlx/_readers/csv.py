@@ -1,33 +1,37 @@
-"""Delimited text, or a text a line, as a grid."""
+"""CSV and other delimited text, or a text a line."""
 
 import csv
 import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from gram_mlx._readers import names
 from gram_mlx._readers.cells import content
-from gram_mlx._readers.grids import MAX_TITLE_ROWS, Grid, Row, grid_of
+from gram_mlx._readers.grids import MAX_TITLE_ROWS, SAMPLE_ROWS, Grid, Row, check_columns, grid_of
 from gram_mlx._readers.numbers import is_number
 from gram_mlx._readers.options import Options
-from gram_mlx._readers.quoting import ONE_COLUMN, has_quoting
 from gram_mlx._readers.text_files import MAX_FIELD, File
+from gram_mlx._system.errors import InputWarning
 
 DELIMITERS = "\t;,|"
+ONE_COLUMN = "\x1f"  # a delimiter that no text holds
 
 
-def delimited_grid(file: File, options: Options) -> Grid:
+def read(file: File, options: Options) -> Grid:
     """Rows are numbered as a spreadsheet shows them."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
     head = [line[:20_000] for line in islice(filter(str.strip, file.lines()), 50)]
     delimiter = _given(options.delimiter) if options.delimiter else _delimiter(head, options)
+    check_columns(file.name, next(file.lines(), "").count(delimiter) + 1)
     quotes, notes = options.quotes, []
     if delimiter == ONE_COLUMN and file.suffix not in (".csv", ".tsv") and _is_list(head, options):
         options, quotes = replace(options, header=False), bool(quotes)
     elif quotes is None:
-        quotes = has_quoting(file, delimiter)
+        quotes = _has_quoting(file, delimiter)
         notes = [] if quotes else ["it has stray quote marks, so all of them are read as text"]
     grid = grid_of(file.name, partial(_records, file, delimiter, quotes), options)
     grid.delimiter = delimiter
@@ -48,7 +52,7 @@ def _is_list(head: list[str], options: Options) -> bool:
 def _given(delimiter: str) -> str:
     delimiter = {"tab": "\t", "\\t": "\t", "none": ONE_COLUMN}.get(delimiter, delimiter)
     if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise ValueError(f"--delimiter takes one character, tab or none, not {delimiter!r}")
+        raise ValueError(f"`delimiter` takes one character, tab or none, not {delimiter!r}")
     return delimiter
 
 
@@ -112,5 +116,66 @@ def _records(file: File, delimiter: str, quotes: bool) -> Iterator[Row]:
             fault = f"a field of more than {MAX_FIELD:,} characters, or {fault}"
         raise ValueError(
             f"{file.name}, line {last_line + 1}, has {fault}. Inside a quoted field, write a "
-            'quote as "". If the file does not quote its fields, say so with --no-quotes.'
+            'quote as "". If the file does not quote its fields, say so with `quotes=False`.'
         ) from None
+
+
+def _has_quoting(file: File, delimiter: str) -> bool:
+    """Whether quote marks enclose fields, or are mere text. This reads the whole file.
+
+    Many programs do not quote, above all those that write tabs or one column. Two stray marks then
+    make one well-formed field of all the rows between them, and no CSV reader objects.
+    """
+    seldom_quoted, question = delimiter in ("\t", ONE_COLUMN), ""
+    try:
+        first = csv.reader(islice(file.lines(), SAMPLE_ROWS), delimiter=delimiter)
+        seen = {cell for cells in first for cell in enumerate(map(str.strip, cells))}
+        for number, cells, lines in _spanning_records(file, delimiter):
+            split = [list(map(str.strip, line.split(delimiter))) for line in lines if line.strip()]
+            rows = [row for row in split if len(row) == len(cells)]
+            if len(rows) < max(2, 0.75 * len(split)):
+                continue
+            if not (seldom_quoted or _have_labels(rows, seen | {*enumerate(cells)})):
+                continue
+            if len(rows) > 2 and len(cells) > 1:
+                return False
+            question = question or (
+                f"{file.name}, line {number}, opens a quote that joins {len(split)} lines, each "
+                "of which could be a row. Give `quotes=False` if they are, or else `quotes=True`."
+            )
+    except csv.Error:
+        return not seldom_quoted  # and then reading reports the line
+    if question and delimiter != ONE_COLUMN:
+        raise ValueError(question)
+    if question:
+        warnings.warn(question, InputWarning, stacklevel=2)
+    return True
+
+
+def _have_labels(rows: list[list[str]], seen: set[tuple[int, str]]) -> bool:
+    """The lines of a message may have a comma each, but they do not each hold a label."""
+    for at, column in enumerate(zip(*rows, strict=True)):
+        counts = Counter(filter(None, column))
+        known = [x for x in counts if counts[x] > 1 or (at, x) in seen or is_number(x)]
+        if sum(counts[x] for x in known) >= 0.8 * len(rows):
+            return True
+    return False
+
+
+def _spanning_records(file: File, delimiter: str) -> Iterator[tuple[int, list[str], list[str]]]:
+    """The first line's number, the cells and the lines of each record that spans lines."""
+    numbered = enumerate(file.lines(), 1)
+    taken: list[str] = []
+
+    def later_lines() -> Iterator[str]:
+        for _, line in numbered:
+            taken.append(line)
+            yield line
+
+    for number, line in numbered:
+        if '"' in line:
+            taken[:] = [line]
+            lines = chain([line], later_lines())
+            cells = next(csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True))
+            if len(taken) > 1:
+                yield number, cells, taken
