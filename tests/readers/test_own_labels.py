@@ -18,7 +18,7 @@ def labels_of(rows):
 
 def model_of(*classes):
     X = [[float(at), 1.0] for at in range(len(classes))]
-    return GramClassifier(n_components=8).fit(X, list(classes))._model
+    return GramClassifier(n_components=8, scaling="standard").fit(X, list(classes))._model
 
 
 def annotation(flags=(), **questions):
