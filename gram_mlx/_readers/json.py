@@ -142,6 +142,8 @@ def _values(file: File) -> Iterator[tuple[int, int, Any]]:
                 if "\0" in rest:
                     raise file.holds_nul(line + rest.count("\n", 0, rest.index("\0"))) from None
                 more = text.read(max(1 << 16, len(rest))) if len(rest) <= MAX_LINE else ""
+                if more and len(rest) >= 1 << 16:  # a long record, which should not be parsed often
+                    more += text.readline(MAX_LINE)
                 if not (more or rest or is_open):
                     return
                 if not more:
