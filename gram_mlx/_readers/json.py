@@ -18,6 +18,8 @@ _BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")
 class _Number(str):
     """A JSON number as it was typed."""
 
+    __slots__ = ()
+
 
 # NaN is how Python writes a gap.
 _DECODER = json.JSONDecoder(
