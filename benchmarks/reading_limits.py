@@ -10,6 +10,7 @@ import gzip
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -94,7 +95,8 @@ def refuse(path: Path) -> list[str]:
         message = process.stderr.read() if process.stderr else ""
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
-    assert status and "error:" in message and "damaged" not in message, message
+    if not (status and re.search("the limit is|more than|past Excel", message)):
+        raise RuntimeError(f"{path.name} was not refused for a limit: {message}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MB
     return [path.name, f"{seconds:.1f}", f"{usage.ru_utime + usage.ru_stime:.1f}", f"{peak:.0f}"]
 
