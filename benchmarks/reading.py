@@ -48,14 +48,14 @@ def write(path: Path, rows: int) -> None:
 
 
 def measure(warm_up: str, path: str) -> None:
-    from gram_mlx._readers.checked import CheckedInputs
+    from gram_mlx._readers.inputs import Inputs
     from gram_mlx._readers.options import Options
 
     for name in (warm_up, path):
         meter = Meter()
         with meter.phase("read"):
-            inputs = CheckedInputs([name], Options(), None, lambda _: None)
-            meter["rows"] = sum(len(batch.ids) for batch, _ in inputs.batches())
+            inputs = Inputs([name], Options())
+            meter["rows"] = sum(map(len, inputs))
     meter.memory("peak")
     print(json.dumps(meter))
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gram_mlx._evaluation.evaluation import Evaluation
     from gram_mlx._learner.files import Files
     from gram_mlx._learner.learner import Learner
-    from gram_mlx._learner.results import Change, Info, Prediction
+    from gram_mlx._learner.results import Change, Example, Info, Prediction
     from gram_mlx._learner.suggesting import Suggestion
     from gram_mlx._system.errors import EncoderError, InputWarning, ModelFileError
 
@@ -23,6 +23,7 @@ __all__ = [
     "Comparison",
     "EncoderError",
     "Evaluation",
+    "Example",
     "Files",
     "GramClassifier",
     "GramRegressor",
@@ -43,6 +44,7 @@ _HOMES = {
     "Comparison": "._evaluation.compare",
     "EncoderError": "._system.errors",
     "Evaluation": "._evaluation.evaluation",
+    "Example": "._learner.results",
     "Files": "._learner.files",
     "GramClassifier": "._estimators.classifier",
     "GramRegressor": "._estimators.regressor",

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _facts(info: "Info", size: int) -> list[tuple[str, str]]:
-    from gram_mlx._embedding.provenance import describe
+    from gram_mlx._embedding.encoder_resolver import describe
     from gram_mlx._readers.examples import listing
 
     if info.readout_only:

@@ -27,7 +27,8 @@ def cache_folder() -> Path:
 class Cache:
     """One encoder's vectors. A key is a hash of the content. With no folder, nothing is kept."""
 
-    def __init__(self, folder: Path | None, encoder_tag: str):
+    def __init__(self, folder: Path | None, encoder_tag: str, read_only: bool = False):
+        self._read_only = read_only
         self._encoder = hashlib.sha256(encoder_tag.encode()).digest()[:8]
         self._folder = folder
         self._database: sqlite3.Connection | None = None
@@ -104,7 +105,7 @@ class Cache:
 
     def _change(self, statement: str, rows: list) -> None:
         with self._surviving_faults():
-            if self._database:
+            if self._database and not self._read_only:
                 with self._database:
                     self._database.executemany(statement, rows)
 

@@ -44,7 +44,7 @@ class Rows:
 
 
 #: The object arrays of a batch that may be left out.
-_OPTIONAL = ("ids", "keys", "picks", "inputs")
+_OPTIONAL = ("ids", "keys", "picks", "inputs", "lengths")
 
 
 @dataclass(eq=False)
@@ -62,6 +62,8 @@ class Batch:
     picks: Any = None
     #: With `keep_inputs`, each one's text, the path of its file, or the dict of its cells.
     inputs: Any = None
+    #: Under a scaler, the length of each scaled vector. Another gamma needs it.
+    lengths: Any = None
 
     def __post_init__(self) -> None:
         for name in _OPTIONAL:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ _PANEL_ROWS = 512
 _TRIANGLE_TYPES = {"int32": "I32", "int64": "I64"}
 _FREE_LENGTHS = ("labels", "index", "sums", "kept_names")
 _LABEL_TYPES = {None: None, "str": str, "int": int, "bool": bool}
-_INPUT_TYPES = {type(None), str, dict}
+#: What may be kept of an example besides its id and key, and in which types.
+_NOTES: dict[str, Any] = {"picks": str, "inputs": (str, dict, Path), "lengths": float}
 
 Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -235,9 +237,10 @@ def pack_rows(totals: Totals, sum_keys: list[Any]) -> Arrays:
         arrays["kept_groups"] = np.array([places[label] for label in kept.labels], np.int64)
     keys = [None if key is None else b64encode(key).decode() for key in kept.keys]
     names = {"ids": kept.ids.tolist(), "keys": keys}
-    for name in ("picks", "inputs"):
+    for name in _NOTES:
         if any(value is not None for value in getattr(kept, name)):
-            names[name] = getattr(kept, name).tolist()
+            # JSON has no type for a path, so it is a list of one string.
+            names[name] = [[str(x)] if isinstance(x, Path) else x for x in getattr(kept, name)]
     return arrays | {
         "kept_directions": kept.rows.directions,
         "kept_steps": kept.rows.steps,
@@ -301,10 +304,13 @@ def unpack_kept(ledger: Ledger, read: Read) -> Batch:
     keys = objects(None if key is None else b64decode(key) for key in names["keys"])
     are_text = all(name is None or type(name) is str for name in ids)
     require(are_text and len(ids) == len(keys) == len(rows), "its ids do not fit its examples")
-    picks, inputs = (objects(names.get(name, [None] * len(ids))) for name in ("picks", "inputs"))
-    are_known = set(picks) <= {None, "random", "hard"} and {*map(type, inputs)} <= _INPUT_TYPES
-    require(are_known and len(picks) == len(inputs) == len(ids), "its examples' notes are wrong")
-    return Batch(rows, labels, ids, keys, picks, inputs)
+    notes = {}
+    for name, types in _NOTES.items():
+        if name in names:
+            notes[name] = objects(Path(*x) if isinstance(x, list) else x for x in names[name])
+            are_right = all(x is None or isinstance(x, types) for x in notes[name])
+            require(are_right and len(notes[name]) == len(ids), f"its examples' {name} are wrong")
+    return Batch(rows, labels, ids, keys, **notes)
 
 
 def require(condition: object, fault: str) -> None:

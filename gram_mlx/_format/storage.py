@@ -34,6 +34,7 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
     with replacing(path) as draft:
         journal.check_writable(path)
         with model.lock:
+            model.solution.discard_updates()
             readout = model.readout() if readout_only else _readout_if_any(model)
             header, arrays = codec.pack(model, readout, readout_only)
         header["checksums"] = {name: zlib.crc32(array.data) for name, array in arrays.items()}
@@ -76,7 +77,10 @@ def load(path: StrPath) -> Model:
 def pickled(model: Model) -> tuple[Header, Arrays]:
     """What a pickle holds of a model. This solves nothing."""
     with model.lock:
-        return codec.pack(model, model.solution.readout, readout_only=False)
+        model.solution.discard_updates()
+        readout = model.solution.readout
+        is_current = model.readout_only or (readout and readout.alpha == model.options.alpha)
+        return codec.pack(model, readout if is_current else None, readout_only=False)
 
 
 def unpickled(header: Header, arrays: Arrays) -> Model:

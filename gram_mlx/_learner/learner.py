@@ -1,37 +1,84 @@
 """`Learner`: the front door. Each method reads its inputs and hands them to the module for it."""
 
+import logging
 import os
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple, TypeVar
 
-from gram_mlx._embedding.stream import Inputs
-from gram_mlx._learner import editing, forgetting, learning, predicting, syncing, vectors
-from gram_mlx._learner.describing import describe
+import numpy as np
+
+from gram_mlx._embedding.embedder import Embedder, Known, Stream
+from gram_mlx._evaluation import tuning
+from gram_mlx._evaluation.audit import Audit
+from gram_mlx._evaluation.evaluation import Evaluation
+from gram_mlx._features.labels import Label
+from gram_mlx._features.rows import Batch, objects
+from gram_mlx._format import storage
+from gram_mlx._learner import (
+    editing,
+    evaluating,
+    exporting,
+    forgetting,
+    label_space,
+    learning,
+    predicting,
+    purging,
+    reading,
+    suggesting,
+)
+from gram_mlx._learner.changes import Plan
+from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.files import as_files, files_read
-from gram_mlx._learner.holdings import Holdings
-from gram_mlx._learner.judging import Judge
-from gram_mlx._learner.keeper import Keeper
-from gram_mlx._learner.paths import check_output
-from gram_mlx._learner.plan import Plan
-from gram_mlx._learner.results import Change, Info, Prediction
-from gram_mlx._readers.examples import Chunk
-from gram_mlx._readers.options import LabelUse
+from gram_mlx._learner.new_model import NewModel
+from gram_mlx._learner.paths import check_output, writing
+from gram_mlx._learner.results import Change, Example, Info, Prediction
+from gram_mlx._learner.suggesting import Suggestion
+from gram_mlx._model import Model, ModelSlot
+from gram_mlx._model.predictor import Predictor
+from gram_mlx._readers.examples import Examples
+from gram_mlx._readers.labels import Speller, from_python
+from gram_mlx._readers.listed import Listed
+from gram_mlx._readers.options import Expected, LabelUse, Split
 from gram_mlx._readers.survey import Description
 from gram_mlx._system.atomic import StrPath
+from gram_mlx._system.settings import FREE, positive
 
+AnyLearner = TypeVar("AnyLearner", bound="Learner")
 Confirm = Callable[[Change], bool]
 
+log = logging.getLogger("gram_mlx")
 
-class Learner(Judge):
+
+class _Snapshot(NamedTuple):
+    """What predictions use while the model changes."""
+
+    model: Model
+    state: tuple[Any, ...]
+    predictor: Predictor
+
+
+class _Intake(NamedTuple):
+    """Examples to learn, and the model that is to take them, which may not be adopted yet."""
+
+    held: ExampleIndex
+    stream: Stream
+    examples: Iterable[Examples]
+    label_type: type | None
+
+
+class Learner:
     """Learns texts, pictures, vectors or files, and does all that the `gram-mlx` commands do.
 
     Wherever a method takes `examples`, they are a list of texts (str), a list of pictures (Path
     or PIL), a 2-D array, or files: a lone path, or `Files`. A call that fails changes nothing.
+    Threads may share a Learner, and predictions do not wait for one that changes it.
 
     Parameters
     ----------
-    encoder : str, path, TextEncoder or ImageEncoder, optional
+    encoder : str, path or Encoder, optional
         A name on the hub, a folder or an encoder. By default, the usual one for the first
         examples. For vectors, the name of what made them.
     keep_examples : bool, default=True
@@ -43,6 +90,11 @@ class Learner(Judge):
         Start with the settings, encoder and scaler of that model, so that the two can be merged.
     cache : bool, default=True
         Keep vectors in the embedding cache on disk, so that nothing is encoded twice.
+    tune : bool, default=True
+        Choose alpha, balance, the calibration and a tagger's threshold from the examples. A
+        setting that you give stays as it is.
+    keep_inputs : bool, default=False
+        Keep each example's text, path or cells too, to show it and to `rebuild` from it.
     **settings
         Those of `GramClassifier`. For a table of numbers, `scaling` defaults to "standard".
 
@@ -53,6 +105,151 @@ class Learner(Judge):
     >>> learner.predict(["My card was stolen"])
     ['card']
     """
+
+    def __init__(
+        self,
+        encoder: Any = None,
+        keep_examples: bool = True,
+        *,
+        task: str | None = None,
+        like: "Learner | StrPath | None" = None,
+        cache: bool = True,
+        tune: bool = True,
+        keep_inputs: bool = False,
+        **settings: Any,
+    ) -> None:
+        other = _model_of(like) if like else None
+        given = settings | {"keep_examples": keep_examples}
+        self._wanted = NewModel(given, task, other, tune, keep_inputs)
+        self._embedder = Embedder(encoder, cache)
+        self._slot = ModelSlot(other and self._wanted.made_like(other, "The model to be like"))
+        self._estimator: Any = None
+        #: Held by whoever changes the model, or needs it to stand still.
+        self._lock = threading.RLock()
+        self._snapshot: _Snapshot | None = None
+        self._predicting_threads: set[int] = set()
+        #: The file that `open` has locked, and the state of the model that was read or made.
+        self._open_path: StrPath | None = None
+        self._first_state = self._state()
+        self._is_new = True
+        #: Examples that leave the cache at the next save. Until then a second try would need them.
+        self._forgotten: list[Batch] = []
+        #: How `suggest` picked each example, by its content.
+        self._picks: dict[bytes, str] = {}
+
+    # Files and copies
+
+    @classmethod
+    def load(cls: type[AnyLearner], path: StrPath, encoder: Any = None, **given: Any) -> AnyLearner:
+        """Open a model's file, whichever class or command wrote it.
+
+        Parameters
+        ----------
+        path : str or path
+        encoder : str, path or encoder, optional
+            Needed only if the model's encoder is a folder that has moved, or to pick a device.
+        **given
+            Other arguments of `Learner`. `alpha`, `balance`, `backend`, `tune` and `keep_inputs`
+            replace the model's own, and the rest must agree with it.
+        """
+        model, keep = storage.load(path), given.pop("keep_examples", None)
+        learner = cls(encoder, model.options.keep_examples, **given)
+        learner._wanted.check(model, os.fspath(path))
+        if keep not in (None, model.options.keep_examples):
+            raise ValueError(
+                f"{path} keeps no examples. Learn them into a new model, with this as its `like`."
+                if keep
+                else f"{path} keeps its examples. To drop them, use `drop_examples`."
+            )
+        learner._slot.model, learner._is_new = model, False
+        learner._first_state = model.state()
+        model.give(**{name: value for name, value in given.items() if name in FREE})
+        if given.get("tune") and not model.tuning.is_on:
+            tuning.turn_on(model)
+        elif not given.get("tune", True):
+            model.tuning = replace(model.tuning, is_on=False)
+        if model.keep_inputs and not given.get("keep_inputs", True):
+            model.drop_inputs()
+        model.keep_inputs |= given.get("keep_inputs", False)
+        return learner
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls: type[AnyLearner], path: StrPath, *, create: bool = True, **given: Any
+    ) -> Iterator[AnyLearner]:
+        """Change a model's file as a command does, in a `with` block.
+
+        Other writers wait until the block ends. The model is then saved, if it has changed and
+        nothing was raised.
+
+        Parameters
+        ----------
+        path : str or path
+        create : bool, default=True
+            Start a new model if there is no such file.
+        **given
+            Arguments of `Learner`, as for `load`.
+        """
+        with writing(path):
+            if create and not os.path.exists(path):
+                learner = cls(**given)
+            else:
+                learner = cls.load(path, **given)
+                learner._open_path = path
+                learner._purge(path)
+            try:
+                yield learner
+            finally:
+                learner._open_path = None
+            if learner._state() != learner._first_state:
+                learner.save(path)
+
+    def save(self, path: StrPath) -> None:
+        """Write the model to one file, whole or not at all.
+
+        The vectors of the examples that it has forgotten then leave the embedding cache.
+        """
+        with writing(path), self._changing():
+            model = self._settled(self._existing())
+            with self._embedder.cache(model.settings.encoder) as cache:
+                for gone in self._forgotten:
+                    purging.announce(model, path, gone, cache)
+            storage.save(model, path)
+            self._forgotten.clear()
+            if self._embedder.uses_cache and model.settings.encoder:
+                purging.register(model, path)
+            self._purge(path)
+
+    def export(self, path: StrPath) -> None:
+        """Write a small file that only predicts and holds no example: ONNX, if named `*.onnx`."""
+        with self._changing():
+            exporting.export(self._settled(self._fitted()), path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, so that a pickle opens in later releases."""
+        with self._lock:
+            wanted, model = self._wanted, self._slot.model
+            return {
+                "arguments": wanted.given
+                | {"encoder": self._embedder.given, "cache": self._embedder.uses_cache}
+                | {"task": wanted.task, "tune": wanted.tune, "keep_inputs": wanted.keep_inputs},
+                "model": model and storage.pickled(model),
+                "backend": model and model.options.backend,
+                "like": wanted.like and storage.pickled(wanted.like.emptied()),
+                "picks": self._picks,
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Learner.__init__(self, **state["arguments"])
+        if state["like"]:
+            self._wanted = replace(self._wanted, like=storage.unpickled(*state["like"]))
+        if state["model"]:
+            self._slot.model = storage.unpickled(*state["model"])
+            self._slot.model.give(backend=state["backend"])
+        self._picks, self._is_new = dict(state["picks"]), not state["model"]
+
+    # Changing the model
 
     def learn(self, examples: Any, labels: Any = None, ids: Any = None) -> Change:
         """Add examples, of old classes or new. One that is held under its label is passed over.
@@ -65,13 +262,7 @@ class Learner(Judge):
         ids : list, optional
             Your name for each example, kept as text. A picture's default is its path.
         """
-        with self._lock:
-            held, inputs, chunks = self._take_in(examples, labels, ids)
-            spare = self._spare(held.model)
-            change = learning.learn(held, inputs, chunks, spare)
-            if change.added:
-                self._adopt(spare or held.model)
-            return change
+        return self._learn(Listed(examples, labels, ids))
 
     def sync(
         self,
@@ -93,11 +284,49 @@ class Learner(Judge):
         confirm : callable, optional
             It is given the `Change` beforehand, and nothing is changed unless it returns True.
         """
-        with self._lock:
-            syncing.require_examples(self._model, self._recipe)
-            held, inputs, chunks = self._take_in(examples, labels, ids, may_rescale=True)
-            like = self._recipe.like if self._model else held.model
-            return self._apply(syncing.plan(held, inputs, chunks, like), dry_run, confirm)
+        with self._changing():
+            if self._slot.model:
+                learning.require_all_kept(self._slot.model, "sync")
+            elif not self._wanted.options().keep_examples:
+                raise ValueError("sync needs a model that keeps its examples. Use `learn` instead.")
+            index, stream, found, label_type = self._take_in(Listed(examples, labels, ids), True)
+            refitted = None
+            if self._slot.model and index.model.feature_map.scaler:
+                found = list(found)
+                if fresh := self._wanted.refitted(index.model, found):
+                    refitted = (
+                        fresh[0],
+                        learning.joined(ExampleIndex(fresh[0], index.space), fresh[1]),
+                    )
+            plan = learning.synchronisation(index, stream, learning.joined(index, found), refitted)
+            return self._apply(plan, label_type, dry_run, confirm)
+
+    def correct(self, ids: Any, labels: Any, *, dry_run: bool = False) -> Change:
+        """Give kept examples other labels, in one step. An unknown id is an error.
+
+        Parameters
+        ----------
+        ids : list
+            Or a single id, with a single label.
+        labels : list
+            For each id a class, old or new, a list of tags, or one number or several.
+        dry_run : bool, default=False
+            Only say what would change.
+        """
+        names = forgetting.as_ids(ids)
+        labels = [labels] if forgetting.is_one_id(ids) else labels
+        with self._changing():
+            model = self._existing()
+            model.statistics("be corrected")
+            if not names and reading.is_empty(labels):
+                return Change(examples=model.rows())
+            classes = reading.expected_by(model).classes
+            given, types = from_python(model.task, labels, len(names), classes)
+            spelled = list(map(Speller(model.task, classes).label, given))
+            new = {name for label in spelled for name in model.task.classes_in(label)}
+            model, space, label_type = label_space.ready_for(model, new, types)
+            plan = learning.correction(ExampleIndex(model, space), names, spelled)
+            return self._apply(plan, label_type, dry_run, None)
 
     def forget(
         self,
@@ -128,126 +357,446 @@ class Learner(Judge):
             As for `sync`.
         """
         if examples is None and ids is None and label is None:
-            raise ValueError("Say what to forget: inputs that hold the examples, --id or --label.")
-        with self._lock:
-            selection = forgetting.Selection(Holdings(self._existing()))
+            raise ValueError("Say what to forget: inputs that hold the examples, `ids` or `label`.")
+        with self._changing():
+            model = self._existing()
+            selection = forgetting.Selection(model)
             if ids is not None:
                 selection.take_ids(ids)
             if label is None:
                 examples = selection.take_from_absent(examples, ignore_missing)
-            use: LabelUse = "optional" if label is None else "ignored"
-            inputs = None
+            stream = None
             if examples is not None:
-                inputs = self._read(examples, labels, None, use, "train", selection.known)
+                use: LabelUse = "optional" if label is None else "ignored"
+                # What is to be forgotten must not be put in the cache on the way.
+                stream = self._read(
+                    Listed(examples, labels), use, "train", selection.known, fills_cache=False
+                )
             if label is not None:
-                with self._cache() as cache:
-                    selection.take_class(label, inputs, cache, ignore_missing)
-            elif inputs:
-                selection.take_examples(inputs)
+                with self._embedder.cache(model.settings.encoder) as cache:
+                    selection.take_class(label, stream, cache, ignore_missing)
+            elif stream:
+                selection.take_examples(stream)
             if not ignore_missing:
                 selection.require_all()
-            plan = selection.plan(inputs.skipped.counts.total() if inputs else 0)
-            return self._apply(plan, dry_run, confirm)
-
-    def predict(self, examples: Any) -> list[Any]:
-        """For each example its class, its tuple of tags, or its number (a tuple, of several)."""
-        model = self._fitted()
-        return predicting.labels(model, self._to_predict(examples, None))
-
-    def predictions(self, examples: Any, ids: Any = None, *, top: int = 2) -> Iterator[Prediction]:
-        """A `Prediction` for each example, with the `top` likeliest labels, as they are read."""
-        if isinstance(top, bool) or not isinstance(top, int) or top < 1:
-            raise ValueError(f"top must be a whole number of 1 or more, not {top!r}.")
-        model, files = self._fitted(), as_files(examples)
-        carried = tuple(files.reading.get("carry", ())) if files else ()
-        return predicting.predictions(model, self._to_predict(examples, ids), top, carried)
-
-    def preview(self, examples: Any, labels: Any = None) -> list[Description]:
-        """How `learn` would read each input: columns, first examples, classes. None is encoded."""
-        return self._read(examples, labels, None, "required", "train").describe()
+            plan = selection.plan(stream.skipped if stream else 0)
+            return self._apply(plan, model.label_type, dry_run, confirm)
 
     def relabel(self, mapping: Mapping[Any, Any]) -> Change:
         """Rename classes or tags by `{old: new}`. One name joins them, and None drops a tag."""
-        with self._lock:
-            change = editing.relabel(model := self._existing(), mapping)
-            self._adopt(model)
-            return change
+        with self._changing():
+            return editing.relabel(self._existing(), mapping)
 
     def merge(self, other: "Learner | StrPath") -> Change:
         """Add all that another `Learner`, or a model's file, has learned. It is left as it is."""
-        if not isinstance(other, Keeper | str | os.PathLike):
+        if not isinstance(other, Learner | str | os.PathLike):
             raise ValueError(
                 f"merge takes a Learner or a path, not {other!r:.40}. "
                 "For an estimator, use learner.classifier.merge."
             )
-        theirs = (other if isinstance(other, Keeper) else Learner.load(other))._existing()
-        with self._lock:
-            model = self._model or replace(self._recipe, like=theirs).copy_of_like()
+        theirs = _model_of(other)
+        with self._changing():
+            model = self._slot.model or self._wanted.made_like(theirs, "The model to merge")
             model, change = editing.merge(model, theirs)
             self._adopt(model)
             return change
 
+    def rebuild(self, **settings: Any) -> None:
+        """Become the model of a fresh `learn` of the same examples, with other settings.
+
+        Another `n_components`, `gamma` or `random_state` needs only the kept vectors. Another
+        `encoder` or `scaling` needs `keep_inputs`, and so does fitting a table's columns again.
+
+        Parameters
+        ----------
+        **settings
+            `encoder`, and the settings of `Learner`. Those that are left out stay as they are.
+        """
+        embedder = self._embedder
+        if (encoder := settings.pop("encoder", None)) is not None:
+            embedder = Embedder(encoder, embedder.uses_cache)
+        with self._changing():
+            model = self._fitted()
+            learning.require_all_kept(model, "rebuild")
+            wanted, kept = NewModel(settings), model.kept()
+            frozen = wanted.settings(model.settings)
+            needs = "another encoder" if encoder is not None else None
+            needs = needs or (
+                "another scaling" if frozen.scaling != model.settings.scaling else None
+            )
+            if needs or (model.feature_map.scaler and None not in kept.inputs.tolist()):
+                items = editing.inputs_to_relearn(kept, needs or "fitting the columns again")
+                given = asdict(frozen) | asdict(model.options)
+                given["encoder"] = embedder.given or model.settings.encoder
+                fresh = editing.adjusted(self._relearned(model, items, given), model)
+            else:
+                fresh = editing.rebuilt_from_vectors(model, frozen)
+            fresh.give(**{name: value for name, value in settings.items() if name in FREE})
+            self._wanted = replace(self._wanted, given=self._wanted.given | settings, like=None)
+            self._slot.model, self._embedder = fresh, embedder
+
     def drop_examples(self) -> None:
         """Keep no examples from now on, and drop those that are kept. Predictions do not change."""
-        with self._lock:
+        with self._changing():
             model = self._existing()
             model.statistics("drop examples")
-            model.options = replace(model.options, keep_examples=False)
-            self._adopt(model)
+            tuning.refresh(model, exact=True)  # This is its last chance.
+            model.give(keep_examples=False)
 
-    def export(self, path: StrPath) -> None:
-        """Write a small file that only predicts and holds no example: ONNX, if named `*.onnx`."""
-        editing.export(self._fitted(), path)
+    # Predicting
+
+    def predict(self, examples: Any) -> list[Any]:
+        """For each example its class, its tuple of tags, or its number (a tuple, of several)."""
+        predictor, stream = self._to_predict(Listed(examples))
+        return predicting.labels(predictor, stream) if stream else []
+
+    def predict_proba(self, examples: Any) -> np.ndarray:
+        """The (n, C) probabilities of `classes`. Those of tags need not add up to 1."""
+        if not self._existing().task.has_classes:
+            raise ValueError("A model of numbers gives no probabilities. Use `predict`.")
+        predictor, stream = self._to_predict(Listed(examples))
+        if stream is None:
+            return np.empty((0, len(predictor.classes)))
+        return predicting.probabilities(predictor, stream)
+
+    def predictions(self, examples: Any, ids: Any = None, *, top: int = 2) -> Iterator[Prediction]:
+        """A `Prediction` for each example, with the `top` likeliest labels, as they are read."""
+        top = positive("top", top)
+        predictor, stream = self._to_predict(Listed(examples, ids=ids))
+        return predicting.predictions(predictor, stream, top) if stream else iter(())
+
+    # Judging the model
+
+    def evaluate(
+        self,
+        examples: Any,
+        labels: Any = None,
+        ids: Any = None,
+        *,
+        against: "Learner | StrPath | None" = None,
+    ) -> Evaluation:
+        """Test the model on labelled examples. It warns if it has learned any of them.
+
+        Parameters
+        ----------
+        examples, labels, ids
+            As for `learn`.
+        against : Learner or path, optional
+            An older model, to test on the same examples.
+        """
+        others = [] if against is None else [_model_of(against)]
+        with self._changing():
+            models = [self._fitted(), *others]
+            if others:
+                name = "The other model" if isinstance(against, Learner) else str(against)
+                evaluating.require_comparable(models[0], others[0], name)
+            stream = self._read(Listed(examples, labels, ids), "required", "test")
+            for model in models:
+                tuning.refresh(model, exact=False)
+            return evaluating.evaluate(stream, models)
+
+    def audit(
+        self,
+        examples: Any = None,
+        labels: Any = None,
+        ids: Any = None,
+        *,
+        tune_alpha: bool = False,
+        tune_unsure: float | None = None,
+        tune_threshold: bool = False,
+    ) -> Audit:
+        """Predict each example as if it had been forgotten, and rank the labels that look wrong.
+
+        Tuning changes the model's settings, and the audit is then of the tuned model.
+
+        Parameters
+        ----------
+        examples, labels, ids : optional
+            Examples that the model has learned. By default, those that it keeps. It keeps no
+            texts, so give them to see them in the report.
+        tune_alpha : bool, default=False
+            Set `alpha` to the value with the best leave-one-out result.
+        tune_unsure : float, optional
+            For classes: set the threshold of `unsure`, so that the examples that are still
+            answered reach this accuracy.
+        tune_threshold : bool, default=False
+            For tags: set the threshold to the one with the best micro F1.
+        """
+        with self._changing(), (model := self._fitted()).lock:
+            evaluating.check_audit(model, tune_unsure, tune_threshold)
+            stream = None
+            if examples is not None:
+                given, known = Listed(examples, labels, ids), ExampleIndex(model).known
+                stream = self._read(given, "required", "train", known)
+            tuning.refresh(model, exact=False)
+            return evaluating.audit(model, stream, tune_alpha, tune_unsure, tune_threshold)
+
+    def suggest(self, examples: Any, n: int = 50, ids: Any = None) -> list[Suggestion]:
+        """Choose what to label next: examples that the model is unsure of, and unlike each other.
+
+        Parameters
+        ----------
+        examples, ids
+            As for `predictions`. Those that the model has learned are passed over.
+        n : int, default=50
+            How many to choose. The most useful comes first.
+        """
+        n = positive("n", n)
+        with self._changing():
+            tuning.refresh(model := self._fitted(), exact=False)
+            stream = self._read(Listed(examples, ids=ids), "ignored", "train")
+            return suggesting.suggest(model, stream, n, self._picks)
+
+    # Looking at the model and at inputs
+
+    @property
+    def task(self) -> str:
+        """What the model learns: "classes", "tags" or "numbers"."""
+        model = self._slot.model
+        return model.task.name if model else self._wanted.task or "classes"
+
+    @property
+    def classes(self) -> list[Label]:
+        """The classes or tags, sorted. A model of numbers has none."""
+        return list(self._slot.model.class_counts()) if self._slot.model else []
+
+    @property
+    def target_names(self) -> tuple[str, ...] | None:
+        """The columns that a model of numbers predicts, if they have names."""
+        return self._slot.model.target_names if self._slot.model else None
+
+    @property
+    def estimator(self) -> Any:
+        """The model as a `GramClassifier`, `GramTagger` or `GramRegressor`, which take vectors.
+
+        It is the same model and no copy: what either of the two learns, both know.
+        """
+        from gram_mlx._estimators.wrapping import estimator_of
+
+        with self._lock:
+            self._existing()
+            if self._estimator is None:
+                self._estimator = estimator_of(self._slot)
+        return self._estimator
+
+    @property
+    def classifier(self) -> Any:
+        """Another name for `estimator`."""
+        return self.estimator
+
+    def info(self) -> Info:
+        """Classes, counts and settings."""
+        with self._changing():
+            tuning.refresh(model := self._existing(), exact=False)
+            return Info._of(model)
+
+    def examples(self) -> list[Example]:
+        """The examples that the model keeps, each with its id, label and, if kept, its input."""
+        with self._lock:
+            kept, shown = self._existing().kept(), self._existing().task.shown
+        rows = zip(kept.ids, kept.labels, kept.inputs, kept.keys, strict=True)
+        return [Example(name, shown(y), item, key and key.hex()) for name, y, item, key in rows]
+
+    def digest(self) -> str:
+        """A hash of the feature map, labels and sums: equal for models of the same examples."""
+        with self._lock:
+            return self._existing().digest()
+
+    def preview(self, examples: Any, labels: Any = None) -> list[Description]:
+        """How `learn` would read each input: columns, first examples, classes. None is encoded."""
+        return self._read(Listed(examples, labels), "required", "train").inputs.describe()
+
+    def vectors(self, examples: Any) -> np.ndarray:
+        """The (n, d) vectors of `examples`, through the cache. Other methods take them instead."""
+        stream = self._read(Listed(examples), "ignored", "train")
+        return np.concatenate([part.vectors for part in stream])
 
     def embed(self, examples: Any, out: StrPath, *, test: Any = None) -> dict[str, int]:
         """Write the vectors of `examples` to an .npz, and those of `test` as its held-out half.
 
         Returns the numbers of `examples`, `classes` and `skipped`, and the vectors' `width`.
         """
-        vectors.require_suffix(out)
+        exporting.require_suffix(out)
         check_output(out, [*files_read(examples), *files_read(test)], signature=b"PK")
         if test is None:
-            return vectors.write(out, {"": self._read(examples, None, None, "optional", "train")})
-        first = self._read(examples, None, None, "required", "train")
-        second = self._read(test, None, None, "required", "test", like=first)
-        return vectors.write(out, {"_train": first, "_test": second})
+            stream = self._read(Listed(examples), "optional", "train")
+            return exporting.write_vectors(out, {"": stream})
+        first = self._read(Listed(examples), "required", "train")
+        second = self._read(Listed(test), "required", "test", like=reading.expected_after(first))
+        return exporting.write_vectors(out, {"_train": first, "_test": second})
 
-    def info(self) -> Info:
-        """Classes, counts and settings."""
-        return describe(self._existing())
+    # Reading examples
 
-    def digest(self) -> str:
-        """A hash of the feature map, labels and sums: equal for models of the same examples."""
-        return self._existing().digest()
+    def _read(
+        self,
+        given: Listed,
+        use: LabelUse,
+        split: Split,
+        known: Known | None = None,
+        like: Expected | None = None,
+        fills_cache: bool = True,
+        **options: Any,
+    ) -> Stream:
+        """Open files or lists as one stream of vectors that suit the model."""
+        expected = like or reading.expected_by(self._slot.model, reads_labels=use != "ignored")
+        options |= {"task": self._wanted.task, "encoder": self._embedder.given}
+        inputs = reading.open_inputs(given, expected, labels=use, split=split, **options)
+        return Stream(self._embedder, inputs, known, fills_cache)
 
-    def _take_in(
-        self, examples: Any, labels: Any, ids: Any, may_rescale: bool = False
-    ) -> tuple[Holdings, Inputs, Iterable[Chunk]]:
-        """Examples to learn, and what the model holds. A new model is made, but not adopted."""
-        model = self._model
-        if model is None:
-            inputs = self._read(examples, labels, ids, "required", "train")
-            model, chunks = self._recipe.new_model(inputs)
-            return Holdings(model), inputs, chunks
-        model.statistics("learn")
-        held = Holdings(model)
-        if not may_rescale:
-            self._recipe.check_scaler(model)
-        known: Container[bytes] = () if may_rescale and model.feature_map.scaler else held.by_key
-        inputs = self._read(examples, labels, ids, "required", "train", known)
-        return held, inputs, inputs
+    def _take_in(self, given: Listed, may_refit: bool = False) -> _Intake:
+        model, known = self._slot.model, None
+        if model:
+            model.statistics("learn")
+            if not may_refit:
+                self._wanted.check_scaler(model)
+            # Fitting the scaler again takes every example's vector.
+            known = None if may_refit and model.feature_map.scaler else ExampleIndex(model).known
+        stream = self._read(given, "required", "train", known)
+        model, examples = (model, stream) if model else self._wanted.made_for(stream)
+        names, types = stream.inputs.classes, stream.inputs.label_types
+        model, space, label_type = label_space.ready_for(model, names, types)
+        if self._picks:
+            examples = map(self._with_picks, examples)
+        return _Intake(ExampleIndex(model, space), stream, examples, label_type)
 
-    def _to_predict(self, examples: Any, ids: Any) -> Inputs:
+    def _with_picks(self, examples: Examples) -> Examples:
+        given = zip(examples.picks or [None] * len(examples), examples.contents(), strict=True)
+        return replace(examples, picks=[pick or self._picks.get(key) for pick, key in given])
+
+    def _to_predict(self, given: Listed) -> tuple[Predictor, Stream | None]:
+        model, _, predictor = self._published()
+        if reading.is_empty(given.examples):
+            return predictor, None
         # Queries from a program seldom come twice, and would fill the cache.
-        return self._read(examples, None, ids, "ignored", "test", cache=bool(as_files(examples)))
+        like, cache = reading.expected_by(model, False), bool(as_files(given.examples))
+        return predictor, self._read(given, "ignored", "test", like=like, cache=cache)
 
-    def _apply(self, plan: Plan, dry_run: bool, confirm: Confirm | None) -> Change:
+    # Making changes, and publishing them
+
+    def _learn(self, given: Listed) -> Change:
+        with self._changing():
+            index, stream, examples, label_type = self._take_in(given)
+            spare = self._spare(index.model)
+            change = learning.learn(index, stream, map(index.batch, examples), spare)
+            if change.added or index.model is not self._slot.model:
+                (spare or index.model).label_type = label_type
+                self._adopt(spare or index.model)
+            return change
+
+    def _relearned(self, model: Model, items: list[Any], settings: dict[str, Any]) -> Model:
+        """A new model of `items`, which are the inputs of those that `model` keeps."""
+        kept, task = model.kept(), model.task
+        # As lists, the tags 0 and 1 would pass for a row of a 0/1 matrix.
+        is_tagger = task.has_classes and not task.is_exclusive
+        labels = objects(map(set, kept.labels)) if is_tagger else kept.labels
+        other = Learner(
+            task=task.name, cache=self._embedder.uses_cache, keep_inputs=True, **settings
+        )
+        other._is_new = False
+        other._learn(Listed(items, labels.tolist(), kept.ids.tolist(), kept.picks.tolist()))
+        return other._existing()
+
+    def _apply(
+        self, plan: Plan, label_type: type | None, dry_run: bool, confirm: Confirm | None
+    ) -> Change:
         foreseen = replace(plan.change, applied=False)
         if dry_run or (confirm and not confirm(foreseen)):
             return foreseen
+        model = plan.model
         if len(plan.remove) or len(plan.add):
-            plan.model.update(plan.remove, plan.add)
-            self._adopt(plan.model)
+            model.update(plan.remove, plan.add)
+        model.label_type = label_type
+        self._adopt(model)
+        label_space.settle_type(model)
         if len(plan.gone):
             self._forgotten.append(plan.gone)
-        return plan.change
+        new_classes = list(map(label_space.LabelSpace(model).convert, plan.change.new_classes))
+        return replace(plan.change, new_classes=new_classes)
+
+    def _adopt(self, model: Model) -> None:
+        if self._is_new and model.options.keep_examples:
+            kept = "inputs, vectors" if model.keep_inputs else "vectors"
+            log.info(
+                f"The model keeps its examples' {kept} and ids, so its file is as private as they "
+                "are. To keep none, create it with `keep_examples=False`."
+            )
+        self._slot.model, self._is_new = model, False
+
+    def _spare(self, model: Model) -> Model | None:
+        """A copy of the model that a failure can throw away, where that saves memory."""
+        if model is not self._slot.model:
+            return model  # It is new, and has yet to be adopted.
+        is_as_saved = self._open_path is not None and self._state() == self._first_state
+        if not is_as_saved or model.options.keep_examples:
+            return None
+        spare = storage.load(self._open_path or "")
+        spare.options = model.options
+        return spare
+
+    @staticmethod
+    def _settled(model: Model) -> Model:
+        """`model` with nothing left of its history, in its settings or in rounding errors."""
+        with model.lock:
+            model.solution.discard_updates()
+            tuning.refresh(model, exact=True)
+        return model
+
+    def _purge(self, path: StrPath) -> None:
+        if self._embedder.uses_cache and purging.is_due(path):
+            with self._embedder.cache(self._existing().settings.encoder) as cache:
+                purging.purge(self._existing(), path, cache)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Keep other writers out. Predictions meanwhile use the snapshot.
+
+        Afterwards the model is solved at once if other threads predict, so that they never wait.
+        Otherwise that is left to the next prediction, and a run of changes costs one solve.
+        """
+        with self._lock:
+            try:
+                yield
+                if self._is_stale() and self._predicting_threads - {threading.get_ident()}:
+                    with suppress(ValueError):  # The prediction that needs this will raise it.
+                        self._publish()
+            finally:
+                if self._is_stale():
+                    self._snapshot = None
+
+    def _published(self) -> _Snapshot:
+        self._predicting_threads.add(threading.get_ident())
+        snapshot = self._snapshot
+        if not self._lock.acquire(blocking=snapshot is None):
+            assert snapshot
+            return snapshot
+        try:
+            return self._publish() if self._snapshot is None or self._is_stale() else self._snapshot
+        finally:
+            self._lock.release()
+
+    def _publish(self) -> _Snapshot:
+        model = self._fitted()
+        with model.lock:
+            tuning.refresh(model, exact=False)
+            self._snapshot = _Snapshot(model, model.state(), model.predictor())
+        return self._snapshot
+
+    def _is_stale(self) -> bool:
+        return self._snapshot is not None and self._snapshot.state != self._state()
+
+    def _state(self) -> tuple[Any, ...] | None:
+        return self._slot.model.state() if self._slot.model else None
+
+    def _existing(self) -> Model:
+        if self._slot.model is None:
+            raise ValueError("The model holds no examples yet. Teach it some with `learn`.")
+        return self._slot.model
+
+    def _fitted(self) -> Model:
+        if (model := self._existing()).is_empty():
+            raise ValueError("The model holds no examples. Teach it some with `learn`.")
+        return model
+
+
+def _model_of(other: Learner | StrPath) -> Model:
+    return other._existing() if isinstance(other, Learner) else storage.load(other)

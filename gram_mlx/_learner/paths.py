@@ -2,18 +2,22 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
+from gram_mlx._system import journal
 from gram_mlx._system.atomic import StrPath, locked
 
 _BYTES_LOOKED_AT = 1 << 20
 
 
-def writing(path: StrPath) -> AbstractContextManager[object]:
+@contextmanager
+def writing(path: StrPath) -> Iterator[None]:
     """Hold this from loading to saving, or the later of two writers would undo the earlier."""
     waiting = f"Waiting for another command that changes {path}."
-    return locked(path, on_wait=lambda: logging.getLogger("gram_mlx").info(waiting))
+    with locked(path, on_wait=lambda: logging.getLogger("gram_mlx").info(waiting)):
+        journal.check_writable(path)
+        yield
 
 
 def is_among(path: StrPath, others: Iterable[StrPath]) -> bool:

@@ -5,57 +5,66 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.stream import Inputs
+from gram_mlx._embedding.embedder import Stream
 from gram_mlx._features.arrays import slices
 from gram_mlx._learner.results import Prediction
-from gram_mlx._model import Model
-from gram_mlx._solve.readout import probabilities
+from gram_mlx._model.predictor import Predictor
+from gram_mlx._readers.examples import Examples
 
 ROWS_AT_ONCE = 512  # a score for each class, and there may be 100,000 classes
 
 
-def labels(model: Model, inputs: Inputs) -> list[Any]:
-    if model.task.name == "classes":
-        return [label for chunk in inputs for label in model.labels(chunk.X).tolist()]
-    return [prediction.label for prediction in predictions(model, inputs, 1, ())]
+def labels(predictor: Predictor, stream: Stream) -> list[Any]:
+    found = []
+    if predictor.task.is_exclusive:
+        for examples in stream:
+            rows = predictor.readout.feature_map.quantise(examples.vectors)
+            found += predictor.labels(rows).tolist()
+        return found
+    for _, _, scores in _scored(predictor, stream):
+        found += predictor.task.answers(predictor.classes, scores, predictor.threshold)
+    return found
 
 
-def predictions(
-    model: Model, inputs: Inputs, top: int, carried: tuple[str, ...]
-) -> Iterator[Prediction]:
-    read = {"classes": _classes, "tags": _tags, "numbers": _numbers}[model.task.name]
-    for chunk in inputs:
-        cells = chunk.carried or [()] * len(chunk.ids)
-        for part in slices(len(chunk.ids), ROWS_AT_ONCE):
-            answers = read(model, chunk.X[part], top)
-            for name, row, answer in zip(chunk.ids[part], cells[part], answers, strict=True):
-                yield Prediction(name, **answer, columns=dict(zip(carried, row, strict=True)))
+def probabilities(predictor: Predictor, stream: Stream) -> np.ndarray:
+    parts = _scored(predictor, stream)
+    return np.concatenate([predictor.probabilities(scores) for _, _, scores in parts])
 
 
-def _classes(model: Model, X: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
-    classes, scores = model.scores(X)
-    unsure = (scores.max(axis=1) < model.unsure_below).tolist()
-    ranked = _ranked(classes, scores, probabilities(scores), max(2, top))
-    for best, is_unsure in zip(ranked, unsure, strict=True):
-        yield {
-            "label": best[0][0],
+def predictions(predictor: Predictor, stream: Stream, top: int) -> Iterator[Prediction]:
+    carried = stream.inputs.options.carry
+    for examples, part, scores in _scored(predictor, stream):
+        ids = examples.ids[part]
+        cells = examples.carried[part] if examples.carried else [()] * len(ids)
+        answers = predictor.task.answers(predictor.classes, scores, predictor.threshold)
+        rows = zip(ids, answers, _details(predictor, scores, top), cells, strict=True)
+        for name, label, details, row in rows:
+            yield Prediction(name, label, **details, columns=dict(zip(carried, row, strict=True)))
+
+
+def _scored(predictor: Predictor, stream: Stream) -> Iterator[tuple[Examples, slice, np.ndarray]]:
+    for examples in stream:
+        rows = predictor.readout.feature_map.quantise(examples.vectors)
+        for part in slices(len(examples), ROWS_AT_ONCE):
+            yield examples, part, predictor.scores(rows[part])
+
+
+def _details(predictor: Predictor, scores: np.ndarray, top: int) -> list[dict[str, Any]]:
+    """For each row, the fields of its `Prediction` that its task has."""
+    if not predictor.task.has_classes:
+        return [{}] * len(scores)
+    if not predictor.task.is_exclusive:
+        return [{"top": best} for best in _ranked(predictor.classes, scores, scores, top)]
+    ranked = _ranked(predictor.classes, scores, predictor.probabilities(scores), max(2, top))
+    return [
+        {
             "probability": best[0][1],
             "runner_up": best[1][0] if len(best) > 1 else None,
             "unsure": is_unsure,
             "top": best[:top],
         }
-
-
-def _tags(model: Model, X: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
-    tags, scores = model.scores(X)
-    chosen = scores >= model.unsure_below
-    for row, best in zip(chosen, _ranked(tags, scores, scores, top), strict=True):
-        yield {"label": tuple(tags[row].tolist()), "top": best}
-
-
-def _numbers(model: Model, X: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
-    for row in model.scores(X)[1].tolist():
-        yield {"label": row[0] if len(row) == 1 else tuple(row)}
+        for best, is_unsure in zip(ranked, predictor.unsure(scores).tolist(), strict=True)
+    ]
 
 
 def _ranked(

@@ -10,15 +10,17 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from gram_mlx._embedding import provenance
+from gram_mlx._embedding import encoder_resolver
 from gram_mlx._embedding.cache import Cache, cache_folder
 from gram_mlx._features.rows import Batch
 from gram_mlx._format import storage
-from gram_mlx._learner.holdings import Holdings
+from gram_mlx._learner.example_index import ExampleIndex
+from gram_mlx._learner.forgetting import cached_batch
 from gram_mlx._learner.paths import is_among
 from gram_mlx._model import Model
 from gram_mlx._system.atomic import StrPath
@@ -30,37 +32,50 @@ def register(model: Model, path: StrPath) -> None:
     """Leave a link to a model that depends on the cache."""
     if model.keeps_all() or model.readout_only:
         return
-    target = os.path.realpath(path)
     with suppress(OSError):  # The link is there already, or there is no cache to depend on.
         _links().mkdir(exist_ok=True)
-        (_links() / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]).symlink_to(target)
+        (_links() / _short_name(path)).symlink_to(os.path.realpath(path))
 
 
-def purge(model: Model, path: StrPath, gone: Batch, cache: Cache) -> None:
-    """`model`, which is saved at `path`, has forgotten the examples `gone`."""
-    entries = cache.get({key for key in gone.keys if key is not None})
+def announce(model: Model, path: StrPath, gone: Batch, cache: Cache) -> None:
+    """Write down what must leave the cache once `model`, which has forgotten `gone`, is saved.
+
+    The note outlives a process that is stopped between the save and the purge.
+    """
+    keys = set(cache.get({key for key in gone.keys if key is not None}))
     if None in gone.keys.tolist():  # They came as bare vectors.
-        hashes = gone.rows.hashes()
         for part in cache.scan():
-            rows = model.feature_map.quantise(np.array(list(part.values())))
-            found = np.isin(rows.hashes(), hashes)
-            entries |= {key: part[key] for key, is_gone in zip(part, found, strict=True) if is_gone}
-    entries = _not_held(model, entries)
+            found = np.isin(cached_batch(model, part).rows.hashes(), gone.rows.hashes())
+            keys.update(compress(part, found))
+    if keys:
+        _note(path).parent.mkdir(exist_ok=True)
+        with _note(path).open("a") as note:
+            note.writelines(f"{key.hex()}\n" for key in keys)
+
+
+def is_due(path: StrPath) -> bool:
+    return os.path.exists(_note(path))
+
+
+def purge(model: Model, path: StrPath, cache: Cache) -> None:
+    """Do what was announced, for `model` as it is saved at `path`. What it holds stays."""
+    lines = _note(path).read_text().splitlines(keepends=True)
+    keys = {bytes.fromhex(line) for line in lines if line.endswith("\n")}
+    entries = _not_held(model, cache.get(keys))
     for name, other in _dependants(model, path) if entries else ():
         spare = _not_held(other, entries)
         if len(spare) < len(entries):
             log.info(f"{len(entries) - len(spare):,} vectors stay in the cache, for {name}.")
         entries = spare
     cache.purge(entries)
+    _note(path).unlink()
 
 
 def _not_held(model: Model, entries: dict[bytes, np.ndarray]) -> dict[bytes, np.ndarray]:
-    if not entries:
+    if not entries or model.readout_only:
         return entries
-    rows = model.feature_map.quantise(np.array(list(entries.values())))
-    held = Holdings(model)
-    found = zip(entries, held.places(rows, list(entries)), held.unkept_labels(rows), strict=True)
-    return {key: entries[key] for key, kept, unkept in found if not (kept or unkept)}
+    found = zip(entries, ExampleIndex(model).copies(cached_batch(model, entries)), strict=True)
+    return {key: entries[key] for key, copies in found if not copies.labels()}
 
 
 def _dependants(model: Model, path: StrPath) -> Iterator[tuple[Path, Model]]:
@@ -80,9 +95,17 @@ def _dependants(model: Model, path: StrPath) -> Iterator[tuple[Path, Model]]:
 def _needs_cache_of(model: Model, other: Model) -> bool:
     ours, theirs = model.settings.encoder, other.settings.encoder
     can_forget = other.settings.track_rows and not other.readout_only
-    is_alike = bool(ours and theirs and provenance.is_same(ours, theirs))
+    is_alike = bool(ours and theirs and encoder_resolver.is_same(ours, theirs))
     return can_forget and is_alike and not other.keeps_all()
 
 
 def _links() -> Path:
     return cache_folder() / "models"
+
+
+def _note(path: StrPath) -> Path:
+    return cache_folder() / "purges" / _short_name(path)
+
+
+def _short_name(path: StrPath) -> str:
+    return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:16]

@@ -1,65 +1,96 @@
-"""Open files or lists as one stream of vectors, with one encoder for all the calls."""
+"""Open the files or lists of one call as a stream of examples that suit the model."""
 
-import logging
 import os
 import warnings
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.origins import Origins
-from gram_mlx._embedding.stream import Inputs
+from gram_mlx._embedding.embedder import Stream
 from gram_mlx._learner.files import as_files
+from gram_mlx._learner.suggesting import Suggestion
 from gram_mlx._model import Model
 from gram_mlx._readers.examples import listing
+from gram_mlx._readers.inputs import Inputs
 from gram_mlx._readers.listed import Listed
-from gram_mlx._readers.options import LabelUse, Options, Split
-from gram_mlx.encoders._pictures import SUFFIXES
+from gram_mlx._readers.options import Expected, Options
+from gram_mlx._system.encoder_tag import Tag
+from gram_mlx._system.errors import InputWarning
+from gram_mlx.encoders._kinds import kind_of_file
 
-log = logging.getLogger("gram_mlx")
+
+def open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
+    """The examples that are `given` may name files, whose options come before `reading`."""
+    files = as_files(given.examples)
+    if files:
+        _check_file_call(given)
+    else:
+        given = _without_suggestions(given)
+        if expected.task is None:
+            _check_first_list(given, reading.get("task"))
+    options = Options(**reading | (files.reading if files else {}), expected=expected)
+    inputs = Inputs(files.paths if files else [given], options)
+    if expected.width and not expected.feature_names:
+        _warn_of_positions(inputs)
+    return inputs
 
 
-class Reader:
-    def __init__(self, encoder: Any, task: str | None, uses_cache: bool) -> None:
-        self._encoder = os.fspath(encoder) if isinstance(encoder, os.PathLike) else encoder
-        self._task, self.uses_cache = task, uses_cache
-        #: It holds the encoder of the latest texts or pictures, once they have needed it.
-        self._origins: Origins | None = None
+def expected_by(model: Model | None, reads_labels: bool = True) -> Expected:
+    if model is None:
+        return Expected()
+    tag, scaler = Tag.parse(model.settings.encoder), model.feature_map.scaler
+    task: Any = model.task.name
+    return Expected(
+        task=task,
+        encoder=model.settings.encoder,
+        kind=tag and tag.kind,
+        width=model.feature_map.width,
+        feature_names=model.feature_names,
+        means=scaler and scaler.mean,
+        classes=dict.fromkeys(map(str, model.class_counts() if reads_labels else ())).keys(),
+        target_names=model.target_names,
+        columns=model.columns,
+    )
 
-    def open(
-        self,
-        given: Listed,
-        like: Model | Inputs | None,
-        use: LabelUse,
-        split: Split,
-        known: Container[bytes],
-        reading: dict[str, Any],
-    ) -> Inputs:
-        """The examples that are `given` may name files, whose options come before `reading`."""
-        files = as_files(given.examples)
-        if files:
-            _check_file_call(given)
-        elif like is None:
-            _check_first_list(given, self._task)
-        # Finding an encoder by its name takes time, and loading it takes seconds.
-        loaded = vars(self._origins).get("encoder") if self._origins and like else None
-        encoder = self._encoder and (loaded or self._encoder)
-        own: dict[str, Any] = {"task": self._task, "encoder": encoder}
-        options = Options(**own | reading | (files.reading if files else {}))
-        options = replace(options, cache=options.cache and self.uses_cache)
-        sources = files.paths if files else [given]
-        inputs = Inputs(sources, options, like, use, split, log.info, progress=True, known=known)
-        if loaded and loaded.tag == inputs.cache_tag and options.encoder is None:
-            inputs._origins.encoder = loaded
-        if inputs.cache_tag:
-            self._origins = inputs._origins
-        if isinstance(like, Model) and not like.feature_names:
-            _warn_of_positions(inputs)
-        return inputs
+
+def expected_after(stream: Stream) -> Expected:
+    """What goes with the examples of another stream, where there is no model."""
+    tag, inputs = Tag.parse(stream.tag), stream.inputs
+    return Expected(
+        task=inputs.options.task,
+        encoder=stream.tag,
+        kind=tag and tag.kind,
+        feature_names=inputs.feature_names,
+        target_names=inputs.target_names,
+    )
+
+
+def is_empty(examples: Any) -> bool:
+    return isinstance(examples, Collection) and as_files(examples) is None and not len(examples)
+
+
+def _without_suggestions(given: Listed) -> Listed:
+    """Suggestions stand for their examples, and bring their ids and how they were picked."""
+    examples = given.examples
+    if not isinstance(examples, list | tuple):
+        return given
+    if not any(isinstance(each, Suggestion) for each in examples):
+        return given
+    items, ids, picks = zip(
+        *(
+            (each.example, each.id, "random" if each.random else "hard")
+            if isinstance(each, Suggestion)
+            else (each, None, None)
+            for each in examples
+        ),
+        strict=True,
+    )
+    return replace(
+        given, examples=items, ids=ids if given.ids is None else given.ids, picks=list(picks)
+    )
 
 
 def _check_file_call(given: Listed) -> None:
@@ -76,9 +107,9 @@ def _check_file_call(given: Listed) -> None:
 def _check_first_list(given: Listed, task: str | None) -> None:
     """The first examples decide what a model is for, so a likely slip must not pass."""
     first = next(iter(_head(given.examples)), None)
-    if isinstance(first, str) and Path(first).suffix.lower() in SUFFIXES and os.path.isfile(first):
+    if isinstance(first, str) and (kind := kind_of_file(first)) and os.path.isfile(first):
         raise ValueError(
-            f"{first!r} names a picture, but a str is learned as a text. Give pictures as "
+            f"{first!r} names a {kind.noun}, but a str is learned as a text. Give {kind.noun}s as "
             "pathlib.Path, or give their folder."
         )
     for label in _head(given.labels) if task is None else ():
@@ -102,5 +133,6 @@ def _warn_of_positions(inputs: Inputs) -> None:
             warnings.warn(
                 f"the model learned columns without names, so those of {source.path} are taken by "
                 f"position: {listing(names, 4)}. Check that this is the order that it learned.",
+                InputWarning,
                 stacklevel=5,
             )

@@ -1,14 +1,16 @@
 """What the methods of `Learner` return."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from gram_mlx._features.labels import Label
+from gram_mlx._model import Model
+from gram_mlx._system.encoder_tag import Tag
 
 
 @dataclass(frozen=True)
 class Change:
-    """What `learn`, `sync` or `forget` did to a model, or would do.
+    """What `learn`, `sync`, `correct` or `forget` did to a model, or would do.
 
     Attributes
     ----------
@@ -25,7 +27,7 @@ class Change:
     new_classes, removed_classes : list
         Classes, or tags, that got their first example or lost their last.
     edits : list of (id, label before, label after)
-        For `sync` and `forget`, each example that changed. None stands for absent or unknown.
+        Each example that changed, except in `learn`. None stands for absent or unknown.
     rescaled : bool
         Whether `sync` gave `scaling="standard"` new means and spreads.
     applied : bool
@@ -75,6 +77,27 @@ class Prediction:
 
 
 @dataclass(frozen=True)
+class Example:
+    """An example that a model keeps.
+
+    Attributes
+    ----------
+    id : str or None
+    label
+        In the form that `Learner.predict` gives.
+    example : str, Path, dict or None
+        With `keep_inputs`, its text, the path of its file, or its cells.
+    key : str or None
+        The hash of its content, in hexadecimal. A vector has none.
+    """
+
+    id: str | None
+    label: Any
+    example: Any
+    key: str | None
+
+
+@dataclass(frozen=True)
 class Info:
     """What a model holds.
 
@@ -95,6 +118,12 @@ class Info:
         The columns that it reads, and those that a regressor predicts, if they have names.
     readout_only : bool
         True for an export, which predicts but cannot learn.
+    kind : str
+        What it takes: "text", "images", "sounds", "rows", "table" (of numbers) or "vectors".
+    keep_inputs : bool
+        Whether it keeps its examples' texts, paths or cells.
+    tuning : dict
+        For each setting that can be tuned, whether it was "chosen", "given", or is the "default".
     """
 
     task: str
@@ -107,3 +136,25 @@ class Info:
     feature_names: tuple[str, ...] | None
     target_names: tuple[str, ...] | None
     readout_only: bool
+    kind: str = "vectors"
+    keep_inputs: bool = False
+    tuning: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def _of(cls, model: Model) -> "Info":
+        tag = Tag.parse(model.settings.encoder)
+        return cls(
+            task=model.task.name,
+            examples=model.rows(),
+            examples_kept=len(model.index()),
+            counts=model.class_counts(),
+            settings=asdict(model.settings) | asdict(model.options),
+            threshold=model.unsure_below if model.task.has_classes else None,
+            width=model.feature_map.width,
+            feature_names=model.feature_names,
+            target_names=model.target_names,
+            readout_only=model.readout_only,
+            kind=tag.kind if tag else "table" if model.feature_names else "vectors",
+            keep_inputs=model.keep_inputs,
+            tuning=model.tuning.origins(model.task),
+        )

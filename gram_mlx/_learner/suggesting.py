@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.stream import Inputs
+from gram_mlx._embedding.embedder import Stream
 from gram_mlx._evaluation import choosing
 from gram_mlx._features.arrays import slices
-from gram_mlx._learner.holdings import Holdings
+from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
-from gram_mlx._learner.recognising import is_learned
 from gram_mlx._model import Model
 
 log = logging.getLogger("gram_mlx")
@@ -29,11 +28,14 @@ class Suggestion:
         The text, the picture or the vector.
     guess
         What the model predicts for it now.
+    random : bool
+        Whether it was drawn at random, and not for being hard.
     """
 
     id: str
     example: Any
     guess: Any
+    random: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +45,24 @@ class _Candidate:
     suggestion: Suggestion
 
 
-def suggest(model: Model, inputs: Inputs, n: int) -> list[Suggestion]:
-    held = Holdings(model) if model.settings.track_rows and not model.readout_only else None
+def suggest(model: Model, stream: Stream, n: int, picks: dict[bytes, str]) -> list[Suggestion]:
+    """`picks` gains how each was picked, by its content."""
+    index = ExampleIndex(model) if model.settings.track_rows and not model.readout_only else None
     best: dict[Any, _Candidate] = {}  # By content, so that copies count once.
     pool = learned = 0
-    for chunk in inputs:
-        is_new = ~is_learned(held, chunk) if held else np.ones(len(chunk.ids), bool)
+    for chunk in stream:
+        is_new, contents = np.ones(len(chunk), bool), chunk.contents()
+        if index:
+            is_new = np.array([not each.labels() for each in index.copies(index.batch(chunk))])
         new = np.flatnonzero(is_new)
         pool, learned = pool + len(new), learned + len(is_new) - len(new)
         for part in slices(len(new), ROWS_AT_ONCE):
-            places, X = new[part].tolist(), chunk.X[new[part]]
+            places, X = new[part].tolist(), chunk.vectors[new[part]]
             for at, vector, certainty, guess in zip(places, X, *_opinions(model, X), strict=True):
                 vector = vector.copy()  # A view would hold on to the whole chunk.
-                example = chunk.items[at] if chunk.items else vector
+                example = chunk.items[at] if chunk.keys else vector
                 candidate = _Candidate(certainty, vector, Suggestion(chunk.ids[at], example, guess))
-                best.setdefault(chunk.keys[at] if chunk.keys else vector.tobytes(), candidate)
+                best.setdefault(contents[at], candidate)
         ranked = sorted(best.items(), key=lambda item: item[1].certainty)
         best = dict(ranked[: choosing.CANDIDATES_EACH * n])
     if not best:
@@ -69,9 +74,9 @@ def suggest(model: Model, inputs: Inputs, n: int) -> list[Suggestion]:
     candidates = list(best.values())[: max(n, pool // 2)]
     rows = model.feature_map.quantise(np.array([each.vector for each in candidates]))
     guesses = np.array([str(each.suggestion.guess) for each in candidates])
-    return [
-        candidates[at].suggestion for at in choosing.choose(model.feature_map, rows, guesses, n)
-    ]
+    chosen, contents = choosing.choose(model.feature_map, rows, guesses, n), list(best)
+    picks.update({contents[at]: "hard" for at in chosen})
+    return [candidates[at].suggestion for at in chosen]
 
 
 def _opinions(model: Model, X: np.ndarray) -> tuple[list[float], list[Any]]:

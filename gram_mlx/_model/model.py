@@ -22,7 +22,7 @@ from gram_mlx._solve import thresholds
 from gram_mlx._solve.readout import Readout
 from gram_mlx._sums import renaming
 from gram_mlx._sums.ledger import Ledger
-from gram_mlx._sums.row_buffer import RowBuffer, paired, same_label
+from gram_mlx._sums.row_buffer import RowBuffer
 from gram_mlx._sums.statistics import Statistics
 from gram_mlx._sums.targets import CLASSES
 from gram_mlx._sums.task import Task
@@ -101,8 +101,16 @@ class Model:
         """A model like this one with no rows, on its own feature map or on another."""
         feature_map = feature_map or self.feature_map
         empty = Model.around(self.settings, self.options, feature_map, self.task)
-        vars(empty).update({name: getattr(self, name) for name in _ATTRIBUTES})
+        empty.take_attributes(self)
         return empty
+
+    def copy(self) -> "Model":
+        copy = self.emptied()
+        copy.merge(self)
+        return copy
+
+    def take_attributes(self, other: "Model") -> None:
+        vars(self).update({name: getattr(other, name) for name in _ATTRIBUTES})
 
     @property
     def options(self) -> Options:
@@ -217,22 +225,28 @@ class Model:
                 replace(old.of_batch(add), declared=frozenset(declared))
             )
             self._require_room(ledger)
-            _kernels.select(backend)  # A small batch waits, but must fail now.
+            _kernels.check(backend)  # A small batch waits, but must fail now.
             if len(add) and not self._spread_checked:
                 waiting = statistics.totals().waiting
                 self._spread_checked = checks.checked_spread(self.feature_map, waiting, add)
             self.tuning = self.tuning.after(len(remove) + len(add))
-            if not len(remove) and (len(add) or declared):
-                with self.solution.adding(add):
-                    statistics.update(remove, add, ledger, keep, backend)
-                return
-            if not len(remove) == len(add) == len(paired(remove, add, same_label)[0]):
-                # Downdating the solution would leave traces of the rows in its rounding errors.
-                self.solution.drop()
-            statistics.update(remove, add, ledger, keep, backend)
+            with self.solution.changing(remove, add, new_columns=bool(declared)):
+                statistics.update(remove, add, ledger, keep, backend)
+
+    def require_mergeable(self, other: "Model") -> None:
+        if self.task is not other.task:
+            raise ValueError(
+                f"Cannot merge: the other model has learned {other.task.name}, "
+                f"not {self.task.name}."
+            )
+        if difference := _difference(self, other):
+            raise ValueError(
+                f"Cannot merge: the other model's {difference}. Statistics add up only under one "
+                "encoder, scaler and feature map, so learn both models with the same ones."
+            )
 
     def merge(self, other: "Model") -> None:
-        _require_mergeable(self, other)
+        self.require_mergeable(other)
         # The other model's lock is released before ours is taken, so two merges cannot deadlock.
         with other.lock:
             source = other.statistics("be merged")
@@ -257,6 +271,7 @@ class Model:
         with self.lock:
             self.solution.drop()  # The new triangle takes the factor's memory.
             self._statistics = combine(*self.summed("merge"))
+            self.tuning = self.tuning.after(self.rows())
 
     def relabel(self, mapping: Mapping[Any, Any]) -> None:
         with self.lock:
@@ -335,6 +350,12 @@ class Model:
             statistics, alpha = self._to_solve("be audited"), alpha or self._options.alpha
             return self.solution.leverage(statistics, rows, alpha, self._options.backend)
 
+    def votes(self, row: Rows, examples: Rows) -> np.ndarray:
+        """z' (Z'Z + alpha I)^-1 z_i: how much each example's target counts in the scores of z."""
+        with self.lock:
+            statistics, options = self._to_solve("explain"), self._options
+            return self.solution.votes(statistics, row, examples, options.alpha, options.backend)
+
     def left_out(self, batch: Batch, alpha: float | None = None) -> np.ndarray:
         """The (n, C) unbalanced scores that each learned row would get if it were forgotten."""
         with self.lock:
@@ -370,18 +391,6 @@ class ModelSlot:
     """Where a Learner keeps its model. Its estimator looks here too, so both see a new one."""
 
     model: Model | None = None
-
-
-def _require_mergeable(ours: Model, theirs: Model) -> None:
-    if ours.task is not theirs.task:
-        raise ValueError(
-            f"Cannot merge: the other model has learned {theirs.task.name}, not {ours.task.name}."
-        )
-    if difference := _difference(ours, theirs):
-        raise ValueError(
-            f"Cannot merge: the other model's {difference}. Statistics add up only under one "
-            "encoder, scaler and feature map, so learn both models with the same ones."
-        )
 
 
 def _difference(ours: Model, theirs: Model) -> str:

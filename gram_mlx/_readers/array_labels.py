@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._readers.examples import RowLabel, listing
-from gram_mlx._readers.label_space import spelling
+from gram_mlx._readers.labels import spelling
 from gram_mlx._readers.options import Options
 from gram_mlx._readers.targets import Targets
 

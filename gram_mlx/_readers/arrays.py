@@ -8,7 +8,7 @@ import numpy as np
 
 from gram_mlx._readers.array_files import StoredArray, list_arrays
 from gram_mlx._readers.array_labels import as_row_labels, checked, named_by_classes, strings
-from gram_mlx._readers.examples import Batch, Skipped, Source, listing, rows_per_batch
+from gram_mlx._readers.examples import Examples, Skipped, Source, listing, rows_per_batch
 from gram_mlx._readers.options import Options
 from gram_mlx._readers.targets import Targets
 from gram_mlx._readers.text_files import File
@@ -58,7 +58,7 @@ class ArraySource(Source):
             self.columns[name] = "labels"
             self._take_labels(arrays[name].read(), arrays.get("classes"))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Examples]:
         self.skipped = Skipped()
         size = rows_per_batch(self._vectors.shape[1])
         names = self._ids.chunks(size) if self._ids else None
@@ -75,7 +75,7 @@ class ArraySource(Source):
             if self._labels is not None:
                 part = self._labels[rows.start : rows.stop]
                 labels = as_row_labels(self.path, part, self._names, self.options, self._targets)
-            batch = Batch(ids, vectors, labels)
+            batch = Examples(ids, vectors, labels)
             if self.options.labels == "required" and None in labels:
                 for name in (name for name, y in zip(ids, labels, strict=True) if y is None):
                     self.skipped.add("no label", name)
@@ -141,5 +141,5 @@ class ArraySource(Source):
             used = np.concatenate([labels, *(half.read().ravel() for half in halves if half)])
             labels = named_by_classes(self.path, labels, used, classes.read(), self.options)
         if labels.dtype.kind not in "US" and not self._names:
-            self.label_type = int
+            self.label_types = (int,)
         self._labels = labels

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
 from itertools import groupby, islice
 from typing import Any, Literal, TypeVar
 
@@ -19,33 +19,70 @@ BATCH_NUMBERS = 1 << 23
 BATCH_PICTURES = 256
 
 
-@dataclass
-class Batch:
-    """Examples side by side. ``items`` holds pictures, texts, or a 2-D array of numbers."""
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Examples side by side, from the reader to the model. Each list has an entry an example."""
 
+    #: The user's id, a path, `file:row`, or a position in a list.
     ids: list[str]
+    #: A list of texts, pictures or the like, or a 2-D array of numbers.
     items: Any
     labels: list[Any]  # each a RowLabel
-    carried: list[tuple[str, ...]] | None = None  # the cells of the columns that `carry` names
-
-    def take(self, places: list[int]) -> "Batch":
-        def pick(values: Any) -> Any:
-            return [values[at] for at in places] if isinstance(values, list) else values[places]
-
-        carried = self.carried and pick(self.carried)
-        return Batch(pick(self.ids), pick(self.items), pick(self.labels), carried)
-
-
-@dataclass
-class Chunk:
-    """Examples as rows of ``X``. Texts and pictures have their ``items`` and content hashes."""
-
-    ids: list[str]
-    X: Any
-    labels: list[Any]  # each a RowLabel
-    keys: list[bytes] | None = None
-    items: list[Any] | None = None
+    #: The cells of the columns that `carry` names.
     carried: list[tuple[str, ...]] | None = None
+    #: How `suggest` picked each: "random", "hard" or None.
+    picks: list[str | None] | None = None
+    #: False where the id only stands in for one, so that a model does not keep it. None: all true.
+    is_named: list[bool] | None = None
+    sources: "list[Source] | None" = None
+
+    #: The embedder adds the rest. Vectors that were given as such have no content hashes.
+    keys: list[bytes] | None = None
+    #: False for an example that the model holds, and which is not encoded again. None: all true.
+    has_vector: list[bool] | None = None
+    #: A row for each example that has a vector.
+    vectors: Any = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, places: Sequence[int]) -> "Examples":
+        """Some of these examples. If they have vectors, all must have one."""
+
+        def pick(values: Any) -> Any:
+            if isinstance(values, list):
+                return [values[at] for at in places]
+            return None if values is None else values[list(places)]
+
+        return Examples(*(pick(getattr(self, each.name)) for each in fields(self)))
+
+    def with_vectors(self) -> "Examples":
+        """Those that have a vector, or are to get one."""
+        if self.has_vector is None or all(self.has_vector):
+            return self
+        places = [at for at, has in enumerate(self.has_vector) if has]
+        return replace(replace(self, vectors=None).take(places), vectors=self.vectors)
+
+    def contents(self) -> list[bytes]:
+        """For each, bytes that are equal just for equal examples."""
+        return self.keys or [vector.astype(float).tobytes() for vector in self.vectors]
+
+    @staticmethod
+    def join(parts: Sequence["Examples"]) -> "Examples":
+        """Examples as a reader gives them, with items in lists."""
+
+        def column(name: str, absent: Any) -> list[Any]:
+            return [each for part in parts for each in getattr(part, name) or [absent] * len(part)]
+
+        return Examples(
+            ids=column("ids", None),
+            items=column("items", None),
+            labels=column("labels", None),
+            carried=column("carried", ()),
+            picks=column("picks", None),
+            is_named=column("is_named", True),
+            sources=column("sources", None),
+        )
 
 
 @dataclass
@@ -75,7 +112,7 @@ class Source:
     feature_names: list[str] | None = None
     target_names: list[str] | None = None
     label_origin: Literal["given", "named", "guessed"] = "given"  # given: by --label or in a list
-    label_type: type = str  # what the labels were before they became text
+    label_types: Collection[type] = (str,)  # what the labels were before they became text
     carries = False  # whether it has columns for `carry`
     takes_label_file = False
     used = 0  # how many examples the stream has taken from it
@@ -88,30 +125,33 @@ class Source:
         self.columns: dict[str, str] = {}  # the role of each column of a table
         self.skipped = Skipped()
 
+    @property
+    def needs_encoder(self) -> bool:
+        return self.kind not in ("table", "vectors")
+
     def doubts(self) -> Iterator[str]:
         """What the user should be warned of, once `batches` has run to its end."""
         return iter(())
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Examples]:
         raise NotImplementedError
 
 
-def joint_batches(sources: Iterable[Source]) -> Iterator[tuple[Batch, list[Source]]]:
-    """Each batch, with the source of each example."""
+def joint_batches(sources: Iterable[Source]) -> Iterator[Examples]:
+    """The batches of all sources, with the source of each example."""
     for are_pictures, run in groupby(sources, lambda source: source.kind == "images"):
-        batches = ((batch, source) for source in run for batch in source.batches() if batch.ids)
+        batches = (
+            replace(batch, sources=[source] * len(batch))
+            for source in run
+            for batch in source.batches()
+            if len(batch)
+        )
         if not are_pictures:
-            yield from ((batch, [source] * len(batch.ids)) for batch, source in batches)
+            yield from batches
             continue
         # These run across sources, since a shell makes a source of each file in *.jpg.
-        examples = (
-            (batch.ids[at], item, batch.labels[at], batch.carried and batch.carried[at], source)
-            for batch, source in batches
-            for at, item in enumerate(batch.items)
-        )
-        for chunk in chunks(examples, BATCH_PICTURES):
-            ids, items, labels, carried, owners = map(list, zip(*chunk, strict=True))
-            yield Batch(ids, items, labels, [cells or () for cells in carried]), owners
+        singles = (batch.take([at]) for batch in batches for at in range(len(batch)))
+        yield from map(Examples.join, chunks(singles, BATCH_PICTURES))
 
 
 def tidy(text: str) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gram_mlx._readers.examples import BATCH_PICTURES, Batch, Source, chunks, listing, tidy
+from gram_mlx._readers.examples import BATCH_PICTURES, Examples, Source, chunks, listing, tidy
 from gram_mlx._readers.options import Options
 from gram_mlx._readers.targets import Targets
 from gram_mlx.encoders._pictures import SUFFIXES
@@ -36,10 +36,10 @@ class PictureSource(Source):
         self._examples = [(file, targets.of(name, file)) for file, name in self._label(files)]
         self.size = len(self._examples)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Examples]:
         for chunk in chunks(self._examples, BATCH_PICTURES):
             files, labels = map(list, zip(*chunk, strict=True))
-            yield Batch(list(map(_printable, files)), list(map(Path, files)), labels)
+            yield Examples(list(map(_printable, files)), list(map(Path, files)), labels)
 
     def doubts(self) -> Iterator[str]:
         return iter(self._doubts)

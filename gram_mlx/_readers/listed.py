@@ -1,13 +1,14 @@
 """Examples that are in memory already: texts, pictures or vectors."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gram_mlx._features.arrays import as_matrix, slices
-from gram_mlx._readers.examples import BATCH_ROWS, Batch, Source, listing, tidy
+from gram_mlx._features.arrays import as_matrix, slices, to_host
+from gram_mlx._readers.examples import BATCH_ROWS, Examples, Source, listing, tidy
+from gram_mlx._readers.labels import from_python
 from gram_mlx._readers.options import Options
 from gram_mlx._readers.targets import Targets
 from gram_mlx._sums.targets import TASKS
@@ -20,6 +21,10 @@ class Listed:
     examples: Any
     labels: Any = None
     ids: Any = None
+    #: How `suggest` picked each.
+    picks: list[str | None] | None = None
+    #: What results call the examples that have no id. By default, their positions.
+    shown_as: list[Any] | None = None
 
 
 class ListedSource(Source):
@@ -27,23 +32,33 @@ class ListedSource(Source):
         super().__init__("the examples", options)
         self._items = items = self._read_items(listed.examples)
         self.size = len(items)
-        ids = listed.ids
-        if ids is None and all(isinstance(item, Path) for item in items):
-            ids = items
+        ids, self._picks = listed.ids, listed.picks
         self.has_ids = ids is not None
-        self._ids = list(map(str, ids if self.has_ids else range(self.size)))
-        if isinstance(ids, str) or len(self._ids) != self.size:
+        if ids is None:
+            are_paths = isinstance(items, list) and all(isinstance(item, Path) for item in items)
+            ids = items if are_paths else [None] * self.size
+        ids = [] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(to_host(ids))
+        if len(ids) != self.size:
             raise ValueError(f"there are {self.size:,} examples. Give a list of as many ids.")
+        self._is_named = [not _is_missing(name) for name in ids]
+        names = zip(ids, self._is_named, listed.shown_as or range(self.size), strict=True)
+        self._ids = [str(name if is_named else other) for name, is_named, other in names]
         if listed.labels is not None:
             self._labels = self._read_labels(listed.labels)
         elif options.needs_labels:
-            raise ValueError("the examples have no labels. Give one for each, or one --label.")
+            raise ValueError("the examples have no labels. Give one for each, or one `label`.")
         else:
-            self._labels = [Targets(options).of(options.label, "--label")] * self.size
+            self._labels = [Targets(options).of(options.label, "`label`")] * self.size
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Examples]:
         for part in slices(len(self._items), BATCH_ROWS):
-            yield Batch(self._ids[part], self._items[part], self._labels[part])
+            yield Examples(
+                self._ids[part],
+                self._items[part],
+                self._labels[part],
+                picks=self._picks and self._picks[part],
+                is_named=self._is_named[part],
+            )
 
     def _read_items(self, examples: Any) -> Any:
         if isinstance(examples, str | bytes | dict) or not hasattr(examples, "__iter__"):
@@ -77,16 +92,16 @@ class ListedSource(Source):
         return items
 
     def _read_labels(self, given: Any) -> list[Any]:
-        task = self.options.task or "classes"
-        labels = TASKS[task].labels(given, len(self._items)).tolist()
-        if task == "numbers":
+        task, classes = TASKS[self.options.task or "classes"], self.options.expected.classes
+        labels, self.label_types = from_python(task, given, len(self._items), classes)
+        if not task.has_classes:
             self.target_names = list(map(str, getattr(given, "columns", ()))) or None
-            return labels
-        if task == "tags":
-            self.label_type = next((type(tags[0]) for tags in labels if tags), str)
-            return [tuple(sorted(map(str, tags))) for tags in labels]
-        self.label_type = type(labels[0])
-        return list(map(str, labels))
+        return labels
+
+
+def _is_missing(name: Any) -> bool:
+    """None, or a gap in a data frame's column of ids."""
+    return name is None or (not isinstance(name, str) and str(name) in ("nan", "<NA>"))
 
 
 def _is_picture(item: Any) -> bool:

@@ -20,17 +20,20 @@ CHOICES = {
 class Expected:
     """What the model, or the inputs before this one, took."""
 
+    task: TaskName | None = None  # None if there is no model yet
+    encoder: str | None = None  # its tag
     kind: str | None = None  # of its encoder
     width: int | None = None
     feature_names: Sequence[str] | None = None
     means: Any = None  # of its columns
     classes: Collection[str] = ()  # or tags
     target_names: Sequence[str] | None = None
+    columns: dict[str, Any] | None = None  # how it reads a table
 
 
 @dataclass(frozen=True)
 class Options:
-    """The first fields are the flags of the same names. `Inputs` fills in the last three."""
+    """The first fields are the flags of the same names. The Learner fills in the last three."""
 
     task: TaskName | None = None
     label: str | None = None

@@ -11,7 +11,7 @@ from gram_mlx._readers import column_checks
 from gram_mlx._readers.cells import file_item, kind_of_files
 from gram_mlx._readers.columns import Columns
 from gram_mlx._readers.examples import (
-    Batch,
+    Examples,
     RowLabel,
     Skipped,
     Source,
@@ -66,7 +66,7 @@ class TableSource(Source):
         self._rows = 0
         self._describe()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Examples]:
         self.skipped, self._rows, self._targets.blanks = Skipped(), 0, 0
         if self._numbers:
             self._numbers.gaps.clear()
@@ -75,7 +75,7 @@ class TableSource(Source):
         size = rows_per_batch(4 * len(self._numbers.names) if self._numbers else 1)
         for chunk in chunks(self._examples(), size):
             ids, items, labels, carried = map(list, zip(*chunk, strict=True))
-            yield Batch(ids, np.array(items) if self._numbers else items, labels, carried)
+            yield Examples(ids, np.array(items) if self._numbers else items, labels, carried)
 
     def doubts(self) -> Iterator[str]:
         if self._numbers:

@@ -153,7 +153,8 @@ class Statistics:
         if not len(batch):
             return state
         totals, position, _ = state
-        kernel, task = _kernels.select(backend), totals.ledger.task
+        work = len(batch) * self._feature_map.size**2 // 2
+        kernel, task = _kernels.select(backend, work), totals.ledger.task
         self._triangle.make_room(max(totals.ledger.rows(), int(totals.total[-1])))
         # Taken group by group, a block holds few classes, and its sums cost little.
         order = np.concatenate(list(task.groups(batch.labels).values()))

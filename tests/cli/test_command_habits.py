@@ -7,7 +7,7 @@ import pytest
 
 from gram_mlx import _cli
 from gram_mlx._cli import info
-from gram_mlx._embedding import stream
+from gram_mlx._embedding import embedder
 
 HEAVY = {"mlx", "scipy", "sklearn", "torch", "transformers"}
 
@@ -84,7 +84,7 @@ def test_results_are_utf_8_in_any_locale(cli, vectors, monkeypatch):
 
 
 def test_progress_shows_on_a_terminal_only(cli, vectors, monkeypatch):
-    monkeypatch.setattr(stream, "PROGRESS_DELAY", 0)
+    monkeypatch.setattr(embedder, "PROGRESS_DELAY", 0)
     vectors("1.npz", ["a", "b"])
     assert cli("learn m 1.npz --components 64 --no-keep-examples").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

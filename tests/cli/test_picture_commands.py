@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from gram_mlx import GramClassifier
-from gram_mlx._embedding import embedding
-from gram_mlx._embedding.cache import FILE_NAME
+from gram_mlx._embedding import encoding
+from gram_mlx._embedding.cache import FILE_NAME, Cache
 from gram_mlx.encoders import ImageEncoder
 
 CACHE = Path("cache", FILE_NAME)
@@ -69,15 +69,15 @@ def test_the_cache_goes_by_content(cli, learn, photos, encoded):
 
 
 def test_an_interrupted_import_resumes(cli, learn, tiny_dino, encoded, monkeypatch):
-    put = embedding.Cache.put
+    put = Cache.put
 
     def put_then_interrupt(self, vectors):
         put(self, vectors)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(embedding, "SAVE_PICTURES", 5)
-        patch.setattr(embedding.Cache, "put", put_then_interrupt)
+        patch.setattr(encoding, "SAVE_PICTURES", 5)
+        patch.setattr(Cache, "put", put_then_interrupt)
         assert cli.run("learn m photos --components 64 --encoder", tiny_dino).status == 130
     assert not Path("m").exists()
     encoded.clear()

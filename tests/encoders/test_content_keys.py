@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from gram_mlx._embedding.cache import Cache
-from gram_mlx._embedding.embedding import content_key, embed
-from gram_mlx._readers.examples import Batch, Skipped
+from gram_mlx._embedding.encoding import encode
+from gram_mlx._readers.examples import Examples
 from gram_mlx.encoders import ImageEncoder
+from gram_mlx.encoders._kinds import IMAGES
+
+content_key = IMAGES.content_hash
 
 
 def test_paths_and_images_go_through_embed(small_dino, pictures):
@@ -18,14 +21,13 @@ def test_paths_and_images_go_through_embed(small_dino, pictures):
     Path("cut.png").write_bytes(Path("a.png").read_bytes()[:200])
     items = ["a.png", Path("a.png"), pictures[0], np.array(pictures[0]), Image.open("a.png")]
     items += [Path("gone.png"), Path("cut.png"), Image.open("cut.png"), None]
-    skipped, names = Skipped(), [*map(str, range(len(items)))]
-    done = embed(
-        Batch(names, items, names), ImageEncoder(small_dino), Cache(None, ""), skipped, int
-    )
+    names, keys = [*map(str, range(len(items)))], list(map(content_key, items))
+    examples = Examples(names, items, names, keys=keys)
+    done = encode(examples, ImageEncoder(small_dino), Cache(None, ""), int, None)
     of_file = hashlib.sha256(Path("a.png").read_bytes()).digest()
-    assert done.keys == [of_file] * 2 + [content_key(pictures[0])] * 3
-    assert (done.labels, len(np.unique(done.X, axis=0))) == (names[:5], 1)
-    assert (skipped.counts.total(), skipped.unreachable) == (4, ["gone.png"])
+    assert keys[:5] == [of_file] * 2 + [content_key(pictures[0])] * 3
+    assert len(np.unique([done[key] for key in keys[:5]], axis=0)) == 1
+    assert [done[key].may_be_intact for key in keys[5:]] == [True, False, False, False]
 
 
 def test_all_that_changes_an_images_look_changes_its_key(pictures):

@@ -2,18 +2,16 @@
 
 import json
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gram_mlx import GramClassifier
+from gram_mlx import GramClassifier, Learner
 from gram_mlx._cli import main
-from gram_mlx._embedding.cache import Cache
-from gram_mlx._embedding.embedding import content_key, embed
-from gram_mlx._readers.examples import Batch, Skipped
+from gram_mlx._embedding.cache import FILE_NAME, cache_folder
 from gram_mlx.encoders import TextEncoder
+from gram_mlx.encoders._kinds import TEXT
 
 ROWS = {"my card is lost": "card", "where is my card": "card", "will it rain": "weather"}
 
@@ -89,11 +87,11 @@ def test_a_command_warns_again_when_the_vectors_are_cached(small_bert, capsys):
 
 
 def test_a_purge_leaves_no_hash_of_a_doubtful_text(small_bert, tmp_path):
-    batch, key = Batch(["a"], ["ฝนตก"], [None]), content_key(" ฝนตก\n")
-    with closing(Cache(tmp_path / "cache", "tag")) as cache:
-        with pytest.warns(UserWarning, match="largely"):
-            embed(batch, TextEncoder(small_bert), cache, Skipped(), int)
-        (file,) = (tmp_path / "cache").iterdir()
-        assert key in file.read_bytes()
-        cache.purge([key])
+    learner, key = Learner(small_bert, n_components=8), TEXT.content_hash(" ฝนตก\n")
+    with pytest.warns(UserWarning, match="largely"):
+        learner.learn(["ฝนตก", "rain"], ["a", "b"])
+    file = cache_folder() / FILE_NAME
+    assert key in file.read_bytes()
+    learner.forget(label="a")
+    learner.save(tmp_path / "model")
     assert key not in file.read_bytes()

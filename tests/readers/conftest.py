@@ -1,8 +1,11 @@
+import logging
 import warnings
+from logging.handlers import BufferingHandler
 
 import pytest
 
-from gram_mlx._readers.checked import CheckedInputs
+from gram_mlx._learner.reading import expected_by
+from gram_mlx._readers.inputs import Inputs
 from gram_mlx._readers.options import Options
 
 
@@ -20,12 +23,20 @@ class Reader:
         return self.paths(self.write(content, name), like=like, **options)
 
     def paths(self, *paths, like=None, **options):
-        notes = []
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            self.inputs = CheckedInputs(paths, Options(**options), like, notes.append)
-            self.batches = [batch for batch, _ in self.inputs.batches()]
-        self.source, self.notes = self.inputs.sources[0], "\n".join(notes)
+        log, notes = logging.getLogger("gram_mlx"), BufferingHandler(10_000)
+        level = log.level
+        log.setLevel(logging.INFO)
+        log.addHandler(notes)
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                self.inputs = Inputs(paths, Options(**options, expected=expected_by(like)))
+                self.batches = list(self.inputs)
+        finally:
+            log.removeHandler(notes)
+            log.setLevel(level)
+        self.source = self.inputs.sources[0]
+        self.notes = "\n".join(record.getMessage() for record in notes.buffer)
         self.warnings = "\n".join(str(warning.message) for warning in caught)
         self.ids = [name for batch in self.batches for name in batch.ids]
         return [

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from gram_mlx._model import Model
-from gram_mlx._readers.label_space import LabelSpace, common_labels
 from gram_mlx._sums.targets import CLASSES, NUMBERS, TAGS
 from gram_mlx._system.settings import Options, Settings
 
@@ -36,7 +35,7 @@ def test_whole_numbers_are_one_class_however_they_are_written(read, floats):
 
 
 def test_other_numbers_stay_as_typed(read):
-    labels = ["007", "7", "1.10", "1.1", "2.0"] * 3
+    labels = ["007", "7", "1.10", "1.1", "2.50"] * 3
     assert labels_of(read(table(labels))) == labels
 
 
@@ -47,26 +46,6 @@ def test_a_no_break_space_or_the_case_of_a_boolean_splits_no_class(read):
 def test_a_models_own_spelling_wins(read):
     assert labels_of(read(table(["0", "1"]), like=model_of(["0.0", "1.0"]))) == ["0.0", "1.0"]
     assert labels_of(read(table(["0", "0.0"]), like=model_of(["0", "0.0"]))) == ["0", "0.0"]
-
-
-def test_text_is_read_as_the_models_type():
-    integers, booleans = LabelSpace([0, 1]), LabelSpace([False, True])
-    assert list(map(integers.convert, ["0", "1.0", "2.0", "007", "a"])) == [0, 1, 2, None, None]
-    assert [booleans.find(text) for text in ("TRUE", "0.0", "2")] == [True, False, None]
-    assert len({integers.name(label) for label in (5, "5", "5.0")}) == 1
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "renamed"),
-    [
-        ([0, 1], ["0", "2.0"], [{}, {"0": 0, "2.0": 2}]),
-        (["0", "1"], ["0.0", "a"], [{}, {"0.0": "0"}]),
-        ([7], ["007"], [{7: "7"}, {}]),
-        ([True], ["false"], [{}, {"false": False}]),
-    ],
-)
-def test_two_models_get_the_same_labels_in_either_order(one, other, renamed):
-    assert common_labels(one, other) == renamed == common_labels(other, one)[::-1]
 
 
 @pytest.mark.parametrize(

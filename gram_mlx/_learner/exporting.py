@@ -1,4 +1,4 @@
-"""Write the vectors of some inputs as an .npz."""
+"""Files for other programs: a model that only predicts, and the vectors of some examples."""
 
 import os
 import tempfile
@@ -8,71 +8,98 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.stream import Inputs
+from gram_mlx._embedding.embedder import Stream
+from gram_mlx._format import storage
+from gram_mlx._learner.paths import writing
+from gram_mlx._model import Model
+from gram_mlx._sums.task import Task
 from gram_mlx._system.atomic import StrPath, replacing
 
 
-def write(out: StrPath, splits: Mapping[str, Inputs]) -> dict[str, int]:
+def export(model: Model, path: StrPath) -> None:
+    """Only an earlier export is replaced, since that can be made again."""
+    from gram_mlx._format import onnx
+
+    as_onnx = os.fspath(path).lower().endswith(".onnx")
+    with writing(path):
+        if os.path.exists(path) and not (_is_readout(path) or (as_onnx and onnx.is_export(path))):
+            raise ValueError(
+                f"{path} exists and is not an export, so it would be lost. Use another name."
+            )
+        if as_onnx:
+            onnx.save(model, path)
+        else:
+            storage.save(model, path, readout_only=True)
+
+
+def _is_readout(path: StrPath) -> bool:
+    try:
+        return os.path.isfile(path) and storage.load(path).readout_only
+    except ValueError:
+        return False
+
+
+def write_vectors(out: StrPath, splits: Mapping[str, Stream]) -> dict[str, int]:
     """`splits` has the inputs by the ending of their arrays' names: "", or "_train" and "_test"."""
     first = next(iter(splits.values()))
     arrays: dict[str, Any] = {"encoder": first.tag} if first.tag else {}
     labels: dict[str, list[Any]] = {}
     with replacing(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        for ending, inputs in splits.items():
-            inputs.width = first.width
-            vectors, ids, labels[ending] = _spool(inputs, Path(scratch, f"x{ending}"))
+        for ending, stream in splits.items():
+            stream.width = first.width
+            vectors, ids, labels[ending] = _spool(stream, Path(scratch, f"x{ending}"))
             _require_all_or_no_labels(ids, labels[ending])
             arrays |= {f"x{ending}": vectors, f"ids{ending}": np.array(ids)}
         if any(label is not None for part in labels.values() for label in part):
-            are_integers = all(inputs.label_type is int for inputs in splits.values())
-            arrays |= _label_arrays(labels, first.task, are_integers)
+            are_integers = all(each.inputs.label_types == {int} for each in splits.values())
+            arrays |= _label_arrays(labels, first.inputs.task, are_integers)
         with open(draft, "wb") as file:
             np.savez(file, **arrays)
     return {
         "examples": sum(map(len, labels.values())),
         "classes": len(arrays.get("classes", ())),
         "width": first.width or 0,
-        "skipped": sum(inputs.skipped.counts.total() for inputs in splits.values()),
+        "skipped": sum(stream.skipped for stream in splits.values()),
     }
 
 
 def require_suffix(out: StrPath) -> None:
     if not os.fspath(out).lower().endswith(".npz"):
-        raise ValueError(f"--out needs the suffix .npz, which {out} lacks")
+        raise ValueError(f"`out` needs the suffix .npz, which {out} lacks")
 
 
-def _spool(inputs: Inputs, path: Path) -> tuple[np.ndarray, list[str], list[Any]]:
+def _spool(stream: Stream, path: Path) -> tuple[np.ndarray, list[str], list[Any]]:
     """Gather the vectors on disk, since an .npz needs their number before the first of them."""
     ids: list[str] = []
     labels: list[Any] = []
     dtype = None
     with path.open("wb") as file:
-        for chunk in inputs:
-            dtype = dtype or np.promote_types(chunk.X.dtype, np.float32).str
-            if not np.can_cast(chunk.X.dtype, dtype):
+        for examples in stream:
+            dtype = dtype or np.promote_types(examples.vectors.dtype, np.float32).str
+            if not np.can_cast(examples.vectors.dtype, dtype):
                 raise ValueError(
-                    f"{chunk.ids[0]} is more precise than the inputs before it. Put it first."
+                    f"{examples.ids[0]} is more precise than the inputs before it. Put it first."
                 )
-            file.write(chunk.X.astype(dtype).tobytes())
-            ids += chunk.ids
-            labels += chunk.labels
+            file.write(examples.vectors.astype(dtype).tobytes())
+            ids += examples.ids
+            labels += examples.labels
     return np.memmap(path, dtype or "f4", "r").reshape(len(ids), -1), ids, labels
 
 
 def _label_arrays(
-    labels: Mapping[str, list[Any]], task: str, are_integers: bool
+    labels: Mapping[str, list[Any]], task: Task, are_integers: bool
 ) -> dict[str, np.ndarray]:
     """Classes as places in `classes`, tags as a 0/1 matrix over it, and numbers as they are."""
-    if task == "numbers":
+    if not task.has_classes:
         return {f"y{ending}": np.array(part) for ending, part in labels.items()}
     found = {label for part in labels.values() for label in part}
-    names = sorted(found if task == "classes" else set().union(*found))
+    names: list[Any] = sorted({name for label in found for name in task.classes_in(label)})
     if are_integers:
         names.sort(key=int)
     arrays = {"classes": np.array(list(map(int, names)) if are_integers else names)}
     index = {name: at for at, name in enumerate(names)}
     for ending, part in labels.items():
-        if task == "classes":
+        if task.is_exclusive:
             arrays[f"y{ending}"] = np.array([index[label] for label in part])
             continue
         arrays[f"y{ending}"] = matrix = np.zeros((len(part), len(names)), np.uint8)

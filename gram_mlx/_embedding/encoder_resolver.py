@@ -38,10 +38,21 @@ def require_same(model_tag: str, tag: str, what: str) -> None:
         )
 
 
+def checked(encoder: Any, kind: str, tag: str | None) -> Any:
+    """An encoder that the user gave as an object, for a model with this ``tag``."""
+    if not isinstance(encoder, ENCODERS[kind]):
+        raise ValueError(f"the encoder {describe(encoder.tag)} takes no {kind}")
+    if tag:
+        require_same(tag, encoder.tag, "the encoder given is")
+    return encoder
+
+
 def new_encoder(kind: str, name: str | None, **arguments: Any) -> ImageEncoder | TextEncoder:
-    """The encoder that ``--encoder`` names: a folder, a hub name, or hub name@revision."""
+    """The encoder that ``name`` names: a folder, a hub name, hub name@revision, or a tag."""
     if name is None:
         return ENCODERS[kind](**arguments)
+    if Tag.parse(name):
+        return ENCODERS[kind].from_tag(name)
     if os.path.isdir(name) or "@" not in name:
         return ENCODERS[kind](name, **arguments)
     name, _, revision = name.rpartition("@")
@@ -58,11 +69,11 @@ def encoder_of_model(kind: str, tag: str | None, name: str | None) -> ImageEncod
     if name is None:
         raise ValueError(
             f"the model learned vectors of {describe(tag)}, so it cannot encode {kind} by itself. "
-            "Give it vectors, or name the encoder that made them with --encoder."
+            "Give it vectors, or name the encoder that made them with `encoder`."
         )
     # A model keeps the prefix that it was made with, or its lack of one.
     arguments = ENCODERS[kind]._arguments(parsed.preprocessing if parsed else None)
     encoder = new_encoder(kind, name, **arguments)
     if tag is not None and tag != name:
-        require_same(tag, encoder.tag, "--encoder is")
+        require_same(tag, encoder.tag, "`encoder` is")
     return encoder

@@ -1,11 +1,10 @@
 """A change that is worked out, but not yet made."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gram_mlx._features.labels import Label
 from gram_mlx._features.rows import Batch
 from gram_mlx._learner.results import Change
 from gram_mlx._model import Model
@@ -22,19 +21,14 @@ class Plan:
     change: Change
 
 
-def class_counts(model: Model) -> dict[Label, int]:
-    """Examples of each class or tag. A regressor has neither."""
-    return {} if model.task.name == "numbers" else model.counts()
-
-
 def outcome(model: Model, removed: Iterable[Any], added: Iterable[Any]) -> dict[str, Any]:
     """The fields of a `Change` that follow from the labels of the rows that go and come."""
-    before = class_counts(model)
+    before = model.class_counts()
     after, rows = Counter(before), model.rows()
     for sign, labels in ((-1, removed), (1, added)):
         for label, copies in Counter(labels).items():
             rows += sign * copies
-            for name in names_in(model, label):
+            for name in model.task.classes_in(label):
                 after[name] += sign * copies
     return {
         "examples": rows,
@@ -43,8 +37,9 @@ def outcome(model: Model, removed: Iterable[Any], added: Iterable[Any]) -> dict[
     }
 
 
-def names_in(model: Model, label: Any) -> tuple[Label, ...]:
-    """The classes or tags that a row with this label counts towards."""
-    if model.task.name == "classes":
-        return (label,)
-    return label if model.task.name == "tags" else ()
+def edits(old: Batch | None, new: Batch | None) -> Iterator[tuple[str | None, Any, Any]]:
+    """(id, label before, label after) for examples that come, go or stay."""
+    either = old if new is None else new
+    assert either is not None
+    before, after = ([None] * len(either) if side is None else side.labels for side in (old, new))
+    return zip(either.ids, before, after, strict=True)

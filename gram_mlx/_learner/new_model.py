@@ -1,0 +1,137 @@
+"""How a new model is made, and whether an existing one agrees with what was asked for."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._embedding.embedder import Stream
+from gram_mlx._features.scaler import Scaler
+from gram_mlx._model import Model
+from gram_mlx._model.tuning import Tuning
+from gram_mlx._readers.examples import Examples, listing
+from gram_mlx._sums.targets import TASKS
+from gram_mlx._system import settings
+from gram_mlx._system.settings import FREE, Options, Settings
+
+#: The encoder is not among them: a Learner finds the model's tag for itself.
+FROZEN = tuple(name for name in settings.FROZEN if name != "encoder")
+NARROWEST_EMBEDDING = 32
+
+log = logging.getLogger("gram_mlx")
+
+
+@dataclass(frozen=True)
+class NewModel:
+    """What the user asked for. `given` holds the settings that they named, and no defaults."""
+
+    given: dict[str, Any]
+    task: str | None = None
+    like: Model | None = None
+    tune: bool = True
+    keep_inputs: bool = False
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(self.given.keys() - {*FROZEN, *FREE}):
+            known = ", ".join([*FROZEN, *FREE])
+            raise TypeError(f"There is no setting {unknown[0]!r}. There are {known}.")
+        if self.task not in (None, *TASKS):
+            raise ValueError(f"task must be one of {listing(TASKS)}, not {self.task!r}.")
+        for name in ("tune", "keep_inputs"):
+            if getattr(self, name) not in (True, False):
+                raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        self.settings()
+        if not self.options().keep_examples and self.keep_inputs:
+            raise ValueError("`keep_inputs=True` needs a model that keeps its examples.")
+
+    def settings(self, base: Settings | None = None) -> Settings:
+        given = {name: value for name, value in self.given.items() if name in FROZEN}
+        return Settings.checked(**asdict(base or Settings()) | given)
+
+    def options(self, base: Options | None = None) -> Options:
+        given = {name: value for name, value in self.given.items() if name in FREE}
+        return Options.checked(**asdict(base or Options()) | given)
+
+    def check(self, model: Model, name: str) -> None:
+        """Refuse a model whose frozen settings are not the given ones."""
+        for setting in FROZEN:
+            frozen = getattr(model.settings, setting)
+            if self.given.get(setting, frozen) != frozen:
+                shown = f'"{frozen}"' if isinstance(frozen, str) else frozen
+                raise ValueError(
+                    f"{name} was created with `{setting}={shown}`, which cannot change. Leave "
+                    "that setting out, or use `rebuild`."
+                )
+        if self.task not in (None, model.task.name):
+            raise ValueError(
+                f"{name} learns {model.task.name}, not {self.task}. Start a new model."
+            )
+        if self.like and (difference := self.like.settings.differences(model.settings)):
+            raise ValueError(f"{name} is not like the other model: its {difference}.")
+
+    def check_scaler(self, model: Model) -> None:
+        if self.like and self.like.feature_map.fingerprint != model.feature_map.fingerprint:
+            raise ValueError(
+                "The model exists, and has another scaler than the one that it is to be like. "
+                "`sync` with `like` gives it that scaler."
+            )
+
+    def made_like(self, other: Model, name: str) -> Model:
+        """A model with no rows, which can be merged with `other`. It tunes only if that does."""
+        self.check(other, name)
+        model = other.emptied()
+        model.options, model.threshold = self.options(other.options), None
+        model.keep_inputs = self.keep_inputs or (other.keep_inputs and model.keep_inputs)
+        given = (other.tuning.given - {"threshold"}) | self.given.keys()
+        model.tuning = Tuning(self.tune and other.tuning.is_on).with_given(given)
+        return model
+
+    def made_for(self, stream: Stream) -> tuple[Model, Iterable[Examples]]:
+        """A model with no rows, and all the stream's examples, some of which it had to read."""
+        rest, inputs = iter(stream), stream.inputs
+        head = [next(rest)]
+        width = head[0].vectors.shape[1]
+        chosen = Settings.checked(**asdict(self.settings()) | {"encoder": stream.tag})
+        is_table = inputs.sources[0].kind == "table"
+        is_measured = stream.tag is None and (is_table or width < NARROWEST_EMBEDDING)
+        if is_measured and "scaling" not in self.given:
+            chosen = replace(chosen, scaling="standard")
+        scaler = None
+        if chosen.scaling == "standard":
+            head += rest
+            scaler = _fit_scaler(head)
+            log.info(
+                f'Using scaling="standard": the {sum(map(len, head)):,} rows of this import fix '
+                "each column's mean and spread, until a `sync`."
+            )
+            if dead := np.flatnonzero(scaler.gain == 0).tolist():
+                names = listing((inputs.feature_names or range(width))[at] for at in dead)
+                log.info(f"These columns hardly vary here, so the model will ignore them: {names}.")
+        model = Model.create(chosen, self.options(), width, scaler, inputs.task)
+        model.feature_names = tuple(inputs.feature_names or ()) or None
+        model.target_names = tuple(inputs.target_names or ()) or None
+        model.keep_inputs = self.keep_inputs
+        model.tuning = Tuning(self.tune).with_given(self.given)
+        return model, chain(head, rest)
+
+    def refitted(
+        self, model: Model, examples: list[Examples]
+    ) -> tuple[Model, list[Examples]] | None:
+        """An empty model scaled as a fresh one of `examples` would be, and them as it takes them.
+
+        None if that is how `model`, which has a scaler, scales them already.
+        """
+        own = model.feature_map.scaler
+        fresh = self.like.feature_map.scaler if self.like else _fit_scaler(examples)
+        assert own
+        assert fresh
+        if np.array_equal(own.mean, fresh.mean) and np.array_equal(own.gain, fresh.gain):
+            return None
+        return model.emptied(replace(model.feature_map, scaler=fresh)), examples
+
+
+def _fit_scaler(examples: Iterable[Examples]) -> Scaler:
+    return Scaler.fit(np.concatenate([part.vectors for part in examples]))
