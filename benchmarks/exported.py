@@ -22,7 +22,7 @@ def agreement(data: Data, size: int) -> Iterator[tuple[str, ...]]:
             classifier.export_onnx(f"{folder}/model.onnx")
             session = runtime.InferenceSession(f"{folder}/model.onnx")
         answers = [session.run(None, {"X": x[rows]}) for rows in slices(len(x), 1000)]
-        labels, probabilities = map(np.concatenate, zip(*answers, strict=True))
+        labels, probabilities, _ = map(np.concatenate, zip(*answers, strict=True))
         same = (labels == classifier.predict(x)).sum()
         gap = np.abs(probabilities - classifier.predict_proba(x)).max()
         yield scaling, f"{same:,} of {len(x):,}", f"{gap:.1e}"

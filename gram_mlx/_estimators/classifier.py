@@ -7,11 +7,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
-from gram_mlx._estimators.labelled import Labelled
+from gram_mlx._estimators.base import Labelled
 from gram_mlx._evaluation import tuning
 from gram_mlx._features.labels import as_labels, require_one_kind
 from gram_mlx._model import Model
-from gram_mlx._solve.readout import probabilities
 from gram_mlx._sums.targets import CLASSES
 
 
@@ -123,7 +122,9 @@ class GramClassifier(ClassifierMixin, Labelled):
         -------
         ndarray of shape (n, C)
         """
-        return probabilities(self._fitted(X).scores(X)[1])
+        model = self._fitted(X)
+        rows, predictor = model.feature_map.quantise(X), model.predictor()
+        return predictor.probabilities(predictor.scores(rows))
 
     def unsure(self, X: Any) -> np.ndarray:
         """Say which rows seem to be in none of the classes.
@@ -138,7 +139,8 @@ class GramClassifier(ClassifierMixin, Labelled):
             Whether the top score is below `unsure_threshold_`.
         """
         model = self._fitted(X)
-        return model.best(X)[1] < model.unsure_below
+        rows, predictor = model.feature_map.quantise(X), model.predictor()
+        return predictor.best(rows)[1] < predictor.threshold
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure accuracy. A row whose label the model lacks counts as wrong.
@@ -174,15 +176,15 @@ class GramClassifier(ClassifierMixin, Labelled):
         -------
         self
         """
-        model = self._fitted(X_val)
+        model = self._fitted(X_val, exact=True)
         held_out = self._held_out(model, X_val, y_val)
-        model.threshold = tuning.unsure_threshold(model, held_out, accuracy)
+        tuning.give_threshold(model, tuning.unsure_threshold(model, held_out, accuracy))
         return self
 
     @property
     def unsure_threshold_(self) -> float:
-        """The top score below which a row is unsure. Until tuned, it follows the class counts."""
-        return self._existing().unsure_below
+        """The top score below which a row is unsure. Unless set, it follows the model."""
+        return self._tuned().unsure_below
 
     def _targets(self, model: Model | None, y: Any) -> Any:
         if tuple(getattr(y, "shape", ()))[1:] == (1,):

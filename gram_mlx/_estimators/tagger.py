@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from gram_mlx._estimators.labelled import Labelled
+from gram_mlx._estimators.base import Labelled
 from gram_mlx._evaluation import tuning
 from gram_mlx._features.labels import Label
 from gram_mlx._model import Model
@@ -109,14 +109,15 @@ class GramTagger(Labelled):
         -------
         self
         """
-        model = self._fitted(X_val)
-        model.threshold = tuning.tag_threshold(model, self._held_out(model, X_val, y_val))
+        model = self._fitted(X_val, exact=True)
+        held_out = self._held_out(model, X_val, y_val)
+        tuning.give_threshold(model, tuning.tag_threshold(model, held_out))
         return self
 
     @property
     def threshold_(self) -> float:
         """The score from which a row gets a tag."""
-        return self._existing().unsure_below
+        return self._tuned().unsure_below
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

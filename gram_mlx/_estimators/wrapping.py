@@ -1,15 +1,3 @@
-"""The estimator that goes with a model."""
+from gram_mlx._estimators import estimator_of
 
-from gram_mlx._estimators.base import GramEstimator
-from gram_mlx._estimators.classifier import GramClassifier
-from gram_mlx._estimators.regressor import GramRegressor
-from gram_mlx._estimators.tagger import GramTagger
-from gram_mlx._model import ModelSlot
-
-_BY_TASK = {kind._task: kind for kind in (GramClassifier, GramTagger, GramRegressor)}
-
-
-def estimator_of(slot: ModelSlot) -> GramEstimator:
-    """It shares the model, so what either learns, both know."""
-    assert slot.model is not None
-    return _BY_TASK[slot.model.task]._view(slot)
+__all__ = ["estimator_of"]

@@ -28,7 +28,7 @@ _SCORES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Predictions:
     """For each row. Classes are columns of the readout."""
 
     own: np.ndarray
@@ -70,7 +70,7 @@ def scores(model: Model, batch: Batch, alpha: float) -> np.ndarray:
     return np.concatenate([model.left_out(batch[part], alpha) for part in parts])
 
 
-def verdicts(model: Model, batch: Batch, alpha: float) -> Verdicts:
+def predictions(model: Model, batch: Batch, alpha: float) -> Predictions:
     """The leave-one-out predictions for `batch`, whose rows the model must hold."""
     readout = model.readout(alpha)
     own = columns(model, batch)
@@ -80,7 +80,10 @@ def verdicts(model: Model, batch: Batch, alpha: float) -> Verdicts:
     for part in slices(len(close), 4 * _CHUNK_ROWS):
         at = close[part]
         wins[at] = lead[at] > model.leverage(batch.rows[at], alpha)
-    return Verdicts(own, np.where(wins, own, rival), lead, novelty)
+    return Predictions(own, np.where(wins, own, rival), lead, novelty)
+
+
+verdicts, Verdicts = predictions, Predictions
 
 
 def best(model: Model, batch: Batch, alpha: float) -> tuple[np.ndarray, np.ndarray]:

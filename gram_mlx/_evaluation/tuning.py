@@ -217,6 +217,32 @@ def _stretch(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
     return float(new / old) if min(old, new) > 0 else 1.0
 
 
+def give_threshold(model: Model, threshold: float) -> None:
+    """Set it at the user's word, so that tuning leaves it alone."""
+    with model.lock:
+        model.threshold, model.tuning = threshold, model.tuning.with_given(["threshold"])
+
+
+def tune_on_request(
+    model: Model, batch: Batch, alpha: bool, accuracy: float | None, threshold: bool
+) -> None:
+    """Set what an audit is asked to, from rows that the model has learned: all of it or none."""
+    with model.lock:
+        before = model.options, model.threshold, model.tuning
+        try:
+            refresh(model, exact=True)
+            if alpha:
+                model.give(alpha=best_alpha(model, batch, learned=True))
+                refresh(model, exact=True)
+            if accuracy is not None:
+                give_threshold(model, unsure_threshold(model, batch, accuracy, learned=True))
+            elif threshold:
+                give_threshold(model, tag_threshold(model, batch, learned=True))
+        except BaseException:
+            model.options, model.threshold, model.tuning = before
+            raise
+
+
 def best_alpha(
     model: Model,
     batch: Batch | None,
@@ -336,8 +362,8 @@ def _merit(model: Model, batch: Batch, alpha: float, learned: bool) -> float:
         spread = np.abs(given - given.mean(axis=0)).mean(axis=0)
         return -float(np.square(errors / np.where(spread, spread, 1)).mean())
     if learned:
-        said = leave_one_out.verdicts(model, batch, alpha)
-        return float(np.mean(said.predicted == said.own))
+        found = leave_one_out.predictions(model, batch, alpha)
+        return float(np.mean(found.predicted == found.own))
     predicted = model.readout(alpha).labels(batch.rows, leave_one_out.exponents(model))
     return float(np.mean(predicted == batch.labels))
 

@@ -24,7 +24,7 @@ def save(model: Model, path: StrPath) -> None:
         if _is_model_file(path):
             raise ValueError(f"{path} is a saved model, which would be lost. Use another name.")
         with model.lock:
-            (graph, constants), metadata = graph_of(model), _metadata(model)
+            (graph, constants), metadata = graph_of(model.predictor()), _metadata(model)
         if (size := sum(array.nbytes for array in constants.values())) > _MAX_BYTES:
             raise ValueError(
                 f"The graph would take {size / 1e9:.1f} GB, and an ONNX file ends at 2.1 GB. "

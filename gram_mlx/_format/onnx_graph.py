@@ -11,9 +11,8 @@ import numpy as np
 
 from gram_mlx._features.cosines import TABLE_BITS, TABLE_SHIFT
 from gram_mlx._features.feature_map import WEIGHT_SIGMA, FeatureMap
-from gram_mlx._model import Model
-from gram_mlx._solve.readout import Readout
-from gram_mlx._sums.targets import NUMBERS, TAGS
+from gram_mlx._model.predictor import Predictor
+from gram_mlx._sums.targets import CLASSES, NUMBERS, TAGS
 from gram_mlx._system.limits import FEATURE_LEVELS
 
 #: Lines in ONNX's text syntax, and the constants that they name.
@@ -21,21 +20,11 @@ from gram_mlx._system.limits import FEATURE_LEVELS
 Stage = tuple[str, dict[str, Any]]
 
 
-def graph_of(model: Model) -> Stage:
+def graph_of(predictor: Predictor) -> Stage:
     """The whole graph."""
-    feature_map, readout = model.feature_map, model.readout()
-    if model.task is TAGS:
-        outputs, answer = _tags(len(readout.counts), model.unsure_below)
-    elif model.task is NUMBERS:
-        outputs, answer = _numbers(len(readout.counts))
-    else:
-        outputs, answer = _classes(readout.classes)
-    stages = [
-        _directions(feature_map),
-        _features(feature_map),
-        _scores(readout, model.balance),
-        answer,
-    ]
+    feature_map = predictor.readout.feature_map
+    outputs, answer = {CLASSES: _classes, TAGS: _tags, NUMBERS: _numbers}[predictor.task](predictor)
+    stages = [_directions(feature_map), _features(feature_map), _scores(predictor), answer]
     body = "".join(lines for lines, _ in stages)
     text = f"gram_mlx (float[n, {feature_map.width}] X) => ({outputs}) {{ {body} }}"
     return text, {name: np.asarray(part[name]) for _, part in stages for name in part}
@@ -111,12 +100,9 @@ def _features(feature_map: FeatureMap) -> Stage:
     }
 
 
-def _scores(readout: Readout, balance: float) -> Stage:
+def _scores(predictor: Predictor) -> Stage:
     """`ridge`, the balanced scores. Each column's size is kept apart, as it may pass float32's."""
-    weights = readout.weights
-    if balance:
-        counts = np.array(list(readout.counts.values()))
-        weights = weights * (counts.mean() / counts) ** balance
+    weights = predictor.readout.weights * predictor.boost
     sizes = np.abs(weights[:-1]).max(axis=0).clip(np.finfo(np.float64).tiny)
     lines = """
         sums = MatMul(features, readout)
@@ -126,29 +112,41 @@ def _scores(readout: Readout, balance: float) -> Stage:
     """
     return lines, {
         "readout": (weights[:-1] / sizes).astype(np.float32),
-        "readout_sizes": sizes * readout.feature_map.unit,
+        "readout_sizes": sizes * predictor.readout.feature_map.unit,
         "bias": weights[-1],
     }
 
 
-def _classes(classes: np.ndarray) -> tuple[str, Stage]:
-    """The graph's outputs, and the stage that gives them, as in `readout.probabilities`."""
+def _classes(predictor: Predictor) -> tuple[str, Stage]:
+    """The graph's outputs, and the stage that gives them, as in `Predictor.probabilities`."""
+    classes, fitted = predictor.classes, predictor.tuning.calibration
     kind = {"U": "string", "i": "int64", "b": "bool"}[classes.dtype.kind]
     lines = """
         best = ArgMax <axis = 1, keepdims = 0> (ridge)
         label = Gather(classes, best)
-        floored = Max(ridge, floor)
-        cubes = Pow(floored, three)
-        totals = ReduceSum(cubes, class_axis)
-        shares = Div(cubes, totals)
+        clipped = Max(ridge, least)
+        raised = Add(clipped, floor)
+        logs = Log(raised)
+        logits = Mul(logs, power)
+        shares = Softmax <axis = 1> (logits)
         probabilities = Cast <to = 1> (shares)
+        top = ReduceMax <axes = [1], keepdims = 0> (ridge)
+        unsure = Less(top, threshold)
     """
-    classes = classes.astype(object) if kind == "string" else classes
-    constants = {"classes": classes, "floor": 1e-3, "three": 3.0, "class_axis": [1]}
-    return f"{kind}[n] label, float[n, {len(classes)}] probabilities", (lines, constants)
+    least, floor, power = (0.0, fitted.floor, fitted.power) if fitted else (1e-3, 0.0, 3.0)
+    constants = {
+        "classes": classes.astype(object) if kind == "string" else classes,
+        "least": least,
+        "floor": floor,
+        "power": power,
+        "threshold": predictor.threshold,
+    }
+    outputs = f"{kind}[n] label, float[n, {len(classes)}] probabilities, bool[n] unsure"
+    return outputs, (lines, constants)
 
 
-def _tags(tags: int, threshold: float) -> tuple[str, Stage]:
+def _tags(predictor: Predictor) -> tuple[str, Stage]:
+    tags, threshold = len(predictor.classes), predictor.threshold
     lines = """
         tagged = GreaterOrEqual(ridge, threshold)
         label = Cast <to = 7> (tagged)
@@ -157,6 +155,7 @@ def _tags(tags: int, threshold: float) -> tuple[str, Stage]:
     return f"int64[n, {tags}] label, float[n, {tags}] scores", (lines, {"threshold": threshold})
 
 
-def _numbers(targets: int) -> tuple[str, Stage]:
+def _numbers(predictor: Predictor) -> tuple[str, Stage]:
     """In float64, as float32 would round targets near a million to sixteenths."""
+    targets = len(predictor.classes)
     return f"double[n, {targets}] predictions", ("predictions = Identity(ridge)", {})

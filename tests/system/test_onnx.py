@@ -30,7 +30,8 @@ def exported(tmp_path):
 
 
 def assert_same_answers(session, classifier, rows):
-    labels, probabilities = session.run(["label", "probabilities"], {"X": rows})
+    labels, probabilities, unsure = session.run(None, {"X": rows})
+    assert (unsure != classifier.unsure(rows)).sum() <= 1
     assert labels.tolist() == classifier.predict(rows).tolist()
     assert probabilities.dtype == np.float32
     errors = np.abs(probabilities - classifier.predict_proba(rows))
@@ -66,6 +67,15 @@ def test_labels_keep_their_type(exported, names):
 def test_settings_and_rare_classes_carry_over(exported, scaling):
     classifier = small(300, scaling=scaling, gamma=0.2, alpha=2, balance=1).fit(X[45:], y[45:])
     assert_same_answers(exported(classifier), classifier, FRESH)
+
+
+def test_tuning_carries_over(exported):
+    classifier = small(300, keep_examples=True).fit(X[46:], y[46:])
+    untuned = classifier.predict_proba(FRESH)
+    session = exported(classifier.tune())
+    assert np.abs(classifier.predict_proba(FRESH) - untuned).max() > 0.1
+    assert 0.02 < classifier.unsure(FRESH).mean() < 0.5
+    assert_same_answers(session, classifier, FRESH)
 
 
 @pytest.mark.parametrize("size", [0, 1e-30, 1e30])
@@ -139,6 +149,7 @@ def test_the_interface_and_the_metadata(exported, tmp_path):
         ("X", "tensor(float)"),
         ("label", "tensor(int64)"),
         ("probabilities", "tensor(float)"),
+        ("unsure", "tensor(bool)"),
     ]
     assert session.get_modelmeta().custom_metadata_map == {
         "task": "classes",

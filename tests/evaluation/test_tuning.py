@@ -1,0 +1,264 @@
+"""A model that tunes itself predicts better, and its choices follow from its examples alone."""
+
+import copy
+import json
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import f1_score, log_loss
+from support import blobs
+
+from gram_mlx import GramClassifier, GramRegressor, GramTagger, ModelFileError
+from gram_mlx._evaluation import sample
+from gram_mlx._format import storage
+from gram_mlx._model.tuning import Tuning
+
+R = 400
+ESTIMATORS = {"classes": GramClassifier, "tags": GramTagger, "numbers": GramRegressor}
+each_task = pytest.mark.parametrize("task", ESTIMATORS)
+
+
+@pytest.fixture(params=["whole", "sampled"])
+def sample_size(request, monkeypatch):
+    if request.param == "sampled":
+        monkeypatch.setattr(sample, "MOST_ROWS", 200)
+
+
+def noisy(task="classes", rows=300, seed=0):
+    """Rows whose targets follow the first two columns, but only roughly."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((rows, 32))
+    signal = X[:, :2] + 0.8 * random.standard_normal((rows, 2))
+    if task == "classes":
+        return X, (signal[:, 0] > 0.8).astype(int)
+    return X, (signal > 0.8).astype(int) if task == "tags" else signal
+
+
+def plain(X, y, task="classes", **settings):
+    return ESTIMATORS[task](R, keep_examples=True, **settings).fit(X, y)
+
+
+def choices(estimator, path):
+    """All that a saved file says of its tuning."""
+    estimator.save(path)
+    model = storage.load(path)
+    return model.options, model.threshold, model.tuning
+
+
+def test_noisy_lopsided_classes_gain_accuracy_and_honest_probabilities(sample_size):
+    (X, y), (X_new, y_new) = noisy(rows=500), noisy(rows=3000, seed=1)
+    before, after = plain(X, y), plain(X, y).tune()
+    assert after.alpha >= 0.3
+    assert after.score(X_new, y_new) > before.score(X_new, y_new) + 0.05
+    shares = after.predict_proba(X_new)
+    assert log_loss(y_new, shares) < 0.7 * log_loss(y_new, before.predict_proba(X_new))
+    assert shares.max(axis=1).mean() == pytest.approx(after.score(X_new, y_new), abs=0.04)
+    assert (shares.argmax(axis=1) == after.predict(X_new)).all()
+
+
+@pytest.mark.parametrize("task", ["tags", "numbers"])
+def test_noisy_tags_and_numbers_gain(task, sample_size):
+    (X, y), new = noisy(task), noisy(task, 2000, seed=1)
+    assert plain(X, y, task).tune().score(*new) > plain(X, y, task).score(*new) + 0.02
+
+
+def test_clean_numbers_get_a_smaller_alpha():
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    assert plain(X, np.sin(2 * X[:, 0]), "numbers", scaling="standard").tune().alpha < 0.1
+
+
+def test_more_classes_than_fit_in_the_sample(monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 200)
+    (X, y), (X_new, y_new) = blobs(30, 12, 3), blobs(30, 60, 3, seed=1)
+    model = plain(X, y).tune()
+    confidence = model.predict_proba(X_new).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X_new, y_new), abs=0.07)
+
+
+@each_task
+def test_the_samples_scores_are_those_of_refitting(task):
+    X, y = noisy(task, 12)
+    model = plain(X, y, task)._model
+    picked = sample.Sample(model)
+    targets = model.task.dense(picked.batch.labels, list(model.counts()))
+    for alpha in (0.01, 3):
+        found = picked.left_out(targets, alpha)
+        for row in range(3):
+            refitted = model.emptied()
+            refitted.add(
+                picked.batch.without(np.array([row])), list(model.class_counts()) * (task == "tags")
+            )
+            expected = refitted.readout(alpha).scores(picked.batch.rows[row : row + 1], 0)
+            np.testing.assert_allclose(found[row], expected[0], atol=1e-8)
+
+
+@each_task
+def test_the_saved_choices_depend_on_the_examples_alone(task, sample_size, tmp_path):
+    (X, y), (X_other, y_other) = noisy(task, 450), noisy(task, 40, seed=2)
+    X[:20] = X[20:40]  # Copies, some under other labels.
+    expected = choices(plain(X, y, task).tune(), tmp_path / "m")
+    assert expected[0].alpha != 0.1
+
+    first, *rest = np.array_split(np.random.default_rng(0).permutation(len(y)), [9, 200, 445])
+    grown = plain(X[first], y[first], task).tune()
+    for part in rest:
+        grown.partial_fit(X[part], y[part]).predict(X[:1])
+    assert choices(grown, tmp_path / "m") == expected
+
+    merged = plain(X[300:], y[300:], task).tune().merge(plain(X[:300], y[:300], task).tune())
+    assert choices(merged, tmp_path / "m") == expected
+
+    assert choices(merged.partial_fit(X_other, y_other), tmp_path / "m")[2].pending == 0
+    loaded = ESTIMATORS[task].load(tmp_path / "m").forget(X_other, y_other)
+    assert choices(loaded, tmp_path / "m") == expected
+
+
+def test_a_model_that_forgets_everything_returns_to_the_defaults(tmp_path):
+    X, y = noisy()
+    options, threshold, tuning = choices(plain(X, y).tune().forget(X, y), tmp_path / "m")
+    assert (options.alpha, options.balance, threshold) == (0.1, 0.5, None)
+    assert tuning == Tuning(is_on=True, classes=0)
+
+
+def test_a_few_examples_keep_the_default_alpha():
+    alphas = [plain(*blobs(2, 8, 1, seed)).tune().alpha for seed in range(10)]
+    assert alphas.count(0.1) >= 8
+
+
+@pytest.mark.parametrize(
+    ("task", "y"),
+    [
+        ("classes", ["a"] * 8),
+        ("classes", ["a"] * 7 + ["b"]),
+        ("classes", list(range(8))),
+        ("classes", [0, 1] * 4),
+        ("tags", [[]] * 8),
+        ("tags", [["a"]] * 8),
+        ("numbers", [3.0] * 8),
+        ("numbers", [1e300, -1e300] + [0.0] * 6),
+    ],
+)
+@pytest.mark.parametrize("rows", [np.eye(8, 32), np.ones((8, 32))], ids=["apart", "alike"])
+def test_degenerate_examples_give_a_model_that_saves(task, y, rows, tmp_path):
+    model = plain(rows, y, task)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        model.tune().save(tmp_path / "m")
+    assert np.array_equal(ESTIMATORS[task].load(tmp_path / "m").predict(rows), model.predict(rows))
+
+
+def test_a_new_class_is_not_tuned_away():
+    (X, y), (X_new, y_new) = blobs(4, 150, 3), blobs(4, 300, 3, seed=1)
+    before = plain(X[145:], y[145:])
+    after = plain(X[150:], y[150:]).tune().partial_fit(X[145:150], y[145:150])
+    assert after.alpha > 0.1
+    f1 = [f1_score(y_new == 0, model.predict(X_new) == 0) for model in (before, after)]
+    assert f1[1] >= f1[0] > 0.2
+
+
+def test_a_rare_event_is_no_longer_over_predicted():
+    def events(rare, common, seed):
+        X = np.random.default_rng(seed).standard_normal((rare + common, 32))
+        X[:rare, 0] += 6
+        return X, np.arange(len(X)) < rare
+
+    (X, y), (X_new, y_new) = events(5, 300, 0), events(50, 3000, 1)
+    f1 = [f1_score(y_new, model.predict(X_new)) for model in (plain(X, y), plain(X, y).tune())]
+    assert f1[1] > f1[0] + 0.2
+
+
+@pytest.mark.parametrize("alpha", [0.05, 3, 30])
+def test_unsure_keeps_its_rates_at_any_alpha(alpha):
+    (X, y), (X_new, y_new) = blobs(5, 40, 4), blobs(10, 200, 4, seed=1)
+    usual, tuned = plain(X, y).unsure(X_new), plain(X, y, alpha=alpha).tune().unsure(X_new)
+    assert tuned[y_new < 5].mean() == pytest.approx(usual[y_new < 5].mean(), abs=0.04)
+    assert tuned[y_new >= 5].mean() > usual[y_new >= 5].mean() - 0.05
+
+
+def test_a_small_change_keeps_the_choice_until_the_model_is_saved(tmp_path, monkeypatch):
+    X, y = noisy()
+    model, picks, pick = plain(X[:200], y[:200]).tune(), [], sample._pick
+    monkeypatch.setattr(sample, "_pick", lambda model: picks.append(model.rows()) or pick(model))
+    for stop in (210, 220, 290, 300):
+        model.partial_fit(X[model.class_count_.sum() : stop], y[model.class_count_.sum() : stop])
+        model.predict(X[:1])
+    for _ in range(2):
+        model.save(tmp_path / "m")
+    assert picks == [290, 300]
+
+
+def test_given_settings_stay(tmp_path):
+    X, y = noisy()
+    model = plain(X[:150], y[:150], alpha=0.02).tune().tune_unsure(accuracy=0.9)
+    threshold = model.unsure_threshold_
+    assert (model.alpha, model.balance < 0.5) == (0.02, True)
+    model.set_params(balance=0.7).save(tmp_path / "m")
+    model = GramClassifier.load(tmp_path / "m").partial_fit(X[150:], y[150:]).tune()
+    assert (model.alpha, model.balance, model.unsure_threshold_) == (0.02, 0.7, threshold)
+
+
+def test_settings_that_were_tuned_on_request_stay():
+    X, y = noisy("tags")
+    tagger = plain(X[:100], y[:100], "tags").tune().tune_alpha(alphas=[0.07]).tune_threshold()
+    threshold = tagger.threshold_
+    tagger.partial_fit(X[100:], y[100:])
+    assert (tagger.alpha, tagger.threshold_) == (0.07, threshold)
+
+
+def test_giving_alpha_calibrates_again():
+    X, y = noisy()
+    later, at_once = plain(X, y).tune().set_params(alpha=0.01), plain(X, y, alpha=0.01).tune()
+    np.testing.assert_allclose(later.predict_proba(X), at_once.predict_proba(X), atol=1e-9)
+
+
+def test_copies_and_exports_follow_the_choice(tmp_path):
+    X, y = noisy()
+    model = plain(X[:200], y[:200]).tune()
+    model.save(tmp_path / "small", readout_only=True)
+    copies = [pickle.loads(pickle.dumps(model)), copy.deepcopy(model)]
+    for other in [GramClassifier.load(tmp_path / "small"), *copies]:
+        np.testing.assert_allclose(other.predict_proba(X), model.predict_proba(X), atol=1e-9)
+        assert (other.unsure(X) == model.unsure(X)).all()
+    assert clone(model).get_params() == model.get_params()
+    expected = choices(plain(X, y).tune(), tmp_path / "m")
+    assert choices(copies[0].partial_fit(X[200:], y[200:]), tmp_path / "m") == expected
+    assert choices(copies[1].fit(X, y), tmp_path / "m") == expected
+
+
+def test_a_model_without_its_examples_cannot_tune_and_says_so_once():
+    X, y = noisy()
+    with pytest.raises(ValueError, match="keep_examples=True"):
+        GramClassifier(R).fit(X, y).tune()
+    model = plain(X[:200], y[:200]).tune()
+    alpha = model.alpha
+    model.set_params(keep_examples=False)
+    with pytest.warns(UserWarning, match="cannot tune itself"):
+        model.partial_fit(X[200:250], y[200:250]).predict(X)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.partial_fit(X[250:], y[250:]).predict(X)
+    assert model.alpha == alpha
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"on": "yes"},
+        {"given": ["gamma"]},
+        {"calibration": {"power": -1, "floor": 0.1, "shift": 0}},
+        {"calibration": {"power": 3, "floor": float("nan"), "shift": 0}},
+        {"calibration": [3]},
+        {"rare_balance": 7},
+        {"pending": None},
+    ],
+    ids=json.dumps,
+)
+def test_a_file_with_impossible_choices_is_refused(fault, tmp_path, monkeypatch):
+    model, to_json = plain(*noisy(rows=20)).tune(), Tuning.to_json
+    monkeypatch.setattr(Tuning, "to_json", lambda tuning: to_json(tuning) | fault)
+    model.save(tmp_path / "m")
+    with pytest.raises(ModelFileError):
+        GramClassifier.load(tmp_path / "m")
