@@ -1,9 +1,8 @@
 """Arguments that several commands share, so that they mean the same everywhere."""
 
 import argparse
-from dataclasses import fields
 
-from gram_mlx._readers.options import CHOICES, Options
+from gram_mlx._readers.options import CHOICES
 
 
 def add_model(parser: argparse.ArgumentParser, meaning: str = "the model's file") -> None:
@@ -25,28 +24,44 @@ def add_inputs(
         "inputs",
         nargs="+" if needed else "*",
         metavar="INPUT",
-        help="pictures or their folder, a table (.csv, .tsv, .txt, .json, .jsonl, .xlsx, "
+        help="pictures, sounds or their folder, a table (.csv, .tsv, .txt, .json, .jsonl, .xlsx, "
         ".parquet), vectors (.npz, .npy, .safetensors), or - for standard input",
     )
     # With every flag for reading in it, the usage line would fill a screen.
     parser.usage = f"%(prog)s {' '.join(_positionals(parser))} [options]"
     add = parser.add_argument_group("reading the inputs").add_argument
     add("--text", dest="literal", action="store_true", help="the inputs are the texts themselves")
-    add("--text-column", metavar="NAME", help="the column of texts")
     add("--id-column", metavar="NAME", help="the column that names the examples")
     for flag, name, meaning in [
+        ("--text-column", "text_column", "a column of texts"),
         ("--label-column", "label_columns", "the column of labels"),
-        ("--use-column", "use_columns", "a column of pictures, vectors or numbers"),
+        ("--use-column", "use_columns", "a column to learn from, of any kind"),
         ("--ignore-column", "ignore_columns", "a column to leave out"),
         *([("--carry", "carry", "a column to copy to the output")] if carry else []),
     ]:
         add(flag, dest=name, action="append", metavar="NAME", help=f"{meaning}; may be repeated")
+    add("--all-columns", action="store_true", help="learn from every column but ids and labels")
+    add(
+        "--role",
+        dest="roles",
+        action="append",
+        type=_role,
+        metavar="COLUMN=ROLE",
+        help="a column's role, such as zip=category; may be repeated",
+    )
+    add("--media-folder", metavar="FOLDER", help="where the files are that a table names")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     if labels:
         add("--label", type=label, help="one label for all the examples")
         add("--label-file", metavar="FILE", help="the labels of the vectors")
         add("--task", choices=CHOICES["task"], help="what a new model predicts (default: classes)")
     add("--encoder", metavar="NAME", help="a hub name or folder; for vectors, what made them")
+    add(
+        "--prefix",
+        metavar="TEXT",
+        help="what a new model puts before each text, as some encoders need (default: the "
+        'encoder\'s own classification prompt; "" for none)',
+    )
     add("--no-cache", dest="cache", action="store_false", help="leave the embedding cache alone")
 
     add = parser.add_argument_group("if a message asks for one (see docs/inputs.md)").add_argument
@@ -67,10 +82,11 @@ def _positionals(parser: argparse.ArgumentParser) -> list[str]:
     return [forms.get(str(action.nargs), "{}").format(action.metavar) for action in actions]
 
 
-def reading(args: argparse.Namespace) -> Options:
-    """What the flags of `add_inputs` say."""
-    given = {field.name: getattr(args, field.name, None) for field in fields(Options)}
-    return Options(**{name: value for name, value in given.items() if value is not None})
+def _role(text: str) -> tuple[str, str]:
+    column, _, role = text.rpartition("=")
+    if not column:
+        raise argparse.ArgumentTypeError("give a column and its role, such as zip=category")
+    return column, role
 
 
 def label(text: str) -> str:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote
 
 from gram_mlx._readers.numbers import is_missing, is_number, parse_plain
 from gram_mlx._readers.options import Options
@@ -19,6 +20,7 @@ Content = Literal["nothing", "numbers", "vectors", "files", "words"]
 # As JSON, Python, NumPy, PyTorch and PostgreSQL print a vector.
 _WRAPPING = re.compile(r"\b(?:array|tensor|np\.float\d+)\(|\b(?:dtype|device)=[\w.:']+|[][(){},;]")
 _ENTRY = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?|True|False)""")
+_LABEL_STUDIO = re.compile(r"(\w+://[^/]+)?/data/(local-files/?\?d=|(?P<upload>(?=upload/)))")
 _FEWEST_BARE = 4  # without brackets, fewer numbers may be one number or a text
 
 
@@ -89,9 +91,30 @@ def file_item(cell: str, table_path: str, options: Options) -> Any:
     """The picture or sound that a cell holds, or the path that it names."""
     if isinstance(cell, Stored):
         return cell.item
-    folder = Path(table_path).parent
+    folder = Path(options.media_folder or Path(table_path).parent)
     path = folder / os.path.expanduser(cell)
-    return folder / cell.replace("\\", "/") if "\\" in cell and not os.path.exists(path) else path
+    if os.path.exists(path):
+        return path
+    cell = cell.replace("\\", "/")
+    others = (folder.joinpath(*parts) for parts in _path_endings(cell, folder, options))
+    return next(filter(os.path.exists, others), folder / cell if "\\" in str(path) else path)
+
+
+def _path_endings(cell: str, folder: Path, options: Options) -> list[list[str]]:
+    """The ends of a path from elsewhere that may lead from ``folder`` to the file.
+
+    Not every end will do: cats/1.jpg, if it is missing, must not become the 1.jpg of dogs.
+    """
+    if served := _LABEL_STUDIO.match(cell):
+        parts = unquote(cell[served.end() :]).split("/")
+        if served["upload"] is not None:  # Label Studio gives each upload a name of its own.
+            return [parts[at:] for at in range(len(parts))]
+    elif options.media_folder:
+        parts = (unquote(cell.partition("?")[0]) if "://" in cell else cell).split("/")
+    else:
+        return []
+    name = os.path.basename(os.path.abspath(folder))
+    return [parts] * bool(served) + [parts[at + 1 :] for at, x in enumerate(parts) if x == name]
 
 
 def repeats(values: Sequence[str]) -> bool:

@@ -20,8 +20,8 @@ def plain(name: str) -> str:
 
 def known_names(options: Options) -> set[str]:
     """Cells that make a row the header. A number given as a column may be its place instead."""
-    given = [options.text_column, options.id_column, *options.label_columns, *options.use_columns]
-    given += [*options.carry, *options.ignore_columns]
+    given = [*options.text_columns, options.id_column, *options.label_columns, *options.use_columns]
+    given += [*options.carry, *options.ignore_columns, *options.roles]
     return LABELS | TAGS | TEXTS | {plain(name) for name in given if name and not name.isdigit()}
 
 

@@ -1,10 +1,11 @@
 """How to read the inputs: what the user said, and what the model expects."""
 
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["images", "text", "table", "vectors"]
+Kind = str  # "table", "vectors", "rows", or the name of a kind of input that an encoder takes
 LabelUse = Literal["required", "optional", "ignored"]
 Split = Literal["train", "test"]  # which half to take of a file that has both
 TaskName = Literal["classes", "tags", "numbers"]
@@ -39,14 +40,18 @@ class Options:
     label: str | None = None
     label_file: str | None = None
     label_columns: Sequence[str] = ()
-    text_column: str | None = None
+    text_column: Any = None  # a name, or a tuple of several
     use_columns: Sequence[str] = ()
+    all_columns: bool = False
+    roles: Mapping[str, str] = field(default_factory=dict)
     id_column: str | None = None
     ignore_columns: Sequence[str] = ()
     carry: Sequence[str] = ()
     sheet: str | None = None
+    media_folder: Any = None
     literal: bool = False
     encoder: Any = None  # a name, or the encoder itself
+    prefix: str | None = None
     cache: bool = True
 
     encoding: str | None = None
@@ -66,10 +71,23 @@ class Options:
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in (None, *choices):
-                raise ValueError(f"{name} is {getattr(self, name)!r}. Give one of {choices}.")
+                raise ValueError(f"`{name}` is {getattr(self, name)!r}. Give one of {choices}.")
         for name in ("label_columns", "use_columns", "ignore_columns", "carry"):
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, (getattr(self, name),))
+        if isinstance(self.text_column, list | tuple):
+            given = tuple(self.text_column)
+            object.__setattr__(self, "text_column", given[0] if len(given) == 1 else given or None)
+        try:
+            object.__setattr__(self, "roles", dict(self.roles))
+        except (TypeError, ValueError):
+            raise ValueError('`roles` maps columns to roles, as {"zip": "category"} does') from None
+        if self.media_folder is not None and not os.path.isdir(self.media_folder):
+            raise ValueError(f"`media_folder` is {str(self.media_folder)!r}, which is no folder")
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return (self.text_column,) if isinstance(self.text_column, str) else self.text_column or ()
 
     @property
     def reads_labels(self) -> bool:
