@@ -39,10 +39,10 @@ from gram_mlx._learner.suggesting import Suggestion
 from gram_mlx._model import Model, ModelSlot
 from gram_mlx._model.predictor import Predictor
 from gram_mlx._readers.examples import Examples
+from gram_mlx._readers.inputs import Description
 from gram_mlx._readers.labels import Speller, from_python
 from gram_mlx._readers.listed import Listed
 from gram_mlx._readers.options import Expected, LabelUse, Split
-from gram_mlx._readers.survey import Description
 from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.settings import FREE, positive
 

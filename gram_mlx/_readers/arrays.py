@@ -1,29 +1,75 @@
-"""Examples from a file of vectors: .npz, .npy or safetensors."""
+"""Files of vectors: .npy, .npz and safetensors, read a few rows at a time. Nothing is unpickled."""
 
+import math
+import os
 import warnings
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
-from gram_mlx._readers.array_files import StoredArray, list_arrays
-from gram_mlx._readers.array_labels import as_row_labels, checked, named_by_classes, strings
+from gram_mlx._readers.array_labels import (
+    as_row_labels,
+    checked,
+    from_table,
+    named_by_classes,
+    strings,
+)
 from gram_mlx._readers.examples import Examples, Skipped, Source, listing, rows_per_batch
+from gram_mlx._readers.grids import GridReader
 from gram_mlx._readers.options import Options
 from gram_mlx._readers.targets import Targets
 from gram_mlx._readers.text_files import File
+from gram_mlx._system.errors import InputWarning
 
-SUFFIXES = (".npz", ".npy", ".safetensors")
 VECTOR_NAMES = ("x", "vectors", "embeddings", "features")
 LABEL_NAMES = ("y", "labels", "label", "target", "targets", "tags")
-# Takes the number of rows and their ids, if they have any. Gives labels, and names of columns.
-LabelReader = Callable[[int, list[str] | None], tuple[np.ndarray, list[str] | None]]
+
+Parts = Callable[[list[Any]], Iterator[np.ndarray]]  # takes slices in order, or [...] for all
+
+DAMAGE = (
+    *(ValueError, TypeError, EOFError, SyntaxError, TokenError, RuntimeError, OverflowError),
+    *(zipfile.BadZipFile, zlib.error, SafetensorError),
+)
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    parts: Parts
+
+    def read(self) -> np.ndarray:
+        (whole,) = self._take([...])
+        return whole
+
+    def chunks(self, rows: int) -> Iterator[np.ndarray]:
+        total = self.shape[0]
+        return self._take([slice(at, min(at + rows, total)) for at in range(0, total, rows)])
+
+    def _take(self, slices: list[Any]) -> Iterator[np.ndarray]:
+        if self.dtype.hasobject:
+            raise ValueError(
+                f"{self.path} holds pickled Python objects, which could run code when read. "
+                "Save the array as numbers or strings, for example with .astype(str)."
+            )
+        with _reporting_damage(self.path):
+            yield from self.parts(slices)
 
 
 class ArraySource(Source):
     takes_label_file = True
 
-    def __init__(self, file: File, options: Options, label_file: LabelReader | None):
+    def __init__(self, file: File, options: Options, open_grid: GridReader):
         super().__init__(file.name, options)
         self.kind, self._file = "vectors", file
         stored, metadata = list_arrays(file.path, file.suffix)
@@ -50,9 +96,13 @@ class ArraySource(Source):
         self._labels: np.ndarray | None = None
         self._names: list[str] | None = None  # of the labels' columns
         self._targets = Targets(options)
-        if label_file:
-            ids = None if self._ids is None else strings(self._ids.read())
-            labels, self._names = label_file(rows, ids)
+        if options.label_file and options.reads_labels:
+            label_file = File(os.fspath(options.label_file), options.encoding)
+            if label_file.suffix == ".npy":
+                labels = list_arrays(label_file.path)[0]["x"].read()
+            else:
+                ids = None if self._ids is None else strings(self._ids.read())
+                labels, self._names = from_table(label_file, options, open_grid, rows, ids)
             self._take_labels(labels, None)
         elif options.reads_labels and (name := self._find_labels(rows)):
             self.columns[name] = "labels"
@@ -71,7 +121,7 @@ class ArraySource(Source):
                     "infinity. Remove the row, or compute it again."
                 )
             ids = strings(next(names)) if names else [f"{self.path}:{row}" for row in rows]
-            labels: list[Any] = [self._targets.of(self.options.label, "--label")] * len(rows)
+            labels: list[Any] = [self._targets.of(self.options.label, "`label`")] * len(rows)
             if self._labels is not None:
                 part = self._labels[rows.start : rows.stop]
                 labels = as_row_labels(self.path, part, self._names, self.options, self._targets)
@@ -96,7 +146,7 @@ class ArraySource(Source):
         if len(found) != 1:
             raise ValueError(
                 f"cannot tell which array of {self.path} holds the vectors, among "
-                f"{listing(arrays) or 'none'}. Name it with --use-column, or save them as "
+                f"{listing(arrays) or 'none'}. Name it with `use_columns`, or save them as "
                 f"x{split}, and the labels as y{split}."
             )
         vectors = arrays[found[0]]
@@ -118,14 +168,15 @@ class ArraySource(Source):
             if found and found[0] not in ("arr_0", "arr_1", "classes"):  # np.savez(path, X, y)
                 warnings.warn(
                     f"{self.path} has no array named y, so {found[0]!r} is taken as the labels. "
-                    "To confirm that, name it with --label-column.",
+                    "To confirm that, name it with `label_columns`.",
+                    InputWarning,
                     stacklevel=2,
                 )
         if not found and self.options.labels == "required":
             raise ValueError(
                 f"{self.path} has no labels among {listing(arrays)}. Save them as y{self._split}, "
-                "name their array with --label-column or their file with --label-file, or give "
-                "all rows one --label."
+                "name their array with `label_columns` or their file with `label_file`, or give "
+                "all rows one `label`."
             )
         return found[0] if found else None
 
@@ -143,3 +194,77 @@ class ArraySource(Source):
         if labels.dtype.kind not in "US" and not self._names:
             self.label_types = (int,)
         self._labels = labels
+
+
+def list_arrays(path: str, suffix: str = "") -> tuple[dict[str, StoredArray], dict[str, str]]:
+    """The file's arrays by name, and its text metadata."""
+    suffix = suffix or Path(path).suffix.lower()
+    with _reporting_damage(path), open(path, "rb") as file:
+        if suffix == ".npy":
+            shape, _, dtype = _header(file, Path(path).stat().st_size)
+            return {"x": StoredArray(path, shape, dtype, partial(_mapped, path))}, {}
+        arrays = {}
+        if suffix == ".safetensors":
+            with safe_open(path, "numpy") as tensors:
+                for name in tensors.keys():  # noqa: SIM118
+                    tensor, parts = tensors.get_slice(name), partial(_tensor, path, name)
+                    shape = tuple(tensor.get_shape())
+                    if tensor.get_dtype().startswith(("BF", "F16", "F32", "F64", "I", "U", "BOOL")):
+                        first = next(parts([slice(1) if shape and all(shape) else ...]))
+                        arrays[name] = StoredArray(path, shape, first.dtype, parts)
+                return arrays, tensors.metadata() or {}
+        with zipfile.ZipFile(file) as archive:
+            for entry in archive.infolist():
+                if entry.filename.endswith(".npy"):
+                    shape, _, dtype = _header(archive.open(entry), entry.file_size)
+                    parts = partial(_member, path, entry)
+                    arrays[entry.filename[:-4]] = StoredArray(path, shape, dtype, parts)
+        return arrays, {}
+
+
+def _mapped(path: str, slices: list[Any]) -> Iterator[np.ndarray]:
+    # Mapped anew for each part, or the pages that were read would stay in memory.
+    return (np.array(np.load(path, mmap_mode="r")[part]) for part in slices)
+
+
+def _tensor(path: str, name: str, slices: list[Any]) -> Iterator[np.ndarray]:
+    for part in slices:
+        with safe_open(path, "numpy") as tensors:
+            tensor = tensors.get_slice(name)
+            if is_bfloat16 := tensor.get_dtype() == "BF16":  # as MLX and PyTorch users often save
+                import ml_dtypes  # noqa: F401 (it teaches NumPy the type)
+            array = tensors.get_tensor(name) if part is ... else tensor[part]
+        yield array.astype(np.float32) if is_bfloat16 else array
+
+
+def _member(path: str, entry: zipfile.ZipInfo, slices: list[Any]) -> Iterator[np.ndarray]:
+    """NumPy reads a member of an .npz only whole, and cannot map it."""
+    with zipfile.ZipFile(path) as archive, archive.open(entry) as file:
+        shape, is_by_column, dtype = _header(file, entry.file_size)
+        if is_by_column or slices == [...]:
+            file.seek(0)
+            yield from map(np.lib.format.read_array(file).__getitem__, slices)
+            return
+        for part in slices:
+            size = (part.stop - part.start) * math.prod(shape[1:]) * dtype.itemsize
+            yield np.frombuffer(file.read(size), dtype).reshape(-1, *shape[1:])
+
+
+def _header(file: Any, size: int) -> tuple[tuple[int, ...], bool, np.dtype]:
+    npy = np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
+    shape, is_by_column, dtype = read(file)
+    needed = 0 if dtype.hasobject else math.prod(shape) * dtype.itemsize
+    if min(shape, default=0) < 0 or file.tell() + needed > size:
+        raise ValueError("it is cut off")
+    return shape, is_by_column, dtype
+
+
+@contextmanager
+def _reporting_damage(path: str) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise ValueError(
+            f"{path} is damaged, or is not what its suffix says ({error}). Save it again."
+        ) from error

@@ -170,5 +170,5 @@ def _is_vector(cell: str) -> bool:
 
 def _kind_of_file(cell: str) -> InputKind | None:
     if isinstance(cell, Stored):
-        return kind_of(cell.item)
+        return kind_of(cell.item) or kind_of_file(cell)
     return kind_of_file(cell.partition("?")[0] if "://" in cell else cell)

@@ -8,6 +8,7 @@ from itertools import groupby, islice
 from typing import Any, Literal, TypeVar
 
 from gram_mlx._readers.options import Kind, Options
+from gram_mlx.encoders._kinds import KINDS
 
 Item = TypeVar("Item")
 # A class as text, a sorted tuple of tags as text, or a tuple of numbers. None if there is none.
@@ -16,7 +17,7 @@ RowLabel = str | tuple[str, ...] | tuple[float, ...] | None
 # A batch is a full block for the classifier, unless its rows are very wide.
 BATCH_ROWS = 4096
 BATCH_NUMBERS = 1 << 23
-BATCH_PICTURES = 256
+BATCH_FILES = 256  # pictures or sounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ class Source:
     encoder: str | None = None  # the tag that a file of vectors carries
     feature_names: list[str] | None = None
     target_names: list[str] | None = None
-    label_origin: Literal["given", "named", "guessed"] = "given"  # given: by --label or in a list
+    label_origin: Literal["given", "named", "guessed"] = "given"  # given: by `label` or in a list
     label_types: Collection[type] = (str,)  # what the labels were before they became text
     carries = False  # whether it has columns for `carry`
     takes_label_file = False
@@ -129,7 +130,7 @@ class Source:
     def needs_encoder(self) -> bool:
         return self.kind not in ("table", "vectors")
 
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """What the user should be warned of, once `batches` has run to its end."""
         return iter(())
 
@@ -139,19 +140,19 @@ class Source:
 
 def joint_batches(sources: Iterable[Source]) -> Iterator[Examples]:
     """The batches of all sources, with the source of each example."""
-    for are_pictures, run in groupby(sources, lambda source: source.kind == "images"):
+    for kind, run in groupby(sources, lambda source: KINDS.get(source.kind)):
         batches = (
             replace(batch, sources=[source] * len(batch))
             for source in run
             for batch in source.batches()
             if len(batch)
         )
-        if not are_pictures:
+        if not (kind and kind.suffixes):
             yield from batches
             continue
         # These run across sources, since a shell makes a source of each file in *.jpg.
         singles = (batch.take([at]) for batch in batches for at in range(len(batch)))
-        yield from map(Examples.join, chunks(singles, BATCH_PICTURES))
+        yield from map(Examples.join, chunks(singles, BATCH_FILES))
 
 
 def tidy(text: str) -> str:

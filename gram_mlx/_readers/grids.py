@@ -10,6 +10,7 @@ from gram_mlx._readers import names
 from gram_mlx._readers.cells import content, repeats
 from gram_mlx._readers.examples import listing
 from gram_mlx._readers.options import Options
+from gram_mlx._readers.text_files import File
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.limits import MAX_WIDTH
 
@@ -35,6 +36,10 @@ class Grid:
     id: int | None = None
     picked: int | None = None  # how `suggest` chose each row
     blank_is_gap: bool = False  # a blank is a row not yet labelled, not one without tags
+
+
+#: What the module of each format of table has as its function `read`.
+GridReader = Callable[[File, Options], Grid]
 
 
 def check_columns(name: str, columns: int) -> None:

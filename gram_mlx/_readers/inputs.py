@@ -5,21 +5,51 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
 
 from gram_mlx._readers import label_checks
 from gram_mlx._readers.examples import Examples, Skipped, Source, joint_batches, listing, tidy
+from gram_mlx._readers.formats import is_a_sentence, open_source
 from gram_mlx._readers.labels import Speller
 from gram_mlx._readers.listed import Listed, ListedSource
-from gram_mlx._readers.opening import is_a_sentence, open_source
-from gram_mlx._readers.options import Options
-from gram_mlx._readers.survey import Description, survey
+from gram_mlx._readers.options import Kind, Options
 from gram_mlx._sums.targets import TASKS
 from gram_mlx._system.errors import InputWarning
+from gram_mlx._system.limits import MAX_CLASSES, MAX_LABEL_LENGTH
+from gram_mlx.encoders._kinds import KINDS
 
 Input = str | os.PathLike[str] | Listed
 
+SHOWN_EXAMPLES = 3
+
 log = logging.getLogger("gram_mlx")
+
+
+@dataclass
+class Description:
+    """How one input was read. `dataclasses.asdict` of it can be written as JSON."""
+
+    path: str
+    kind: Kind
+    notes: list[str]
+    columns: dict[str, str]  # the role of each
+    examples: int = 0
+    first: list[dict[str, Any]] = field(default_factory=list)  # id, example, label
+    classes: dict[str, int] = field(default_factory=dict)  # or tags
+    skipped: dict[str, int] = field(default_factory=dict)
+
+    def text(self) -> str:
+        title = f"{self.path} ({self.kind}): {self.examples:,} example"
+        lines = [title if self.examples == 1 else f"{title}s", *self.notes]
+        for shown in self.first:
+            label = "" if shown["label"] is None else f" -> {shown['label']!r}"
+            example = repr(shown["example"]) if self.kind in KINDS else shown["example"]
+            lines.append(f"{shown['id']}: {example}{label}")
+        lines += [f"{number:>9,}  {name}" for name, number in self.classes.items()]
+        lines += [f"{number:>9,}  skipped ({why})" for why, number in self.skipped.items()]
+        return "\n  ".join(lines)
 
 
 class Inputs:
@@ -128,13 +158,13 @@ class Inputs:
         if options.labels == "required" and options.split == "train" and self.task.has_classes:
             given = self.task.name if self._is_task_given or not self.task.is_exclusive else None
             known = set(options.expected.classes)
-            problems = list(label_checks.doubts(named, known, given))
+            problems = list(label_checks.problems(named, known, given))
             _warn([*problems, *label_checks.lookalikes(self.classes, known)])
 
     def _survey(self, source: Source) -> Description:
         if source not in self._surveys:
-            self._surveys[source] = survey(source)
-            _warn(list(source.doubts()))
+            self._surveys[source] = _survey(source)
+            _warn(list(source.warnings()))
         return self._surveys[source]
 
     def _spelled(self, counts: dict[str, int]) -> Counter[str]:
@@ -146,14 +176,53 @@ class Inputs:
     def _report_skipped(self) -> None:
         for source in self.sources:
             self.skipped.update(source.skipped)
-            _warn(source.doubts() if source not in self._surveys else ())
+            _warn(source.warnings() if source not in self._surveys else ())
         for reason, number in self.skipped.counts.items():
             first = "" if number == 1 else "the first is "
             log.info(f"Skipped {number:,} ({reason}): {first}{self.skipped.first[reason]}")
         if not any(source.used for source in self.sources):
-            raise ValueError("the inputs hold no example that can be used")
+            paths = [source.path for source in self.sources]
+            reasons = ", ".join(f"{n:,} skipped ({why})" for why, n in self.skipped.counts.items())
+            raise ValueError(
+                f"there is no example that can be used in {', '.join(paths[:3])}"
+                f"{' and the rest' if paths[3:] else ''}{reasons and ': '}{reasons}"
+            )
 
 
 def _warn(messages: Iterable[str]) -> None:
     for message in messages:
         warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def _survey(source: Source) -> Description:
+    """One pass over an input, in little memory."""
+    found = Description(source.path, source.kind, source.notes, source.columns)
+    classes: Counter[str] = Counter()
+    for batch in source.batches():
+        found.examples += len(batch.ids)
+        for at in range(min(len(batch.ids), SHOWN_EXAMPLES - len(found.first))):
+            shown = _shown(batch.items[at])
+            found.first.append({"id": batch.ids[at], "example": shown, "label": batch.labels[at]})
+        if source.options.task != "numbers":
+            labels = list(filter(None, batch.labels))
+            labels = list(chain(*labels)) if source.options.task == "tags" else labels
+            classes.update(labels)
+            if len(classes) > MAX_CLASSES or max(map(len, labels), default=0) > MAX_LABEL_LENGTH:
+                raise ValueError(
+                    f"{source.path} has more than {MAX_CLASSES:,} labels, or one of more than "
+                    f"{MAX_LABEL_LENGTH:,} characters, as in {listing([max(labels, key=len)])}. "
+                    "Name the right column with `label_columns`; to predict a number, give "
+                    '`task="numbers"`.'
+                )
+    found.classes = dict(classes.most_common())
+    found.skipped = dict(source.skipped.counts)
+    source.size = found.examples
+    return found
+
+
+def _shown(item: Any) -> str:
+    if isinstance(item, bytes):
+        return f"a file of {len(item):,} bytes"
+    if getattr(item, "ndim", 0) == 1:
+        return listing((float(f"{value:.6g}") for value in item.tolist()), 4)
+    return str(item) if len(str(item)) <= 80 else f"{str(item)[:77]}..."

@@ -14,25 +14,25 @@ from gram_mlx._readers.targets import SEPARATORS
 RARER_SEPARATORS = "#+/& "
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 FEWEST_ROWS = 5  # to tell anything from
-MOST_COMPARED = 500  # classes that are searched for slips of the keyboard
-KEEP = "If each really is one class, give --task classes."
+MOST_COMPARED = 500  # classes that are searched for typing errors
+KEEP = 'If each really is one class, give `task="classes"`.'
 
 
-def doubts(counts: Mapping[str, int], known: Collection[str], task: str | None) -> Iterator[str]:
-    """Warnings about the labels that the model does not know. What cannot be meant is refused.
+def problems(counts: Mapping[str, int], known: Collection[str], task: str | None) -> Iterator[str]:
+    """Warnings about the labels that the model does not know. What cannot be meant is an error.
 
     ``task`` is None unless the user has said what the labels are.
     """
     new = {label: count for label, count in counts.items() if label not in known}
     if task == "tags":
         if joined := _combinations(new, {*counts, *known}, SEPARATORS + RARER_SEPARATORS):
-            yield f"the tags {listing(joined, 3)} may each be several. If so, give --tag-separator."
+            yield f"the tags {listing(joined, 3)} may each be several. If so, give `tag_separator`."
         return
     if new and len(counts) == 1 and not known:
         yield (
             f"all examples have one class only, {listing(counts)}, so the model will answer that "
-            "to everything until it learns another. If they have several, check the labels with "
-            "--dry-run."
+            "to everything until it learns another. If they have several, check which column or "
+            "folder was taken for the labels."
         )
     if task is None and new:
         yield from _several_in_one(new, {*counts, *known})
@@ -62,7 +62,7 @@ def lookalikes(counts: Mapping[str, int], known: Collection[str]) -> Iterator[st
         names = " and ".join(map(repr, sorted(group)))
         yield f"{names} are separate classes. To join them, use `gram-mlx relabel`."
     if len(alike) > 5:
-        yield f"{len(alike) - 5:,} more classes look alike. --dry-run lists all classes."
+        yield f"{len(alike) - 5:,} more classes look alike."
 
 
 def _several_in_one(new: Mapping[str, int], labels: Collection[str]) -> Iterator[str]:
@@ -70,10 +70,10 @@ def _several_in_one(new: Mapping[str, int], labels: Collection[str]) -> Iterator
     if several := lists or _combinations(new, labels, SEPARATORS):
         raise ValueError(
             f"labels such as {listing(several, 3)} hold several labels each. To learn them as "
-            f"tags, give --task tags, for a new model. {KEEP}"
+            f'tags, give `task="tags"`, for a new model. {KEEP}'
         )
-    if several := _combinations(new, labels, RARER_SEPARATORS[:-1]) or _reordered(new):
-        yield f"labels such as {listing(several, 3)} may be several tags (--task tags). {KEEP}"
+    if several := _combinations(new, labels, RARER_SEPARATORS) or _reordered(new):
+        yield f'labels such as {listing(several, 3)} may be several tags (`task="tags"`). {KEEP}'
 
 
 def _combinations(new: Collection[str], labels: Collection[str], marks: str) -> list[str]:
@@ -87,7 +87,7 @@ def _combinations(new: Collection[str], labels: Collection[str], marks: str) -> 
 
 
 def _reordered(new: Collection[str]) -> list[str]:
-    """Labels in parts, if one part is first in some and later in others, as no hierarchy has it."""
+    """Labels in parts, if one part is first in some and later in others, unlike in a hierarchy."""
     parts = {label: [part.strip() for part in re.split("[,;|]", label)] for label in new}
     firsts = {split[0] for split in parts.values()}
     return [label for label, split in parts.items() if firsts & {*split[1:]}]
@@ -101,7 +101,7 @@ def _too_many(new: Mapping[str, int]) -> Iterator[str]:
     if present and all(map(is_number, present)):
         whole = [int(spelling(label)) for label in present if INTEGER.fullmatch(spelling(label))]
         has_fractions = any(re.search(r"[.,]\d*[1-9]", label) for label in present)
-        advice = f"To predict the number (regression), give --task numbers. {KEEP}"
+        advice = f'To predict the number (regression), give `task="numbers"`. {KEEP}'
         if has_fractions and is_scattered:
             raise ValueError(f"the labels are measurements, and would make {what}. {advice}")
         has_holes = len(whole) >= 10 and max(whole) - min(whole) > 1.2 * len(whole)
@@ -111,7 +111,7 @@ def _too_many(new: Mapping[str, int]) -> Iterator[str]:
     if is_scattered and (rows >= 20 or len(new) == rows):
         yield (
             f"nearly every example has a class of its own: {what}. If these are ids or texts, "
-            f"name the labels with --label-column. {KEEP}"
+            f"name the labels with `label_columns`. {KEEP}"
         )
 
 

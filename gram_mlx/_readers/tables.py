@@ -77,7 +77,7 @@ class TableSource(Source):
             ids, items, labels, carried = map(list, zip(*chunk, strict=True))
             yield Examples(ids, np.array(items) if self._numbers else items, labels, carried)
 
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         if self._numbers:
             yield from self._numbers.doubts(self._rows)
         if self._targets.blanks and not self.options.blank_tags:

@@ -54,10 +54,12 @@ class Targets:
         targets._is_multi_hot = are_pairs and len(options.expected.classes) <= 2
         return targets
 
-    def of(self, text: str | None, where: str) -> RowLabel:
-        """The label that one text, such as the name of a folder, stands for."""
+    def of(self, cells: str | list[str] | None, where: str) -> RowLabel:
+        """The label of some cells, or of one text such as a folder's name. Errors say ``where``."""
+        if cells is None:
+            return None
         try:
-            return None if text is None else self.read([text])
+            return self.read([cells] if isinstance(cells, str) else cells)
         except ValueError as error:
             raise ValueError(f"{where}: the label {error}.") from None
 

@@ -5,7 +5,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from gram_mlx._readers.examples import BATCH_ROWS
-from gram_mlx._readers.opening import open_source
+from gram_mlx._readers.formats import open_source
 from gram_mlx._readers.options import Options
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -76,7 +76,7 @@ def test_rows_labels_and_ids_stay_together_across_batches(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"x": X}, "no labels.*--label-file"),
+        ({"x": X}, "no labels.*label_file"),
         ({"a": X, "b": X}, "cannot tell which array"),
         ({"x": X[0], "y": Y}, r"shape \(3,\)"),
         ({"x": X[:0], "y": Y[:0]}, r"shape \(0, 3\)"),
@@ -133,7 +133,7 @@ def test_a_label_file_may_be_a_table(tmp_path, name, content, options):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("0,a\n1,b\n2,a\n3,a\n", "several columns.*--label-column 2"),
+        ("0,a\n1,b\n2,a\n3,a\n", "several columns.*label_columns=.2"),
         ("id,label\n3,a\n1,b\n2,a\n0,a\n", "may not be in the order"),
         ("a\nb\n", "4 vectors|one line for each"),
     ],
@@ -154,7 +154,7 @@ def test_a_label_file_is_joined_by_id(tmp_path):
 def test_labels_that_may_be_classes_or_their_places_are_asked_about(tmp_path):
     path = tmp_path / "a.npz"
     np.savez(path, x=X, y=Y + 1, classes=[1, 2, 3])
-    with pytest.raises(ValueError, match="--ignore-column classes"):
+    with pytest.raises(ValueError, match='ignore_columns="classes"'):
         read(path)
     assert read(path, ignore_columns=["classes"])[1] == list("2122")
     assert read(path, label_columns=["classes"])[1] == list("3233")
@@ -176,9 +176,9 @@ def test_tags_and_numbers_in_arrays(tmp_path):
     path = tmp_path / "a.npz"
     np.savez(path, x=X[:2], y=[[1, 1], [0, 0]], classes=["b", "a"])
     assert read(path, task="tags")[1] == [("a", "b"), ()]
-    with pytest.raises(ValueError, match="--task tags"):
+    with pytest.raises(ValueError, match='task="tags"'):
         read(path)
     np.savez(path, x=X[:2], y=[0.1, 1e30])
     assert read(path, task="numbers")[1] == [(0.1,), (1e30,)]
-    with pytest.raises(ValueError, match="--task numbers"):
+    with pytest.raises(ValueError, match='task="numbers"'):
         read(path)

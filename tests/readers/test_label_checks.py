@@ -1,6 +1,7 @@
 """Labels from any file are one space, and what does not look like labels is refused or said."""
 
 import json
+import re
 from dataclasses import asdict
 
 import numpy as np
@@ -51,22 +52,22 @@ def test_a_models_own_spelling_wins(read):
 @pytest.mark.parametrize(
     ("labels", "flag"),
     [
-        (["0", "0,2", "2", "1"], "--task tags"),
-        (["food", "food; rude", "rude"], "--task tags"),
-        (["a|b", "a", "b"], "--task tags"),
-        (['["food"]', '["food", "rude"]'], "--task tags"),
-        (["['food' 'rude']", "['late']"], "--task tags"),
-        ([f"{1.37 * at:.2f}" for at in range(1, 9)], "--task numbers"),
+        (["0", "0,2", "2", "1"], "task=.tags"),
+        (["food", "food; rude", "rude"], "task=.tags"),
+        (["a|b", "a", "b"], "task=.tags"),
+        (['["food"]', '["food", "rude"]'], "task=.tags"),
+        (["['food' 'rude']", "['late']"], "task=.tags"),
+        ([f"{1.37 * at:.2f}" for at in range(1, 9)], "task=.numbers"),
     ],
 )
 def test_what_cannot_be_classes_is_refused_unless_the_user_insists(read, labels, flag):
-    with pytest.raises(ValueError, match=f"{flag}.*--task classes"):
+    with pytest.raises(ValueError, match=f"{flag}.*task=.classes"):
         read(table(labels))
     assert len(read(table(labels), task="classes")) == len(labels)
 
 
 def test_the_parts_of_a_label_may_be_the_models_classes(read):
-    with pytest.raises(ValueError, match="--task tags"):
+    with pytest.raises(ValueError, match='task="tags"'):
         read(table(["a,b"]), like=model_of(["a", "b"]))
 
 
@@ -75,10 +76,11 @@ def test_the_parts_of_a_label_may_be_the_models_classes(read):
     [
         (["a"] * 3, "one class only"),
         ([f"name{at}" for at in range(30)], "a class of its own"),
-        ([str(100 + 37 * at) for at in range(30)], "--task numbers"),
-        (["1.5", "2", "2.5"] * 5, "--task numbers"),
-        (["a#b", "a", "b"], "--task tags"),
-        (["a,b", "b,c", "c,d"], "--task tags"),
+        ([str(100 + 37 * at) for at in range(30)], "task=.numbers"),
+        (["1.5", "2", "2.5"] * 5, "task=.numbers"),
+        (["a#b", "a", "b"], "task=.tags"),
+        (["a b", "a", "b"], "task=.tags"),
+        (["a,b", "b,c", "c,d"], "task=.tags"),
         (["0", "1", "nan"], "'nan' is learned as a class"),
         (["lost card", "Lost_Card"], "'Lost_Card' and 'lost card' are separate"),
         (["a", "a", "b", "b", "Total"], "sums up the others"),
@@ -86,9 +88,9 @@ def test_the_parts_of_a_label_may_be_the_models_classes(read):
         (["billing"] * 9 + ["biling", "x"], "'biling' and 'billing' are separate"),
     ],
 )
-def test_doubtful_labels_are_warned_of(read, labels, warning):
+def test_suspect_labels_are_warned_of(read, labels, warning):
     assert labels_of(read(table(labels))) == labels
-    assert warning in read.warnings
+    assert re.search(warning, read.warnings)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +125,7 @@ def test_banking77_passes_in_silence(read, shared_data):
     [("who", ["C-1042", "C-2077"]), ("customer", ["c1", "c2"]), ("by", ["a@x", "b@x"])],
 )
 def test_ids_that_repeat_are_not_taken_for_labels(read, name, ids):
-    with pytest.raises(ValueError, match=r"holds ids.*--label-column"):
+    with pytest.raises(ValueError, match=r"holds ids.*label.column"):
         read(table(ids * 4, name))
     assert labels_of(read(table(ids * 4, name), label_columns=[name])) == ids * 4
 
@@ -170,7 +172,7 @@ def test_the_separator_of_tags_and_the_meaning_of_a_blank_can_be_named(read):
     with pytest.raises(ValueError, match=r"row 2.*`tag_separator`"):
         read(content, task="tags")
     assert labels_of(read(content, task="tags", tag_separator=";")) == [("a, b", "c"), ()]
-    assert "--blank-tags skip" in read.warnings
+    assert "blank for their tags" in read.warnings
     assert len(read(content, task="tags", tag_separator=";", blank_tags="skip")) == 1
 
 

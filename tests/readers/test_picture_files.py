@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gram_mlx._readers.opening import open_source
+from gram_mlx._readers.formats import open_source
 from gram_mlx._readers.options import Options
 from gram_mlx.encoders._pictures import MAX_PIXELS, UnreadablePictureError, read_picture
 
@@ -123,7 +123,7 @@ def test_two_spellings_of_an_accent_are_one_class(tmp_path):
 def test_loose_pictures_take_the_given_label_or_their_folders_name(tmp_path):
     assert listed(tmp_path, ["cat/1.jpg"], "cat")[0] == {"1.jpg": "cat"}
     assert listed(tmp_path, [], "cat", label="dog")[0] == {"1.jpg": "dog"}
-    with pytest.raises(ValueError, match="--label"):
+    with pytest.raises(ValueError, match="`label`"):
         listed(tmp_path, [], "cat/1.jpg")
 
 

@@ -1,4 +1,8 @@
-"""The reader for an input."""
+"""Which module reads an input, by its suffix.
+
+A format of table is a function from a file to a `Grid`, of which `TableSource` makes examples.
+The other formats are each a `Source` of their own.
+"""
 
 import os
 import re
@@ -9,52 +13,67 @@ import weakref
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from gram_mlx._readers import arrays, csv, excel, fasttext, json, labelling_tools, parquet
+from gram_mlx._readers import csv, excel, fasttext, json, labelling_tools, parquet
+from gram_mlx._readers.arrays import ArraySource
 from gram_mlx._readers.examples import Source
-from gram_mlx._readers.folders import PictureSource
-from gram_mlx._readers.grids import Grid
-from gram_mlx._readers.label_files import LabelFile
+from gram_mlx._readers.folders import FolderSource
+from gram_mlx._readers.grids import Grid, GridReader
 from gram_mlx._readers.options import Options
 from gram_mlx._readers.tables import TableSource
 from gram_mlx._readers.text_files import UNPACKERS, File
-from gram_mlx.encoders._pictures import SUFFIXES as PICTURES
+from gram_mlx.encoders._kinds import KINDS
 
 
 def _plain_text(file: File, options: Options) -> Grid:
     is_fasttext = not options.delimiter and fasttext.recognises(file)
-    return (fasttext if is_fasttext else csv).read(file, options)
+    return (fasttext.read if is_fasttext else csv.read)(file, options)
 
 
-TABLES: dict[str, Callable[[File, Options], Grid]] = {
+TABLES: dict[str, GridReader] = {
     **dict.fromkeys([".csv", ".tsv"], csv.read),
-    ".txt": _plain_text,
-    **dict.fromkeys([".train", ".valid", ".test"], _plain_text),
+    **dict.fromkeys([".txt", ".train", ".valid", ".test"], _plain_text),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], json.read),
     **dict.fromkeys([".xlsx", ".xlsm"], excel.read),
     ".parquet": parquet.read,
 }
-SUFFIXES = (*TABLES, *arrays.SUFFIXES)
+ARRAYS = (".npz", ".npy", ".safetensors")
+#: Each is given the reader of tables, for labels that are in a table beside it.
+SOURCES: dict[str, Callable[[File, Options, GridReader], Source]] = {
+    **dict.fromkeys(ARRAYS, ArraySource),
+    **{suffix: FolderSource for kind in KINDS.values() for suffix in kind.suffixes},
+}
+#: The first bytes by which a pipe's format is known.
 STARTS = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\x93NUMPY": ".npy"}
 
 
 def open_source(path: str, options: Options) -> Source:
-    """The reader for ``path``, chosen by its suffix. "-" is standard input."""
+    """The reader for ``path``. "-" is standard input."""
     may_be_text = " " in path or (options.expected.kind == "text" and path != "-")
     if may_be_text and _is_like_no_file(path):
         raise ValueError(f"there is no file {path[:60]!r}. If it is a text, give `literal=True`.")
     if path != "-":
         os.stat(path)  # a mistyped name is reported as missing, whatever its suffix
     file = File(path, options.encoding)
-    if path == "-" or not (os.path.isfile(path) or os.path.isdir(path)) or path.startswith("/dev/"):
+    if path != "-" and os.path.isdir(path):
+        return FolderSource(file, options, open_grid)
+    if path == "-" or not os.path.isfile(path) or path.startswith(("/dev/fd/", "/dev/std")):
         file = _saved(path, options)
-    elif os.path.isdir(path) or (file.suffix in PICTURES and not file.unpack):
-        return PictureSource(path, options)
-    if file.suffix in arrays.SUFFIXES and not file.unpack:
-        labels = None
-        if options.label_file and options.reads_labels:
-            labels = LabelFile(File(options.label_file, options.encoding), options, _grid)
-        return arrays.ArraySource(file, options, labels)
-    return TableSource(file, _grid(file, options), options)
+    if file.suffix in SOURCES and not file.unpack:
+        return SOURCES[file.suffix](file, options, open_grid)
+    return TableSource(file, open_grid(file, options), options)
+
+
+def open_grid(file: File, options: Options) -> Grid:
+    read = TABLES.get(file.suffix or (".txt" if file.unpack else ""))
+    # A workbook is packed already. So is Parquet, but pandas names its compression in the suffix.
+    if read is None or (file.unpack and read is excel.read):
+        nouns = ", ".join(f"a {kind.noun}" for kind in KINDS.values() if kind.suffixes)
+        raise ValueError(
+            f"{file.name} is not a kind of input that can be read. Give {nouns}, a folder of "
+            f"those, or a file ending in {', '.join([*TABLES, *ARRAYS])}. Those of text may be "
+            f"compressed ({', '.join(UNPACKERS)})."
+        )
+    return labelling_tools.from_table(file.name, read(file, options), options)
 
 
 def is_a_sentence(given: object, options: Options) -> bool:
@@ -65,17 +84,6 @@ def is_a_sentence(given: object, options: Options) -> bool:
 
 def _is_like_no_file(name: str) -> bool:
     return not (os.path.lexists(name) or re.search(r"/|\.\w{1,11}$", name))
-
-
-def _grid(file: File, options: Options) -> Grid:
-    read = TABLES.get(file.suffix or (".txt" if file.unpack else ""))
-    if read and not (file.unpack and read is excel.read):
-        return labelling_tools.from_table(file.name, read(file, options), options)
-    raise ValueError(
-        f"{file.name} is not a kind of input that can be read. Give a picture, a folder of "
-        f"pictures, or a file ending in {', '.join(SUFFIXES)}. Those of text may be compressed "
-        f"({', '.join(UNPACKERS)})."
-    )
 
 
 def _saved(path: str, options: Options) -> File:
