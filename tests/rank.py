@@ -75,6 +75,11 @@ def die_at_the_second_panel():
     distributed.Peers.sum = lambda *args: os._exit(1) if next(calls) == 2 else real(*args)
 
 
+def thread_count():
+    """Those of MLX too, which Python does not know of. Only Linux lists them."""
+    return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 0
+
+
 def main():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     group = mx.distributed.init(strict=True)
@@ -89,10 +94,12 @@ def main():
             time.sleep(600)
         elif scenario == "a peer stalls":
             threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threads = thread_count()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
                 distributed.all_merge(model)
+                result["new_threads"] = thread_count() - threads
                 result["predicted"] = model.predict(X).tolist()
                 known = model.track_rows and model.has_learned(X, targets(scenario)).sum()
                 result["known"], result["kept"] = int(known), len(model._model.kept())

@@ -16,7 +16,7 @@ from gram_mlx import GramClassifier
 
 pytestmark = needs_mlx
 
-REFUSALS = {
+MISMATCHES = {
     "another size": "n_components is 521 on rank",
     "another scaler": "scaler is",
     "another label type": "mix",
@@ -32,7 +32,7 @@ SCENARIOS = [
     "tags",
     "numbers",
     "past int32",
-    *REFUSALS,
+    *MISMATCHES,
     "a peer dies",
 ]
 
@@ -120,16 +120,21 @@ def test_ctrl_c_ends_the_wait_for_a_stalled_rank(tmp_path):
     assert result["after"] == result["before"]
 
 
+def test_merging_leaves_no_thread(ranks):
+    for results in ranks:  # The system may list the last one for a moment after it has ended.
+        assert results["untracked"]["new_threads"] <= 1
+
+
 def test_shared_rows_draw_a_warning(ranks):
     for results in ranks:
         assert f"share {5 * (len(ranks) - 1)} rows" in results["shared rows"]["warnings"][0]
 
 
-@pytest.mark.parametrize("scenario", REFUSALS)
+@pytest.mark.parametrize("scenario", MISMATCHES)
 def test_every_rank_refuses_together(ranks, scenario):
     for results in ranks:
         assert results[scenario]["error"].startswith("ValueError")
-        assert REFUSALS[scenario] in results[scenario]["error"]
+        assert MISMATCHES[scenario] in results[scenario]["error"]
         assert results[scenario]["after"] == results[scenario]["before"]
 
 

@@ -4,15 +4,17 @@ import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gram_mlx._system.extras import require
 
-#: Opens every exchange. It changes whenever the messages do.
+#: The version of the messages, sent first in every exchange.
 _PROTOCOL = 0x6772616D_0002
 
+#: What a rank tells the others about itself, as JSON.
 Card = dict[str, Any]
 Result = TypeVar("Result")
 
@@ -56,13 +58,14 @@ class Peers:
         return cards
 
     def _run(self, collective: Callable[..., Any], array: np.ndarray) -> np.ndarray:
-        def exchange() -> np.ndarray:
-            result = collective(self._mx.array(array), group=self._group)
-            self._mx.eval(result)
-            return np.array(result).view(array.dtype)
-
+        mx = self._mx
         try:
-            return _interruptibly(exchange)
+            with mx.stream(_exchange_stream()):
+                result = collective(mx.array(array), group=self._group)
+            # Started here, since MLX would make a lasting stream and thread for the waiting one.
+            mx.async_eval(result)
+            _interruptibly(lambda: mx.eval(result))
+            return np.array(result).view(array.dtype)
         except RuntimeError as error:
             raise ConnectionError(
                 f"A peer failed during the merge ({error}). This rank's model is unchanged: "
@@ -70,8 +73,15 @@ class Peers:
             ) from error
 
 
+@cache
+def _exchange_stream() -> Any:
+    """One for the process. A stalled exchange blocks it, and not the stream that does the sums."""
+    mx = require("mlx.core", "cpu")
+    return mx.new_thread_unsafe_stream(mx.cpu)
+
+
 def _interruptibly(work: Callable[[], Result]) -> Result:
-    """MLX waits for a stalled peer for ever, and deaf to Ctrl-C. So another thread waits in it."""
+    """Run `work` in another thread, since Ctrl-C cannot end MLX's wait for a stalled peer."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -80,5 +90,7 @@ def _interruptibly(work: Callable[[], Result]) -> Result:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join()
     return future.result()
