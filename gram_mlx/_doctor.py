@@ -1,10 +1,12 @@
-"""Check each back end on this machine against a digest that all must give, and time it."""
+"""Check each back end and device on this machine against known results, and time them."""
 
+import inspect
 import time
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,58 +15,50 @@ from gram_mlx import _kernels
 from gram_mlx._features.arrays import slices
 from gram_mlx._model import Model
 from gram_mlx._system import hardware
+from gram_mlx._system.extras import MissingExtraError, require
 from gram_mlx._system.limits import BLOCK_ROWS
 from gram_mlx._system.settings import Options, Settings
 
 #: The digest of `golden_digest`'s rows. The tests derive it from the docs, in plain integers.
 GOLDEN_DIGEST = "c4aa27df0791993402840ffdbcec3c118908d8465fd86230aa885d29f8c293af"
 
-#: R where there is a GPU. Its rivals are timed at the same size, so that the rates compare.
-_TIMED_SIZE = 10_000
-#: A doctor must be quick, and MLX's CPU products are dozens of times slower than BLAS.
+#: R where there is a GPU. The other back ends are timed at the same size, for comparison.
+_GPU_SIZE = 10_000
+#: R elsewhere, to be quick. MLX's CPU products are dozens of times slower than BLAS's.
 _CPU_SIZE, _MLX_CPU_SIZE = 4_000, 500
+#: R and the rows for comparing solves: just large enough for a float32 factor, in either form.
+_SOLVED_SIZE, _SOLVED_ROWS = 1100, 1050
+#: For weights and scores.
+_TOLERANCE = 1e-8
+#: For a vector, relative to its length. TF32, which PyTorch may use, moves one by about 1e-3.
+_ENCODER_TOLERANCE = 5e-3
 _MLX_BUILDS = ("mlx-cpu", "mlx-cuda-12", "mlx-cuda-13")
 
+Report = dict[str, Any]
 #: The weights and the labels that a timed model gave.
 Answers = tuple[np.ndarray, np.ndarray]
 
 
-def examine(native: _kernels.Offer | None = None, size: int | None = None) -> dict[str, Any]:
-    """The hardware, and for each back end present its device, exactness and speed.
+def examine(size: int | None = None) -> Report:
+    """The hardware, each back end's exactness and speed, and the GPU's results beside the CPU's.
 
-    `native` is what the C extension offers, and `size` the R to time, by default this machine's.
+    `size` is the R to time. Every failure and warning goes into the report, and none is raised.
     """
-    native, mlx_device = native or _kernels.native_offer(), _kernels.mlx_device()
     machine = hardware.describe()
-    size = size or (min(_TIMED_SIZE, _CPU_SIZE) if mlx_device in (None, "cpu") else _TIMED_SIZE)
-    answers: dict[int, Answers] = {}
-    backends = {"blas": _examine("blas", "cpu", size, answers)}
-    absent = {}
-    if native.kernel:
-        backends["native"] = _examine("native", "cpu", size, answers)
-        backends["native"]["instruction_set"] = native.kernel.instructions
-    elif native.failed:
-        backends["native"] = {"device": "cpu", "exact": False, "error": native.fault}
-    else:
-        absent["native"] = f"{native.fault}."
-    if mlx_device:
-        mlx_size = min(size, _MLX_CPU_SIZE) if mlx_device == "cpu" else size
-        backends["mlx"] = _examine("mlx", mlx_device, mlx_size, answers)
-    else:
-        absent["mlx"] = why_no_mlx(machine)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of a failed probe, which is in the report.
-        auto = _kernels.select("auto", _kernels.GPU_START_WORK).name
-    return {
-        "hardware": machine,
-        "auto": auto,
-        "backends": backends,
-        "absent": absent,
-        "warnings": clashes(
-            [name for name in _MLX_BUILDS if any(metadata.distributions(name=name))]
-        ),
-        "ok": all(each["exact"] and each.get("same_answers", True) for each in backends.values()),
-    }
+    report: Report = {"hardware": machine, "auto": None, "backends": {}, "checks": {}, "absent": {}}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        _examine_backends(report, size)
+        if "phases" in report["backends"].get("mlx", ()):
+            report["checks"] |= _compare_mlx(f"mlx ({report['backends']['mlx']['device']})")
+        _examine_encoders(report)
+        report["auto"] = _guarded(_large_job).get("backend")
+    builds = [name for name in _MLX_BUILDS if any(metadata.distributions(name=name))]
+    report["warnings"] = [*clashes(builds), *dict.fromkeys(str(each.message) for each in caught)]
+    report["ok"] = all(
+        each.get("exact") and each.get("same_answers", True) for each in report["backends"].values()
+    ) and all(each["ok"] for each in report["checks"].values())
+    return report
 
 
 def golden_digest(backend: str) -> str:
@@ -97,29 +91,175 @@ def clashes(mlx_builds: Collection[str]) -> list[str]:
     ]
 
 
-def _examine(backend: str, device: str, size: int, answers: dict[int, Answers]) -> dict[str, Any]:
-    """`answers` holds, for each size, those of the first back end that was timed at it."""
+def compare_encoder(kind: str, name: str, device: str) -> Report:
+    """Encode a few made-up examples on `device` and on the CPU, by PyTorch if that is installed."""
+    from gram_mlx.encoders._kinds import KINDS
+
+    encoder: Any = KINDS[kind].encoder
+    examples = _made_up_examples()[kind]
+    found = encoder(name, device=device).encode(examples)
+    if find_spec("torch"):
+        reference, right = "PyTorch on cpu", encoder(name, device="cpu").encode(examples)
+    else:
+        mx = require("mlx.core", "cpu")
+        with mx.stream(mx.cpu):
+            reference, right = "MLX on cpu", encoder(name, device="mlx").encode(examples)
+    errors = np.linalg.norm(found - right, axis=1) / np.linalg.norm(right, axis=1)
+    return _compared(errors, _ENCODER_TOLERANCE) | {"reference": reference}
+
+
+def _guarded(work: Callable[..., Report], *arguments: Any) -> Report:
+    """The result of `work`, or its error. A broken driver or install can raise anything."""
     try:
-        digest = golden_digest(backend)
-        phases, (weights, labels) = _timed(backend, size)
-    except RuntimeError as error:
-        return {"device": device, "exact": False, "error": str(error)}
+        return work(*arguments)
+    except Exception as error:
+        return {"error": str(error) or type(error).__name__}
+
+
+def _large_job() -> Report:
+    return {"backend": _kernels.select("auto", _kernels.GPU_START_WORK).name}
+
+
+def _examine_backends(report: Report, size: int | None) -> None:
+    backends, absent = report["backends"], report["absent"]
+    mlx = _guarded(_find_mlx, report["hardware"])
+    has_gpu = mlx.get("device", "cpu") != "cpu"
+    size = size or (_GPU_SIZE if has_gpu else _CPU_SIZE)
+    answers: dict[int, Answers] = {}
+
+    def add(backend: str, device: str, size: int) -> None:
+        found = _guarded(_examine, backend, size, answers)
+        backends[backend] = {"device": device, "exact": False} | found
+
+    add("blas", "cpu", size)
+    if (native := _kernels.native_offer()).kernel or native.failed:
+        add("native", "cpu", size)
+        if native.kernel:
+            backends["native"]["instruction_set"] = native.kernel.instructions
+    else:
+        absent["native"] = f"{native.fault}."
+    if "absent" in mlx:
+        absent["mlx"] = mlx["absent"]
+    elif "error" in mlx:
+        backends["mlx"] = {"device": "unknown", "exact": False} | mlx
+    else:
+        add("mlx", mlx["device"], size if has_gpu else min(size, _MLX_CPU_SIZE))
+
+
+def _find_mlx(machine: Report) -> Report:
+    if not (device := _kernels.mlx_device()):
+        return {"absent": why_no_mlx(machine)}
+    offer = _kernels.mlx_offer()
+    return {"device": device} if offer.kernel or offer.failed else {"absent": f"{offer.fault}."}
+
+
+def _examine(backend: str, size: int, answers: dict[int, Answers]) -> Report:
+    """`answers` holds, for each size, those of the first back end that was timed at it."""
+    digest = golden_digest(backend)
+    phases, solver, (weights, labels) = _timed(backend, size)
     report = {
-        "device": device,
         "exact": digest == GOLDEN_DIGEST,
         "digest": digest,
         "n_components": size,
         "rows_per_second": phases["accumulation"]["rows_per_second"],
         "phases": phases,
+        "solver": solver,
     }
     if size in answers:
-        close = np.allclose(weights, answers[size][0], rtol=0, atol=1e-8)
+        close = np.allclose(weights, answers[size][0], rtol=0, atol=_TOLERANCE)
         report["same_answers"] = close and np.array_equal(labels, answers[size][1])
     answers.setdefault(size, (weights, labels))
     return report
 
 
-def _timed(backend: str, size: int) -> tuple[dict[str, dict[str, float]], Answers]:
+def _compare_mlx(device: str) -> dict[str, Report]:
+    checks = {
+        "dual solve": _guarded(_compare_solve, False),
+        "primal solve": _guarded(_compare_solve, True),
+        "scoring": _guarded(_compare_scoring),
+    }
+    return {name: {"device": device, "ok": False} | found for name, found in checks.items()}
+
+
+def _compare_solve(from_sums: bool) -> Report:
+    """MLX's refined float32 factor against the CPU's weights, from the rows or from their sums."""
+    host, device = (_empty_model(backend, _SOLVED_SIZE, 64) for backend in ("blas", "mlx"))
+    for model in (host, device):
+        model.add(model.batch(*fixed_rows(_SOLVED_ROWS, 64)))
+    if from_sums:
+        device.statistics("be checked").flush("blas")
+    errors = device.readout().weights - host.readout().weights
+    if (method := device.solution.method) != "gpu float32":
+        return {"device": "cpu", "error": f"MLX's factor gave way to the CPU's, in {method}"}
+    return _compared(errors, _TOLERANCE)
+
+
+def _compare_scoring() -> Report:
+    if not (offer := _kernels.scorer_offer()).kernel:
+        return {"device": "cpu", "error": offer.fault}
+    model = _empty_model("blas", size=600, width=64)
+    batch = model.batch(*fixed_rows(300, 64))
+    model.add(batch[:100])
+    readout, rows = model.readout(), batch.rows
+    if (readout.labels(rows, 0.5, offer.kernel) != readout.labels(rows, 0.5)).any():
+        return {"error": "its labels are not the CPU's"}
+    errors = readout.scores(rows, 0.5, offer.kernel) - readout.scores(rows, 0.5)
+    return _compared(errors, _TOLERANCE)
+
+
+def _compared(errors: np.ndarray, tolerance: float) -> Report:
+    if not np.isfinite(errors).all():
+        return {"error": "its results are not finite"}
+    difference = float(np.abs(errors).max())
+    return {"ok": difference <= tolerance, "difference": difference}
+
+
+def _examine_encoders(report: Report) -> None:
+    """Check each default encoder that is cached, on the device that it would choose."""
+    from gram_mlx.encoders._kinds import KINDS
+
+    for kind in KINDS.values():
+        if kind.encoder:
+            title = f"{kind.noun} encoder"
+            name = inspect.signature(kind.encoder).parameters["name"].default
+            found = _guarded(_find_encoder, kind.name, name)
+            if "absent" in found:
+                report["absent"][title] = found["absent"]
+                continue
+            if "device" in found:
+                found |= _guarded(compare_encoder, kind.name, name, found["device"])
+            report["checks"][title] = {"device": "unknown", "ok": False} | found
+
+
+def _find_encoder(kind: str, name: str) -> Report:
+    from gram_mlx.encoders._runtime import choose_device, lightest_extra
+
+    try:
+        hub = require("huggingface_hub", lightest_extra(kind))
+        if not isinstance(hub.try_to_load_from_cache(name, "model.safetensors"), str):
+            return {"absent": f"not checked, since {name} has not been downloaded."}
+        device = choose_device(None, kind, True)
+    except MissingExtraError:
+        return {"absent": f"not checked, since the extra [{lightest_extra(kind)}] is absent."}
+    if device == "cpu" or (device == "mlx" and not _kernels.has_gpu()):
+        return {"absent": "runs on the CPU here, so there is nothing to compare."}
+    return {"device": device}
+
+
+def _made_up_examples() -> dict[str, list[Any]]:
+    """By kind. Their sizes differ, so that padding and resizing are tried too."""
+    random, rate = np.random.default_rng(0), 16_000
+    clocks = [np.arange(samples) / rate for samples in (8_000, 30_000)]
+    return {
+        "text": ["Hello", "Où est ma carte ?", "My transfer has still not arrived. " * 8],
+        "images": [random.integers(0, 256, (*size, 3), np.uint8) for size in ((9, 9), (260, 340))],
+        "sounds": [
+            (np.sin(3000 * t**2) / 2 + random.normal(0, 0.02, len(t)), rate) for t in clocks
+        ],
+    }
+
+
+def _timed(backend: str, size: int) -> tuple[dict[str, dict[str, float]], str | None, Answers]:
     """Whole blocks, and more rows than R, as in a large job. Accumulation includes features."""
     X, y = fixed_rows((size // BLOCK_ROWS + 1) * BLOCK_ROWS, 384)
     model, kernel = _empty_model(backend, size, X.shape[1]), _kernels.select(backend)
@@ -136,7 +276,7 @@ def _timed(backend: str, size: int) -> tuple[dict[str, dict[str, float]], Answer
     def make_features() -> None:
         for part in slices(len(X), kernel.block_rows):
             rows = batch.rows[part]
-            # A GPU works behind our back, and the sum makes us wait for it.
+            # A GPU works asynchronously. Asking for a sum waits until it has finished.
             kernel.block(model.feature_map, rows).sums(np.ones((len(rows), 1), np.int8))
 
     make_features()  # A first call compiles kernels, and converts the feature map.
@@ -148,10 +288,10 @@ def _timed(backend: str, size: int) -> tuple[dict[str, dict[str, float]], Answer
     _warm_up_solver(backend)
     with phase("solve"):
         weights = model.readout().weights
-    model.labels(X)
+    model.labels(X)  # A first call probes the GPU's scoring.
     with phase("predict"):
         labels = model.labels(X)
-    return phases, (weights, labels)
+    return phases, model.solution.method, (weights, labels)
 
 
 def _warm_up_solver(backend: str) -> None:

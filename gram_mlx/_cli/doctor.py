@@ -22,17 +22,26 @@ def run(args: argparse.Namespace) -> int:
 
 
 def in_words(report: dict[str, Any]) -> str:
-    hardware, backends = report["hardware"], report["backends"]
+    hardware, backends, checks = report["hardware"], report["backends"], report["checks"]
     lines = [
         "{processor}, {cores} cores, {memory_gb} GB, {system}".format(**hardware),
         ", ".join(f"{name} {version}" for name, version in hardware["versions"].items()),
         *(f"{name} on {each['device']}: {_verdict(each)}" for name, each in backends.items()),
+        *(f"{name} on {each['device']}: {_outcome(each)}" for name, each in checks.items()),
         *(f"{name}: {reason}" for name, reason in report["absent"].items()),
         *(f"Warning: {warning}" for warning in report["warnings"]),
     ]
     rates = [[name, *_rates(each)] for name, each in backends.items() if "phases" in each]
-    lines += ["", table([_HEADER, *rates], right=range(1, len(_HEADER))), ""]
-    return "\n".join([*lines, f'backend="auto" uses {report["auto"]}'])
+    lines += ["", table([[*_HEADER, "factor"], *rates], right=range(1, len(_HEADER))), ""]
+    large = " for large jobs, and the CPU for small ones" if report["auto"] == "mlx" else ""
+    return "\n".join([*lines, f'backend="auto" uses {report["auto"]}{large}'])
+
+
+def _outcome(check: dict[str, Any]) -> str:
+    if "error" in check:
+        return f"FAILED: {check['error']}"
+    gap = f"{check['difference']:.0e} from {check.get('reference', 'the CPU')}"
+    return f"ok, {gap}" if check["ok"] else f"WRONG, {gap}"
 
 
 def _verdict(backend: dict[str, Any]) -> str:
@@ -51,4 +60,4 @@ def _rates(backend: dict[str, Any]) -> list[str]:
         f"{phase['seconds']:.2f}" if name == "solve" else f"{phase['rows_per_second']:,}"
         for name, phase in backend["phases"].items()
     ]
-    return [f"{backend['n_components']:,}", *cells]
+    return [f"{backend['n_components']:,}", *cells, backend["solver"]]

@@ -6,7 +6,7 @@ import platform
 import resource
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -52,14 +52,14 @@ def sysctl(name: str) -> str:
 
 
 @cache
-def performance_cores(ask: Callable[[str], str] = sysctl) -> int:
+def performance_cores() -> int:
     """All but a Mac's efficiency cores: work is shared equally, so the rest would wait for those.
 
     The levels go by name, since an M5 Pro has two fast ones, "Super" and "Performance".
     """
-    levels = [f"hw.perflevel{level}" for level in range(int(ask("hw.nperflevels") or 0))]
-    fast = [level for level in levels if ask(f"{level}.name") != "Efficiency"]
-    return sum(int(ask(f"{level}.logicalcpu") or 0) for level in fast) or os.cpu_count() or 1
+    levels = [f"hw.perflevel{level}" for level in range(int(sysctl("hw.nperflevels") or 0))]
+    fast = [level for level in levels if sysctl(f"{level}.name") != "Efficiency"]
+    return sum(int(sysctl(f"{level}.logicalcpu") or 0) for level in fast) or os.cpu_count() or 1
 
 
 @cache

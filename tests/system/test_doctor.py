@@ -1,13 +1,24 @@
-"""What `gram-mlx doctor` reports. test_backends.py gives it a back end that is wrong."""
+"""What `gram-mlx doctor` reports, with MLX's CPU device in the place of a GPU if need be."""
 
 import json
+from importlib.util import find_spec
+from unittest import mock
 
+import numpy as np
 import pytest
-from support import run_python
+from support import needs_mlx, run_python
 
 from gram_mlx import _doctor as doctor
 from gram_mlx import _kernels
 from gram_mlx._cli.doctor import in_words
+from gram_mlx.encoders import TextEncoder
+from gram_mlx.encoders._base import HubEncoder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_encoder_is_cached():
+    with mock.patch("huggingface_hub.try_to_load_from_cache", return_value=None):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -15,9 +26,21 @@ def report():
     return json.loads(json.dumps(doctor.examine(size=100)))
 
 
+@pytest.fixture
+def untimed(monkeypatch):
+    """Every back end passes at once, which leaves the checks after them."""
+    passed = {"exact": True, "phases": {}, "n_components": 1, "solver": "float64"}
+    monkeypatch.setattr(doctor, "_examine", lambda *_: passed)
+    monkeypatch.setattr("gram_mlx._cli.doctor.table", lambda *_, **__: "")
+
+
+def fail(*_, **__):
+    raise RuntimeError("[metal] the device was lost")
+
+
 def test_every_back_end_has_a_rate_for_every_phase(report):
     assert report["ok"]
-    assert {*report["backends"], *report["absent"]} == {"blas", "native", "mlx"}
+    assert {*report["backends"], *report["absent"]} >= {"blas", "native", "mlx"}
     for name, backend in report["backends"].items():
         assert list(backend["phases"]) == ["features", "accumulation", "solve", "predict"]
         assert all(phase["rows_per_second"] > 0 for phase in backend["phases"].values())
@@ -43,6 +66,7 @@ def test_an_extension_that_was_not_built_is_said_and_is_no_fault():
     code = """
         import sys
         sys.modules["gram_mlx._native"] = sys.modules["mlx"] = None
+        sys.modules["huggingface_hub"] = None
         from gram_mlx._cli.doctor import in_words
         from gram_mlx._doctor import examine
         report = examine(size=100)
@@ -51,13 +75,86 @@ def test_an_extension_that_was_not_built_is_said_and_is_no_fault():
     printed = run_python(code)
     assert "native: The C extension was not built" in printed
     assert "mlx: not installed" in printed
+    assert "text encoder: not checked, since the extra" in printed
     assert printed.endswith('backend="auto" uses blas True')
 
 
-def test_a_failed_probe_is_a_fault():
-    report = doctor.examine(_kernels.Offer(fault="It is not exact", failed=True), size=100)
-    assert not report["ok"]
+def test_a_failed_probe_is_a_fault(monkeypatch):
+    failed = _kernels.Offer(fault="It is not exact", failed=True)
+    monkeypatch.setattr(_kernels, "native_offer", lambda: failed)
+    monkeypatch.setattr(_kernels, "_has_mlx", lambda: False)
+    report = doctor.examine(size=100)
+    assert (report["ok"], report["auto"]) == (False, "blas")
     assert "native on cpu: It is not exact" in in_words(report)
+
+
+@needs_mlx
+def test_the_solves_and_the_scorer_run_on_mlx_and_agree_with_the_cpu(report):
+    assert list(report["checks"]) == ["dual solve", "primal solve", "scoring"]
+    for name, check in report["checks"].items():
+        assert check["device"].startswith("mlx")
+        assert 0 < check["difference"] < 1e-8
+        assert f"{name} on {check['device']}: ok" in in_words(report)
+    assert "has not been downloaded" in report["absent"]["text encoder"]
+
+
+@needs_mlx
+def test_a_solve_and_a_scorer_that_give_way_to_the_cpu_are_faults(untimed, monkeypatch):
+    monkeypatch.setattr("gram_mlx._solve.mlx_cholesky.MlxCholesky.__init__", fail)
+    monkeypatch.setattr("gram_mlx._kernels.mlx.MlxKernel.times", fail)
+    monkeypatch.setattr(_kernels, "scorer_offer", _kernels.scorer_offer.__wrapped__)
+    report = doctor.examine()
+    assert not report["ok"]
+    for name in ("dual solve", "primal solve", "scoring"):
+        assert f"{name} on cpu: FAILED" in in_words(report)
+    assert any("the device was lost" in warning for warning in report["warnings"])
+
+
+def test_an_mlx_that_breaks_as_it_starts_is_reported_and_not_raised(untimed, monkeypatch):
+    monkeypatch.setattr(_kernels, "_has_mlx", fail)
+    report = doctor.examine()
+    assert not report["ok"]
+    assert "mlx on unknown: [metal] the device was lost" in in_words(report)
+
+
+@needs_mlx
+def test_a_gpu_that_a_sandbox_hides_is_absent(untimed, monkeypatch):
+    import mlx.core as mx
+
+    monkeypatch.setattr(mx, "default_device", lambda: mx.Device(mx.gpu))
+    monkeypatch.setattr(mx, "device_count", lambda device: 0)
+    monkeypatch.setattr(_kernels, "mlx_offer", _kernels.mlx_offer.__wrapped__)
+    report = doctor.examine()
+    assert report["ok"]
+    assert report["auto"] != "mlx"
+    assert "sees no GPU" in report["absent"]["mlx"]
+
+
+@needs_mlx
+@pytest.mark.parametrize(
+    ("error", "verdict"), [(0, "ok"), (0.1, "WRONG"), (float("nan"), "FAILED")]
+)
+def test_a_cached_encoder_is_compared_with_the_cpu(untimed, monkeypatch, error, verdict):
+    def cached(name, file):
+        return "a path" if "MiniLM" in name else None
+
+    def encode(self, texts):
+        devices.append(self.device)
+        return np.ones((len(texts), 8)) + (error if len(devices) == 1 else 0)
+
+    devices = []
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", cached)
+    monkeypatch.setattr(_kernels, "has_gpu", lambda: True)
+    monkeypatch.setattr(doctor, "_compare_mlx", lambda device: {})
+    monkeypatch.setattr("gram_mlx.encoders._runtime.choose_device", lambda *_: "mlx")
+    monkeypatch.setattr(
+        HubEncoder, "__init__", lambda self, name, revision, device: setattr(self, "device", device)
+    )
+    monkeypatch.setattr(TextEncoder, "encode", encode)
+    report = doctor.examine()
+    assert f"text encoder on mlx: {verdict}" in in_words(report)
+    assert report["ok"] == (verdict == "ok")
+    assert devices == ["mlx", "cpu" if find_spec("torch") else "mlx"]
 
 
 @pytest.mark.parametrize(

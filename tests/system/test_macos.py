@@ -23,11 +23,12 @@ M2_8GB = {"device_name": "Apple M2", "max_recommended_working_set_size": 5_726_6
         pytest.param({}, os.cpu_count(), id="no levels"),
     ],
 )
-def test_all_but_efficiency_cores_count(levels, counted):
+def test_all_but_efficiency_cores_count(monkeypatch, levels, counted):
     answers = {"hw.nperflevels": str(len(levels) or "")}
     for level, (name, number) in enumerate(levels.items()):
         answers |= {f"hw.perflevel{level}.name": name, f"hw.perflevel{level}.logicalcpu": number}
-    assert hardware.performance_cores(lambda name: str(answers[name])) == counted
+    monkeypatch.setattr(hardware, "sysctl", lambda name: str(answers[name]))
+    assert hardware.performance_cores.__wrapped__() == counted
 
 
 def test_metal_is_not_started_to_ask_about_a_small_model(monkeypatch):
