@@ -1,12 +1,10 @@
-"""The host's share of learning, beside the released code's: `python -m benchmarks.host`.
+"""The host's share of learning: `python -m benchmarks.host`.
 
 A model learns with a device that takes no time. What is left is how long a GPU would wait.
 """
 
 import argparse
-import json
 import statistics
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,16 +13,19 @@ from unittest import mock
 
 import numpy as np
 
-from . import released
+from gram_mlx import GramClassifier
+from gram_mlx._sums import task
+
 from .data import made_up
 from .meter import Meter
+from .report import table
 
 PHASES = ["drawing the map", "quantising", "labels", "row hashes"]
 REST, TOTAL = "grouping and conversions", "all"
 
 
 class IdleDevice:
-    """A kernel and its block, for both versions. It takes what it is sent, and computes nothing."""
+    """A kernel and its block. It takes what it is sent, and computes nothing."""
 
     block_rows = 4096
 
@@ -37,24 +38,20 @@ class IdleDevice:
     def sums(self, targets: np.ndarray) -> np.ndarray:
         return np.zeros((targets.shape[1], self.size), np.int64)
 
-    def added_to(self, panels: Any, *_: object) -> Iterator[tuple[object, None]] | None:
-        return iter(dict.fromkeys(panels).items()) if isinstance(panels, dict) else None
+    def added_to(self, panels: Any, *_: object) -> Iterator[tuple[object, None]]:
+        return iter(dict.fromkeys(panels).items())
 
     def release(self) -> None:
         pass
 
 
 def learn_once(rows: int, size: int) -> dict[str, float]:
-    """Seconds by phase, for whichever version of the package this process has."""
-    from gram_mlx import GramClassifier
-
+    """Seconds by phase."""
     x, y = made_up(rows, classes=100, seed=1)
     sample = GramClassifier(8).fit(x[:2], y[:2])  # Imports are not the host's share of a fit.
     feature_map = sample.feature_map_
     quantised = feature_map.quantise(x[:2])
-    # The module that calls `as_labels`, today or in the released code.
-    labeller = sys.modules.get("gram_mlx._sums.classes") or sys.modules["gram_mlx._model"]
-    owners: list[Any] = [type(feature_map), type(feature_map), labeller, type(quantised)]
+    owners: list[Any] = [type(feature_map), type(feature_map), task, type(quantised)]
     meter = Meter()
     with ExitStack() as stack:
         for phase, owner, name in zip(
@@ -75,23 +72,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--components", type=int, default=10_000)
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args(arguments)
-    code = (
-        "import json; from benchmarks.host import learn_once; "
-        f"print(json.dumps(learn_once({args.rows}, {args.components})))"
-    )
-    with released.exported() as old:
-        turns = [
-            [json.loads(version.python("-c", code)) for version in (old, released.TODAY)]
-            for _ in range(args.repeats)
-        ]
-
-    from .report import table
-
-    lines = []
-    for phase in [*PHASES, REST, TOTAL]:
-        before, now = (statistics.median(turn[side][phase] for turn in turns) for side in (0, 1))
-        lines.append([phase, f"{before:.3f}", f"{now:.3f}", f"{before / now:.1f} x"])
-    print(table([f"{args.rows:,} rows", f"{released.COMMIT}, s", "today, s", "ratio"], lines))
+    turns = [learn_once(args.rows, args.components) for _ in range(args.repeats)]
+    medians = {phase: statistics.median(turn[phase] for turn in turns) for phase in turns[0]}
+    rows = [[phase, f"{seconds:.3f}"] for phase, seconds in medians.items()]
+    print(table([f"{args.rows:,} rows", "seconds"], rows))
 
 
 if __name__ == "__main__":

@@ -15,14 +15,14 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The benchmarks export a released commit, and pip clones this checkout.
+          fetch-depth: 0 # The tests of installing have pip clone this checkout.
       - uses: actions/setup-python@v5
         with:
           # The last is the default. The tests of installing also need the oldest.
           python-version: |
             3.10
             3.12
-      - name: Install what the tests of the C kernels need
+      - name: Install the compilers and the emulator that the tests of the C kernels need
         run: |
           sudo apt-get update
           sudo apt-get install --yes clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
@@ -38,10 +38,15 @@ jobs:
           - { os: macos-15, python: "3.13" } # The newest MLX.
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
+    defaults:
+      run:
+        shell: bash # With pipefail.
+    env:
+      # Metal's API validation, set as in MLX's own CI: a misuse of Metal stops the process.
+      METAL_DEVICE_WRAPPER_TYPE: 1
+      METAL_DEBUG_ERROR_MODE: 0
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
@@ -51,16 +56,37 @@ jobs:
           # shellcheck source=/dev/null
           source scripts/setup.sh
           setup dev
-      - name: Check that Metal and the native kernels are in use, and exact
-        shell: bash # With pipefail.
+          echo "$PWD/.venv/bin" >>"$GITHUB_PATH"
+      - name: Download the default encoders, which doctor checks once they are cached
+        shell: python
         run: |
-          .venv/bin/gram-mlx doctor --json | tee doctor.json
+          import numpy as np
+          from gram_mlx.encoders import AudioEncoder, ImageEncoder, TextEncoder
+
+          TextEncoder().encode(["Hello"])
+          ImageEncoder().encode([np.zeros((8, 8, 3), np.uint8)])
+          AudioEncoder().encode([(np.sin(np.arange(16_000) / 5), 16_000)])
+      - name: Check Metal and the native kernels, and the encoders on MLX against PyTorch
+        if: ${{ !cancelled() && steps.install.outcome == 'success' }}
+        run: |
+          gram-mlx doctor --json | tee doctor.json
           jq --exit-status '.auto == "mlx" and .backends.native.exact' doctor.json
+          jq --exit-status '[.checks["text encoder", "picture encoder", "sound encoder"]]
+            | all(.device == "mlx" and .reference == "PyTorch on cpu" and .difference < 1e-4)
+          ' doctor.json
       - name: Test
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         run: scripts/test.sh
+      - name: Check the digests of a larger job, and time it without validation
+        if: ${{ !cancelled() && steps.install.outcome == 'success' }}
+        run: |
+          unset METAL_DEVICE_WRAPPER_TYPE METAL_DEBUG_ERROR_MODE
+          python -m benchmarks.gpu --rows 20000 --components 5000 --out .
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
-          name: doctor-${{ matrix.os }}
-          path: doctor.json
+          name: reports-${{ matrix.os }}
+          path: |
+            doctor.json
+            gpu.json
+            gpu.md

@@ -1,4 +1,5 @@
 import errno
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -62,6 +63,8 @@ def test_a_failure_is_one_line(cli, monkeypatch, error, status, message):
 def test_a_missing_extra_prints_its_install_command(cli, monkeypatch, name, extra):
     Path(name).write_text("text\nhello\n")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        extra = "encoders"  # There the default encoders run on MLX, and need no PyTorch.
     assert f"[{extra}]" in cli.error("learn m --label a", name)
 
 
