@@ -67,7 +67,7 @@ def counting_factorisations():
 
 
 def weights_of(classifier):
-    return np.c_[classifier.coef_, classifier.intercept_]
+    return np.c_[np.atleast_2d(classifier.coef_), classifier.intercept_]
 
 
 def run_python(code, *args):

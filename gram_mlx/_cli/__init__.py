@@ -1,6 +1,6 @@
 """The ``gram-mlx`` command.
 
-Each command is a module of this package. Its docstring is its help, and it defines
+Each command is a module of this package. Its docstring describes it, and it defines
 ``add_arguments(parser)`` and ``run(args) -> exit status``. All of them are imported to build
 ``--help``, so they import NumPy and everything heavier inside ``run``.
 """
@@ -15,46 +15,76 @@ from collections.abc import Sequence
 from gram_mlx import __version__
 from gram_mlx._cli._messages import Messages
 
-COMMANDS = (
-    "learn",
-    "sync",
-    "predict",
-    "evaluate",
-    "audit",
-    "suggest",
-    "forget",
-    "relabel",
-    "merge",
-    "drop-examples",
-    "export",
-    "info",
-    "embed",
-    "experiment",
-    "doctor",
-)
+#: By job, each with its line of `--help`.
+COMMANDS = {
+    "teach": {
+        "learn": "create a model, or add examples and new classes",
+        "sync": "make a model follow its data",
+        "correct": "give examples other labels",
+        "forget": "take out examples, or a whole class",
+    },
+    "use": {
+        "predict": "label new examples",
+    },
+    "improve": {
+        "audit": "estimate accuracy, and list labels that look wrong",
+        "evaluate": "test a model on labelled examples",
+        "suggest": "choose what to label next",
+    },
+    "manage": {
+        "info": "show classes, encoder and settings",
+        "examples": "list the examples that a model keeps",
+        "relabel": "rename or join classes",
+        "merge": "add models together",
+        "rebuild": "change the size, gamma or encoder",
+        "drop-examples": "keep no examples in the file",
+        "export": "write a small file that only predicts, or ONNX",
+    },
+    "other": {
+        "embed": "save the vectors of some inputs",
+        "experiment": "run the class-incremental experiment",
+        "doctor": "check this machine's back ends",
+    },
+}
 
+BACKENDS = ("auto", "mlx", "native", "blas")
 FAILED = 1
 # As a shell reports a process that SIGINT or SIGPIPE ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
+class _Parser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        """argparse cannot group commands."""
+        lines = [
+            "usage: gram-mlx [--version] COMMAND ...    Each command has a --help.",
+            "",
+        ]
+        for job, group in COMMANDS.items():
+            for at, (name, summary) in enumerate(group.items()):
+                lines.append(f"{'' if at else job:<9}{name:<15}{summary}")
+        return "\n".join([*lines, ""])
+
+
 def build_parser() -> argparse.ArgumentParser:
     # An abbreviation that works today would break on the day a similar flag is added.
-    parser = argparse.ArgumentParser(
-        prog="gram-mlx",
-        description="A classifier for photos, texts and vectors that learns new classes any time.",
-        allow_abbrev=False,
-    )
+    parser = _Parser(prog="gram-mlx", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name in COMMANDS:
+    commands = parser.add_subparsers(
+        metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser, prog="gram-mlx"
+    )
+    for name in (name for group in COMMANDS.values() for name in group):
         module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         summary = (module.__doc__ or "").partition("\n")[0]
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(name, description=summary, allow_abbrev=False)
         module.add_arguments(command)
+        if {"model", "models"} & {action.dest for action in command._actions}:
+            command.add_argument(
+                "--backend", choices=BACKENDS, help="what computes (default: auto)"
+            )
         command.set_defaults(run=module.run)
-    parser.set_defaults(commands=commands.choices.values())
+    parser.set_defaults(commands=commands.choices)
     return parser
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from gram_mlx._learner.files import READING, Files
 from gram_mlx._learner.learner import Learner
+from gram_mlx._readers.options import Expected, Options
+from gram_mlx._readers.targets import Targets
 
 
 def inputs(args: argparse.Namespace, *paths: str) -> Files | None:
@@ -16,14 +18,29 @@ def inputs(args: argparse.Namespace, *paths: str) -> Files | None:
 
 
 def load(args: argparse.Namespace) -> Learner:
-    return Learner.load(args.model)
+    return Learner.load(args.model, **backend(args))
+
+
+def backend(args: argparse.Namespace) -> dict[str, Any]:
+    return {"backend": args.backend} if args.backend else {}
+
+
+def labels(learner: Learner, texts: list[str]) -> list[Any]:
+    """Labels as they are typed, read as cells of a table would be."""
+    task: Any = learner.task
+    expected = Expected(classes={str(name) for name in learner.classes})
+    cells = Targets(Options(task=task, blank_tags="none", expected=expected))
+    found = [cells.of(text, repr(text)) for text in texts]
+    if None in found:
+        raise ValueError(f"{texts[found.index(None)]!r} is no label. To drop an example, `forget`.")
+    return found
 
 
 def changing(
     args: argparse.Namespace, create: bool = False, **given: Any
 ) -> AbstractContextManager[Learner]:
     """The model, to change and save in turn with other commands. A dry run never saves it."""
-    given["cache"] = getattr(args, "cache", True)
+    given |= backend(args) | {"cache": getattr(args, "cache", True)}
     if not getattr(args, "dry_run", False):
         return Learner.open(args.model, create=create, **given)
     if create and not os.path.exists(args.model):

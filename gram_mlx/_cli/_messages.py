@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 #: How the library names an option: `text_column`, `task="tags"` or `header=False`.
@@ -13,11 +13,12 @@ _KEYWORD = re.compile(r'`(\w+)(?:=(?:"([^"`]*)"|([^`]+)))?`')
 
 
 class Messages(logging.Handler):
-    def __init__(self, commands: Iterable[argparse.ArgumentParser]) -> None:
+    def __init__(self, commands: Mapping[str, argparse.ArgumentParser]) -> None:
         super().__init__()
+        self._commands = commands
         self._flags = {
             action.dest: action
-            for command in commands
+            for command in commands.values()
             for action in command._actions
             if action.option_strings
         }
@@ -51,6 +52,8 @@ class Messages(logging.Handler):
 
     def _as_flag(self, keyword: re.Match[str]) -> str:
         action, value = self._flags.get(keyword[1]), keyword[2] or keyword[3]
+        if (command := keyword[1].replace("_", "-")) in self._commands and value is None:
+            return f"`{command}`"
         if action is None:
             return keyword[0]
         if action.nargs != 0:

@@ -1,15 +1,17 @@
 """Results go to stdout, and everything else to stderr."""
 
+import argparse
+import csv
 import json
 import re
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Info
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def note(message: str) -> None:
@@ -18,6 +20,12 @@ def note(message: str) -> None:
 
 def show(result: dict[str, Any], text: str, as_json: bool) -> None:
     print(json.dumps(result) if as_json else text)
+
+
+def show_change(result: dict[str, Any], text: str, args: argparse.Namespace) -> None:
+    """The result of a change that was made in memory, and saved unless this is a dry run."""
+    ending = "\nA dry run: nothing was saved." if args.dry_run else ""
+    show(result | {"dry_run": args.dry_run}, text + ending, args.json)
 
 
 def count(number: int, thing: str) -> str:
@@ -54,3 +62,34 @@ def cell(value: Any) -> Any:
         return value
     value = value.replace("\r", "\n")  # older csv modules leave a lone CR unquoted, ending the row
     return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def add_columns(record: dict[str, Any], columns: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """A column whose name is taken gets `prefix`."""
+    for name, value in columns.items():
+        while name in record:
+            name = prefix + name
+        record[name] = value
+    return record
+
+
+def write_records(records: Iterable[dict[str, Any]], file: TextIO, as_json: bool) -> None:
+    """As JSON Lines, or as CSV under the keys of the first."""
+    writer = csv.writer(file, lineterminator="\n")
+    for number, record in enumerate(records):
+        if as_json:
+            print(json.dumps(record, default=str), file=file)
+            continue
+        if number == 0:  # not sooner: an input that is refused leaves stdout empty
+            writer.writerow(map(cell, record))
+        writer.writerow(_as_cell(name, value) for name, value in record.items())
+
+
+def _as_cell(name: str, value: Any) -> Any:
+    if isinstance(value, tuple):  # Tags, as `learn` reads them.
+        return json.dumps(value, ensure_ascii=False)
+    if name == "unsure" and isinstance(value, bool):
+        return str(value).lower()
+    if name.startswith("probability") and isinstance(value, float) and value == round(value, 4):
+        return f"{value:.4f}"
+    return cell(value)

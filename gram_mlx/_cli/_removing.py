@@ -1,4 +1,4 @@
-"""What `sync` and `forget` share: the dry run, the question before a large loss, the list."""
+"""What the commands that cannot be undone share: the dry run, the question, the list."""
 
 import argparse
 import sys
@@ -12,8 +12,12 @@ if TYPE_CHECKING:
 EDITS_SHOWN = 20
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_dry_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only say what would change")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_dry_run(parser)
     parser.add_argument(
         "--yes", action="store_true", help="do not ask before a class, or most of the model, goes"
     )

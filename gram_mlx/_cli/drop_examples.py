@@ -2,12 +2,13 @@
 
 import argparse
 
-from gram_mlx._cli import _flags
-from gram_mlx._cli._output import count, holdings, show, totals
+from gram_mlx._cli import _flags, _removing
+from gram_mlx._cli._output import count, holdings, show_change, totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _flags.add_model(parser)
+    _removing.add_dry_run(parser)
     _flags.add_json(parser)
 
 
@@ -23,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
         f"Dropped {count(dropped, 'kept example')}. {args.model} holds the sums of "
         f"{holdings(info)}, and keeps no example from now on."
     )
-    show({"dropped": dropped} | totals(info), text, args.json)
+    show_change({"dropped": dropped} | totals(info), text, args)
     return 0

@@ -34,6 +34,9 @@ def run(args: argparse.Namespace) -> int:
         "feature_names": info.feature_names,
         "target_names": info.target_names,
         "readout_only": info.readout_only,
+        "kind": info.kind,
+        "keep_inputs": info.keep_inputs,
+        "tuning": info.tuning,
         "bytes": size,
         "digest": digest,
     }
@@ -53,18 +56,23 @@ def _facts(info: "Info", size: int) -> list[tuple[str, str]]:
     if info.readout_only:
         content = "readout only: it cannot learn"
     elif info.examples_kept:
-        content = f"with the vectors and ids of {info.examples_kept:,} of the examples"
+        inputs = "inputs, " if info.keep_inputs else ""
+        content = f"with the {inputs}vectors and ids of {info.examples_kept:,} of the examples"
     else:
         content = "with no example kept"
-    settings = "components {n_components}, gamma {gamma:g}, scaling {scaling}, alpha {alpha:g}"
-    if info.task == "classes":
-        settings += ", balance {balance:g}"
+    settings = "components {n_components}, gamma {gamma:g}, scaling {scaling}"
+    values = info.settings | {"threshold": info.threshold}
+    tuned = [
+        f"{name} {values[name]:.3g} ({origin})" if name in values else f"{name} ({origin})"
+        for name, origin in info.tuning.items()
+    ]
     facts = [
         ("holds", holdings(info)),
         ("file", f"{size / 1e6:,.1f} MB, {content}"),
         ("encoder", describe(info.settings["encoder"])),
         ("columns", listing(info.feature_names) if info.feature_names else f"{info.width:,}"),
         ("settings", settings.format(**info.settings)),
+        ("tuning", ", ".join(tuned)),
     ]
     if info.target_names:
         facts.append(("predicts", listing(info.target_names)))

@@ -3,8 +3,8 @@
 import argparse
 import os
 
-from gram_mlx._cli import _flags
-from gram_mlx._cli._output import holdings, show, totals
+from gram_mlx._cli import _flags, _removing
+from gram_mlx._cli._output import holdings, show_change, totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,10 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "models", nargs="+", metavar="MODEL", help="two or more; the first gives alpha and balance"
     )
+    _removing.add_dry_run(parser)
     _flags.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from gram_mlx._cli import _files
     from gram_mlx._learner.learner import Learner
     from gram_mlx._learner.paths import is_among, writing
 
@@ -28,13 +30,14 @@ def run(args: argparse.Namespace) -> int:
                 f"{args.out} exists, and would be lost. Name it among the models too, "
                 "or merge into a new file."
             )
-        learner = Learner.load(first)
+        learner = Learner.load(first, **_files.backend(args))
         for path in others:
             try:
                 learner.merge(path)
             except ValueError as error:
                 raise ValueError(f"{path} into {first}: {error}") from error
-        learner.save(args.out)
+        if not args.dry_run:
+            learner.save(args.out)
     info = learner.info()
-    show(totals(info), f"{args.out} holds {holdings(info)}.", args.json)
+    show_change(totals(info), f"{args.out} holds {holdings(info)}.", args)
     return 0

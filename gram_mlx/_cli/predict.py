@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import csv
-import json
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import cell
+from gram_mlx._cli._output import add_columns, count, note, write_records
 
 if TYPE_CHECKING:
     from gram_mlx._learner.learner import Learner
@@ -22,6 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _flags.add_inputs(parser, labels=False, carry=True)
     parser.add_argument("--top", type=int, metavar="K", help="add the K likeliest labels")
     parser.add_argument("--out", metavar="FILE", help="write here, not to stdout")
+    parser.add_argument(
+        "--sort-into", metavar="DIR", help="copy each file into a folder of DIR for its class"
+    )
+    parser.add_argument("--link", action="store_true", help="with --sort-into: link, and not copy")
     _flags.add_json(parser, "write JSON Lines, not CSV")
 
 
@@ -39,23 +41,44 @@ def run(args: argparse.Namespace) -> int:
     if args.out is not None:
         check_output(args.out, [args.model, *files_read(files)])
     predictions = learner.predictions(files, top=1 if args.top is None else args.top)
+    if args.sort_into is not None:
+        predictions = _sorted(predictions, learner, args)
+    elif args.link:
+        raise ValueError("--link goes with --sort-into DIR")
     records = (_record(prediction, learner, args) for prediction in predictions)
     if args.out is None:
-        _write(records, sys.stdout, args.json)
+        write_records(records, sys.stdout, args.json)
         return 0
     with replacing(args.out) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
-        _write(records, file, args.json)
+        write_records(records, file, args.json)
     return 0
+
+
+def _sorted(
+    predictions: Iterable[Prediction], learner: Learner, args: argparse.Namespace
+) -> Iterator[Prediction]:
+    from gram_mlx._cli._sorting import Sorter
+
+    if learner.task == "numbers" or learner.info().kind in ("text", "table", "rows", "vectors"):
+        raise ValueError(
+            f"--sort-into sorts files, such as pictures, by class or tag, and {args.model} is not "
+            "such a model. Drop the flag, and sort the CSV."
+        )
+    sorter = Sorter(args.sort_into, learner.classes, args.link)
+    for prediction in predictions:
+        sorter.place(prediction)
+        yield prediction
+    note(f"Put {count(sorter.copies, 'link' if args.link else 'file')} in {args.sort_into}.")
 
 
 def _record(prediction: Prediction, learner: Learner, args: argparse.Namespace) -> dict[str, Any]:
     record: dict[str, Any] = {"id": prediction.id}
-    _add(record, _answer(prediction, learner), "predicted_")
+    add_columns(record, _answer(prediction, learner), "predicted_")
     if args.top:
         measure = "probability" if learner.task == "classes" else "score"
         top = [{"label": label, measure: round(value, 4)} for label, value in prediction.top]
         record |= {"top": top} if args.json else _flattened(top)
-    _add(record, prediction.columns, "input_")
+    add_columns(record, prediction.columns, "input_")
     return record
 
 
@@ -76,32 +99,3 @@ def _answer(prediction: Prediction, learner: Learner) -> dict[str, Any]:
 
 def _flattened(top: list[dict[str, Any]]) -> dict[str, Any]:
     return {f"{name}_{at + 1}": entry[name] for at, entry in enumerate(top) for name in entry}
-
-
-def _add(record: dict[str, Any], columns: dict[str, Any], prefix: str) -> None:
-    """A column whose name is taken gets `prefix`."""
-    for name, value in columns.items():
-        while name in record:
-            name = prefix + name
-        record[name] = value
-
-
-def _write(records: Iterable[dict[str, Any]], file: TextIO, as_json: bool) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    for number, record in enumerate(records):
-        if as_json:
-            print(json.dumps(record), file=file)
-            continue
-        if number == 0:  # not sooner: an input that is refused leaves stdout empty
-            writer.writerow(map(cell, record))
-        writer.writerow(_as_cell(name, value) for name, value in record.items())
-
-
-def _as_cell(name: str, value: Any) -> Any:
-    if isinstance(value, tuple):  # Tags, as `learn` reads them.
-        return json.dumps(value, ensure_ascii=False)
-    if name == "unsure" and isinstance(value, bool):
-        return str(value).lower()
-    if name.startswith("probability") and isinstance(value, float) and value == round(value, 4):
-        return f"{value:.4f}"
-    return cell(value)

@@ -2,8 +2,8 @@
 
 import argparse
 
-from gram_mlx._cli import _flags
-from gram_mlx._cli._output import holdings, show, totals
+from gram_mlx._cli import _flags, _removing
+from gram_mlx._cli._output import holdings, show_change, totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--drop", action="store_true", help="in place of NEW: take the tag off every example"
     )
+    _removing.add_dry_run(parser)
     _flags.add_json(parser)
     parser.set_defaults(refuse=parser.error)
 
@@ -37,5 +38,5 @@ def run(args: argparse.Namespace) -> int:
     else:
         action = f"Renamed {args.old!r} to {args.new!r}"
     text = f"{action}. {args.model} holds {holdings(info)}."
-    show({"joined": joined} | totals(info), text, args.json)
+    show_change({"joined": joined} | totals(info), text, args)
     return 0

@@ -118,7 +118,7 @@ def _header(name: str, metadata: dict[str, str]) -> Header:
     if _KEY not in metadata:
         raise ModelFileError(
             f"{name} is a safetensors file, but not a gram-mlx model. "
-            "Give a file that `save` or `gram-mlx learn` wrote."
+            "Give a file that `save()` or `gram-mlx learn` wrote."
         )
     envelope = json.loads(metadata[_KEY])
     if zlib.crc32(envelope["header"].encode()) != envelope["crc32"]:

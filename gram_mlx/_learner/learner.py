@@ -571,7 +571,7 @@ class Learner:
 
         It is the same model and no copy: what either of the two learns, both know.
         """
-        from gram_mlx._estimators.wrapping import estimator_of
+        from gram_mlx._estimators import estimator_of
 
         with self._lock:
             self._existing()

@@ -56,10 +56,8 @@ def test_a_model_with_integer_labels_meets_a_table(cli):
     Path("ok.csv").write_text("w,h,label\n0,2,7\n5,5,-12\n")
     assert cli.json("learn m ok.csv")["new_classes"] == [-12]
     Path("bond.csv").write_text("w,h,label\n0,3,007\n")
-    assert "bond.csv:2 has the label '007'" in cli.error("learn m bond.csv")
-    cli("relabel m 3 three")
-    cli("learn m bond.csv")
-    assert GramClassifier.load("m").classes_.tolist() == ["-12", "007", "7", "three"]
+    assert "are now text" in cli("learn m bond.csv").err
+    assert GramClassifier.load("m").classes_.tolist() == ["-12", "007", "3", "7"]
 
 
 @pytest.mark.parametrize(

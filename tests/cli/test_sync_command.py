@@ -142,7 +142,7 @@ def test_learning_again_after_a_move_or_a_relabel_names_sync(cli, learn, photos)
     learn("bare photos --no-keep-examples")
     assert "sync" not in cli("learn m photos").err
     cli("relabel m blue navy")
-    assert "'navy', and now counts as 'blue' as well, and so do 3 more" in cli("learn m photos").err
+    assert "'navy', and now counts as 'blue' as well (and 3 more" in cli("learn m photos").err
     (photos / "red/0.png").rename(photos / "green/9.png")
     for model in ("m", "bare"):
         warning = cli("learn", model, "photos").err
@@ -165,7 +165,8 @@ def test_forgetting_in_one_model_leaves_another_able_to(cli, learn, flag, other)
 def test_examples_can_be_left_out_or_dropped_later(cli, vectors):
     X, y = vectors("1.npz", ["a", "b"], ids=[f"secret-{row}" for row in range(20)])
     assert "--no-keep-examples" in cli("learn m 1.npz --components 64").err
-    assert cli("learn bare 1.npz --components 64 --no-keep-examples").err == ""
+    assert "cannot tune" in cli("learn bare 1.npz --components 64 --no-keep-examples").err
+    assert cli("learn bare 1.npz").err == ""
     assert "drop-examples" in cli.error("learn m 1.npz --no-keep-examples")
     assert cli.json("info m")["examples_kept"] == 20
     assert cli.json("drop-examples m")["dropped"] == 20

@@ -25,7 +25,10 @@ def test_a_tagger_goes_through_every_command(cli, points):
     table.to_csv("all.csv", index=False)
     table[:40].to_csv("most.csv", index=False)
     table[40:].to_csv("rest.csv", index=False)
-    assert "60 examples with 2 tags" in cli("learn m all.csv --task tags --components 64").out
+    assert (
+        "60 examples with 2 tags"
+        in cli("learn m all.csv --task tags --components 64 --no-tune").out
+    )
     joint = GramTagger(64, scaling="standard").fit(points, tags)
     assert cli.digest("m") == joint.digest()
     assert "learns tags" in cli.error("learn m all.csv --task classes")
@@ -54,7 +57,8 @@ def test_a_regressor_goes_through_every_command(cli, points):
     table = pd.concat([points, y], axis=1)
     table.to_csv("all.csv", index=False)
     table[40:].to_csv("rest.csv", index=False)
-    cli("learn m all.csv --task numbers --label-column price --label-column weight --components 64")
+    targets = "--label-column price --label-column weight"
+    cli(f"learn m all.csv --task numbers {targets} --components 64 --no-tune")
     joint = GramRegressor(64, scaling="standard").fit(points, y)
     assert cli.digest("m") == joint.digest()
     assert cli.json("info m")["target_names"] == ["price", "weight"]

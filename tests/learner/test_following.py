@@ -58,7 +58,7 @@ def test_a_tagger_learns_forgets_and_drops_a_tag(data):
 def test_a_regressor_learns_nothing_twice_and_forgets(data, keep, columns):
     X = data[0]
     y = X[:, columns] * 3.5
-    learner = Learner(task="numbers", n_components=64, keep_examples=keep)
+    learner = Learner(task="numbers", n_components=64, keep_examples=keep, tune=False)
     learner.learn(X[:20], y[:20])
     assert learner.learn(X, y).already_known == 20
     assert learner.forget(X[:5], y[:5]).removed == 5

@@ -1,4 +1,3 @@
-import pickle
 import shutil
 import subprocess
 import sys
@@ -24,7 +23,7 @@ def fit_digest(X, y):
 
 def test_it_is_the_classifier_of_the_same_rows(data):
     X, y, ids = data
-    learner = taught(X[:20], y[:20], ids[:20])
+    learner = taught(X[:20], y[:20], ids[:20], tune=False)
     change = learner.learn(X[10:], y[10:], ids[10:])
     assert (change.added, change.already_known, change.new_classes) == (10, 10, ["c"])
     joint = GramClassifier(64).fit(X, y)
@@ -40,7 +39,7 @@ def test_it_is_the_classifier_of_the_same_rows(data):
 
 
 def test_its_defaults_are_those_of_the_classifier(data):
-    learner = Learner()
+    learner = Learner(tune=False)
     learner.learn(*data)
     assert learner.info().settings == GramClassifier(keep_examples=True).get_params()
 
@@ -136,7 +135,6 @@ def test_open_saves_only_a_change_that_ended_well(data):
         (lambda: Learner().learn(np.eye(2), np.array([1, 2.5])), ValueError, 'task="numbers"'),
         (lambda: Learner().learn(["cat.jpg"], ["cat"]), ValueError, "pathlib.Path"),
         (lambda: Learner().merge(GramClassifier()), ValueError, "classifier.merge"),
-        (lambda: pickle.dumps(Learner()), TypeError, "Learner.load"),
         (lambda: Files("a.csv", column="x"), TypeError, "text_column"),
         (lambda: Files(["a.csv"]), ValueError, "one or more paths"),
     ],
@@ -162,7 +160,7 @@ def test_forget_by_id_takes_one_copy_and_by_example_all(data):
     learner = taught(np.r_[X, X[:2]], [*y, "a", "b"], [*ids, 100, 101])
     assert learner.forget(ids=[100]).edits == [("100", "a", None)]
     assert learner.forget(X[1:2]).removed == 2
-    with pytest.raises(ValueError, match=r": 100\. .*--ignore-missing"):
+    with pytest.raises(ValueError, match=r": 100\. .*ignore_missing=True"):
         learner.forget(ids=["r0", 100])
     assert learner.forget(ids=["r0", 100], ignore_missing=True).skipped == 1
     assert learner.digest() == fit_digest(X[2:], y[2:])
@@ -185,7 +183,7 @@ def test_a_model_that_keeps_only_some_forgets_both_kinds_and_says_what_sync_need
         learner.merge(taught(X[:6], y[:6], keep_examples=False))
     assert (learner.info().examples, learner.info().examples_kept) == (31, 25)
     assert learner.learn(X, y).already_known == 30
-    with pytest.raises(ValueError, match=r"keeps 25 of 31.*--like"):
+    with pytest.raises(ValueError, match=r"keeps 25 of 31.*`like`"):
         learner.sync(X, y)
     with pytest.raises(ValueError, match="only 5 of the 11"):
         learner.forget(label="a")
