@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import csv
+import io
 import json
 import os
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 from gram_mlx._cli import _flags
@@ -16,66 +18,126 @@ if TYPE_CHECKING:
     from gram_mlx._learner.results import Info
     from gram_mlx._learner.suggesting import Suggestion
 
+Record = dict[str, Any]
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _flags.add_model(parser)
-    _flags.add_inputs(parser, labels=False)
+    _flags.add_model(parser, "the model's file, which need not exist yet")
+    _flags.add_inputs(parser, labels=False, carry=True)
     parser.add_argument("--count", type=int, default=50, metavar="N", help="how many (default 50)")
+    parser.add_argument(
+        "--no-random",
+        dest="random",
+        action="store_false",
+        help="draw none at random, which leaves the audit too low",
+    )
     parser.add_argument("--out", metavar="FILE", help="write here, not to stdout")
+    _flags.add_json(parser, "write JSON Lines, not CSV")
 
 
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
     from gram_mlx._learner.files import files_read
+    from gram_mlx._learner.learner import Learner
     from gram_mlx._learner.paths import check_output
-    from gram_mlx._system.atomic import replacing
 
-    learner, files = _files.load(args), _files.inputs(args)
+    files = _files.inputs(args)
     if args.out is not None:
         check_output(args.out, [args.model, *files_read(files)])
+        if not os.path.isdir(folder := os.path.dirname(args.out) or "."):
+            raise ValueError(f"There is no folder {folder} for {args.out}. Make it first.")
         if os.path.isfile(args.out) and os.path.getsize(args.out):
             raise ValueError(
                 f"{args.out} exists, and may hold labels that were filled in. "
                 "Use another name, or delete it first."
             )
-    chosen = learner.suggest(files, args.count)
+    exists = os.path.lexists(args.model)
+    if not exists:
+        note(f"There is no model {args.model} yet, so the examples are picked for being varied.")
+    learner = _files.load(args) if exists else Learner()
+    chosen = learner.suggest(files, args.count, random=args.random)
+    records = _records(chosen, learner.info() if exists else None)
     if args.out is None:
-        _write(chosen, learner.info(), sys.stdout)
+        write(records, sys.stdout, args.json)
         return 0
-    with replacing(args.out) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
-        _write(chosen, learner.info(), file)
+    write(records, sheet := io.StringIO(), args.json)
+    with open(args.out, "wb") as file:
+        file.write(sheet.getvalue().encode(errors="backslashreplace"))
     note(f"Wrote {count(len(chosen), 'example')} to {args.out}. Fill in the labels, and learn it.")
     return 0
 
 
-def _write(chosen: list[Suggestion], info: Info, file: TextIO) -> None:
-    examples = [_example(each.example, info) for each in chosen]
-    blanks = _label_columns(chosen[0], info)
-    taken = {name.lower() for name in [*examples[0], *blanks]}
-    first, last = (f"suggested_{name}" if name in taken else name for name in ("id", "guess"))
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(cell, [first, *examples[0], *blanks, last]))
-    for each, example in zip(chosen, examples, strict=True):
-        guess = each.guess
-        if isinstance(guess, tuple):
-            guess = json.dumps(guess, ensure_ascii=False)
-        writer.writerow(map(cell, [each.id, *example.values(), *[""] * len(blanks), guess]))
+def example_cells(example: Any, names: Sequence[str] | None) -> Record:
+    """The cells from which `learn` gets the example back. Media held inside a file has none."""
+    import numpy as np
 
-
-def _example(example: Any, info: Info) -> dict[str, Any]:
-    """The cells from which `learn` gets the example back."""
     if isinstance(example, str):
         return {"text": example}
     if isinstance(example, os.PathLike):
         return {"path": os.path.abspath(example)}
-    if info.feature_names:
-        return dict(zip(info.feature_names, example.tolist(), strict=True))
-    return {"embedding": json.dumps(example.tolist())}
+    if isinstance(example, dict):
+        return {
+            name: os.path.abspath(value) if isinstance(value, os.PathLike) else value
+            for name, value in example.items()
+            if not isinstance(value, bytes | np.ndarray)
+        }
+    if not isinstance(example, np.ndarray):
+        return {}
+    values = example.tolist()
+    return dict(zip(names, values, strict=True)) if names else {"embedding": values}
 
 
-def _label_columns(first: Suggestion, info: Info) -> list[str]:
-    if info.task != "numbers":
+def with_columns(record: Record, columns: Record) -> Record:
+    """`record`, and then the user's `columns`. One whose name is taken gets a prefix."""
+    record = dict(record)
+    for name, value in columns.items():
+        while name.lower() in map(str.lower, record):
+            name = f"input_{name}"
+        record[name] = value
+    return record
+
+
+def write(records: Sequence[Record], file: TextIO, as_json: bool) -> None:
+    if as_json:
+        file.writelines(f"{json.dumps(record)}\n" for record in records)
+        return
+    names = list(dict.fromkeys(name for record in records for name in record))
+    writer = csv.writer(file, lineterminator="\n")
+    for row in [names, *([record.get(name) for name in names] for record in records)]:
+        writer.writerow(
+            json.dumps(value, ensure_ascii=False)
+            if isinstance(value, tuple | list)
+            else cell(value)
+            for value in row
+        )
+
+
+def _records(chosen: Sequence[Suggestion], info: Info | None) -> list[Record]:
+    examples = [
+        example_cells(each.example, info.feature_names if info else None) for each in chosen
+    ]
+    if not all(examples):
+        note("These examples are held inside their file, so `learn` cannot take the sheet back.")
+    blanks = dict.fromkeys(_label_columns(chosen[0].guess, info))
+    taken = {name.lower() for name in [*examples[0], *blanks]}
+    # The reader knows these three by their names, with or without the prefix.
+    id_, guess, picked = (
+        f"suggested_{name}" if name in taken else name for name in ("id", "guess", "picked")
+    )
+    return [
+        with_columns(
+            {id_: each.id, **cells, **blanks}
+            | ({guess: each.guess} if info else {})
+            | {picked: "random" if each.random else "hard"},
+            {name: value for name, value in each.columns.items() if name not in cells},
+        )
+        for each, cells in zip(chosen, examples, strict=True)
+    ]
+
+
+def _label_columns(guess: Any, info: Info | None) -> Sequence[str]:
+    if info is None or info.task != "numbers":
         return ["label"]
-    if isinstance(first.guess, tuple) and not info.target_names:
-        return [f"value_{at + 1}" for at in range(len(first.guess))]
-    return list(info.target_names or ["label"])
+    if isinstance(guess, tuple) and not info.target_names:
+        return [f"value_{at + 1}" for at in range(len(guess))]
+    return info.target_names or ["label"]

@@ -1,25 +1,56 @@
-"""A model's predictions beside the labels, with all the figures that follow from them."""
+"""A model's predictions beside the labels, with the figures and the sentences that follow."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import compress
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from gram_mlx._evaluation import metrics
-from gram_mlx._evaluation.metrics import Figures
+from gram_mlx._evaluation import report
+from gram_mlx._evaluation.metrics import (
+    HEADINGS,
+    METRICS,
+    Figures,
+    Measures,
+    Metrics,
+    figure_text,
+    plural,
+)
 from gram_mlx._features.labels import Label
 from gram_mlx._features.rows import objects
 from gram_mlx._model import Model
 from gram_mlx._system.atomic import StrPath
 
-#: A text, or what makes a picture's thumbnail as JPEG.
-Shown = str | Callable[[], bytes | None] | None
+AnyEvaluation = TypeVar("AnyEvaluation", bound="Evaluation")
 
-#: The mistakes whose texts or pictures are held, for the report to show.
-MOST_MISTAKES = 200
-#: A number is a mistake when its error is over this many times the root mean squared error.
-_FAR = 2.0
+
+@dataclass(frozen=True)
+class Context:
+    """What the report tells its reader beyond the figures."""
+
+    #: The names of the model and of the older one, if they came from files.
+    model: str | None = None
+    older_model: str | None = None
+    #: Whatever else bears on the figures.
+    notes: tuple[str, ...] = ()
+    #: The classes or tags of the examples that the model lacks.
+    unknown: frozenset[Label] = frozenset()
+    #: The examples that the report lists, by position, and why any of them is not at hand.
+    examples: Mapping[int, report.Shown] = field(default_factory=dict)
+    examples_note: str | None = None
+
+
+class LabelChange(NamedTuple):
+    """How a class, tag or target fares under the older model and under the newer."""
+
+    label: Label
+    before: Figures
+    after: Figures
+    #: In percentage points of the figure that the task compares, or None if that is undefined.
+    gain: float | None
+    #: How many of a class's examples each other class has taken.
+    taken_by: dict[Label, int]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,7 +63,7 @@ class Evaluation:
     accuracy : float or None
         The share of examples that are right; for tags, with all their tags. None for numbers.
     metrics : dict
-        The figures for all examples, by name. One that has no meaning is None.
+        The figures for all examples, by name. One that is undefined is None.
     per_label : dict
         The figures for each class, tag or target.
     confusions : list of (label, predicted, count)
@@ -61,8 +92,11 @@ class Evaluation:
     learned: int = 0
     skipped: int = 0
     before: "Evaluation | None" = None
-    #: The text or picture of each of the worst mistakes, by position, where it is known.
-    _examples: Mapping[int, Shown] = field(default_factory=dict)
+    _measures: Measures
+    _context: Context = Context()
+
+    #: What the headline puts before the name of its figure.
+    _method: ClassVar[str] = ""
 
     @property
     def accuracy(self) -> float | None:
@@ -71,94 +105,109 @@ class Evaluation:
     def save_report(self, path: StrPath) -> None:
         """Write one HTML page that needs no other file and no network.
 
-        It holds the texts or thumbnails of the mistakes, so it is as private as the data.
+        It holds the texts or thumbnails of the mistakes, so it is as private as the data. It
+        replaces an earlier report, but no other file.
         """
-        from gram_mlx._evaluation.report import write
-
-        write(self, path)
+        report.write(path, found=self)
 
     def __str__(self) -> str:
-        from gram_mlx._evaluation.wording import caveats, headline
-
-        return "\n".join([headline(self), *caveats(self)])
+        return "\n".join([self._headline(), *self._caveats()])
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {str(self).splitlines()[0]}>"
+        return f"<{type(self).__name__}: {self._headline()}>"
+
+    @classmethod
+    def _of(
+        cls: type[AnyEvaluation], metrics: Metrics, measures: Measures, **more: Any
+    ) -> AnyEvaluation:
+        return cls(
+            task=metrics.task,
+            metrics=measures.overall,
+            per_label=measures.per_label,
+            confusions=measures.confusions,
+            labels=measures.labels,
+            predictions=measures.predictions,
+            mistakes=measures.mistakes,
+            _measures=measures,
+            **more,
+        )
+
+    # The rest is for the report and the commands, which say the same things.
+
+    @property
+    def _terms(self) -> Metrics:
+        return METRICS[self.task]
+
+    def _counted(self) -> int:
+        """How many examples the overall figures come from."""
+        return len(self.ids)
+
+    def _headline(self) -> str:
+        name, examples = self._terms.main, plural(len(self.ids), "example")
+        if self._counted() < len(self.ids):
+            examples = f"{self._counted():,} of {examples}"
+        text = f"{self._method}{HEADINGS[name]} {figure_text(self.metrics, name)} on {examples}."
+        return text[0].upper() + text[1:]
+
+    def _interval(self) -> str | None:
+        name, interval = self._terms.estimated
+        if self.metrics[interval] is None:
+            return None
+        return f"with 95% confidence, {HEADINGS[name]} is {figure_text(self.metrics, interval)}"
+
+    def _caveats(self) -> list[str]:
+        """What makes the figures better or worse than those of new examples would be."""
+        notes = []
+        if self.learned:
+            notes.append(
+                f"The model has learned {self.learned:,} of these {len(self.ids):,} examples, so "
+                "the figures flatter it. Test on new examples, or use `audit`, which needs none."
+            )
+        if self.before and self.before.learned:
+            notes.append(
+                f"The older model has learned {self.before.learned:,} of these {len(self.ids):,} "
+                "examples, so its figures flatter it. Compare on examples that neither has learned."
+            )
+        return notes
+
+    def _weakest_first(self) -> list[tuple[Label, Figures]]:
+        """By F1. Targets have none, and keep their order."""
+        return sorted(self.per_label.items(), key=lambda item: item[1].get("f1", 0))
+
+    def _contrast(self, at: int) -> dict[str, Any]:
+        return self._terms.contrast(self.labels[at], self.predictions[at], self.per_label)
+
+    def _worsened(self) -> np.ndarray:
+        """The positions of the examples on which the older model did better, the worst first."""
+        if self.before is None:
+            return self.mistakes[:0]
+        worst = self._measures.worst
+        growth = (self._measures.losses - self.before._measures.losses)[worst]
+        return worst[np.argsort(-growth, kind="stable")][: np.count_nonzero(growth > 0)]
+
+    def _changes(self) -> list[LabelChange]:
+        """Since the older model, the largest fall first."""
+        if self.before is None:
+            return []
+        takers: dict[Label, Counter[Label]] = defaultdict(Counter)
+        if self.confusions:
+            at = self._worsened()
+            for label, taker in zip(self.labels[at], self.predictions[at], strict=True):
+                takers[label][taker] += 1
+        changes, name = [], self._terms.compared
+        for label, now in self.per_label.items():
+            was = self.before.per_label[label]
+            # Rounded, so that a fall from 80% to 70% is no more than 10 points.
+            gain = None if now[name] is None else round(100 * (now[name] - was[name]), 9)
+            changes.append(LabelChange(label, was, now, gain, dict(takers[label].most_common())))
+        return sorted(changes, key=lambda change: change.gain or 0)
+
+    def _listed(self) -> list[int]:
+        """The positions of the examples that the report shows."""
+        lists = self._measures.worst, self._worsened()
+        return sorted({at for each in lists for at in each[: report.MOST_EXAMPLES].tolist()})
 
 
-def of_classes(
-    labels: np.ndarray, predictions: np.ndarray, badness: np.ndarray, ids: list[str]
-) -> Evaluation:
-    """Mistakes are ranked by `badness`."""
-    given, predicted = labels.tolist(), predictions.tolist()
-    overall, per_class = metrics.of_classes(given, predicted)
-    return Evaluation(
-        task="classes",
-        metrics=overall,
-        per_label=per_class,
-        confusions=metrics.confusions(given, predicted),
-        labels=labels,
-        predictions=predictions,
-        ids=ids,
-        mistakes=_worst_first(objects(given) != objects(predicted), badness),
-    )
-
-
-def of_tags(
-    labels: np.ndarray, tags: Sequence[Label], scores: np.ndarray, threshold: float, ids: list[str]
-) -> tuple[Evaluation, np.ndarray]:
-    """Also each row's badness: how far the score of its worst tag is past the threshold.
-
-    `scores` has a column for each of `tags`. Any other tag in `labels` is never predicted.
-    """
-    lacking = sorted({tag for row in labels for tag in row} - set(tags), key=str)
-    index = {tag: at for at, tag in enumerate([*tags, *lacking])}
-    given = np.zeros((len(labels), len(index)), bool)
-    for row, own in zip(given, labels, strict=True):
-        row[[index[tag] for tag in own]] = True
-    predicted = np.pad(scores >= threshold, [(0, 0), (0, len(lacking))])
-    scores = np.pad(scores, [(0, 0), (0, len(lacking))])
-    badness = np.where(given, threshold - scores, scores - threshold).max(axis=1, initial=-1)
-    overall, per_tag = metrics.of_tags(list(index), given, predicted, scores)
-    found = Evaluation(
-        task="tags",
-        metrics=overall,
-        per_label=per_tag,
-        labels=labels,
-        predictions=objects(tuple(compress(tags, row)) for row in predicted),
-        ids=ids,
-        mistakes=_worst_first((given != predicted).any(axis=1), badness),
-    )
-    return found, badness
-
-
-def of_numbers(
-    labels: np.ndarray, names: Sequence[Label], predicted: np.ndarray, ids: list[str]
-) -> tuple[Evaluation, np.ndarray]:
-    """Also each row's badness: its largest error, over that target's root mean squared error."""
-    given = np.array(labels.tolist(), float)
-    overall, per_target = metrics.of_numbers(names, given, predicted)
-    typical = np.array([figures["root_mean_squared_error"] or 1 for figures in per_target.values()])
-    badness = (np.abs(predicted - given) / typical).max(axis=1)
-    if len(names) == 1:
-        given, predicted = given[:, 0], predicted[:, 0]
-    found = Evaluation(
-        task="numbers",
-        metrics=overall,
-        per_label=per_target,
-        labels=given,
-        predictions=predicted,
-        ids=ids,
-        mistakes=_worst_first(badness > _FAR, badness),
-    )
-    return found, badness
-
-
-def target_names(model: Model) -> Sequence[Label]:
-    """The names of a regressor's targets or, without any, their positions."""
-    return model.target_names or list(model.counts())
-
-
-def _worst_first(wrong: np.ndarray, badness: np.ndarray) -> np.ndarray:
-    order = np.argsort(-badness, kind="stable")
-    return order[wrong[order]]
+def column_names(model: Model) -> np.ndarray:
+    """The model's classes, tags or targets. Targets that have no names go by position."""
+    return objects(model.target_names or model.counts())

@@ -83,9 +83,6 @@ def predictions(model: Model, batch: Batch, alpha: float) -> Predictions:
     return Predictions(own, np.where(wins, own, rival), lead, novelty)
 
 
-verdicts, Verdicts = predictions, Predictions
-
-
 def best(model: Model, batch: Batch, alpha: float) -> tuple[np.ndarray, np.ndarray]:
     """Each row's leave-one-out label and top score. This needs the leverage of every row."""
     readout = model.readout(alpha)

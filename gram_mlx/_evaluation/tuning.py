@@ -14,6 +14,7 @@ from functools import cache
 import numpy as np
 
 from gram_mlx._evaluation import leave_one_out
+from gram_mlx._evaluation.active_learning import unbiased
 from gram_mlx._evaluation.calibration import ClassScores, TagScores, rounded
 from gram_mlx._evaluation.sample import Sample
 from gram_mlx._features.labels import require_one_kind
@@ -297,8 +298,7 @@ def unsure_threshold(
     batch, learned = _checked(model, batch, learned)
     if learned:
         # Examples that were picked for being hard say little about ordinary rows.
-        ordinary = batch.picks != "hard"
-        batch = batch[ordinary] if ordinary.any() else batch
+        batch = batch[unbiased(batch)]
         with model.lock:
             predicted, top = leave_one_out.best(model, batch, alpha)
     else:

@@ -1,28 +1,64 @@
-"""Judge a model: on a stream of labelled examples, or by leaving out each of its own."""
+"""Measure a model: on a stream of labelled examples, or by leaving out each of its own."""
 
 import os
+import re
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gram_mlx._embedding import encoder_resolver
 from gram_mlx._embedding.embedder import Stream
-from gram_mlx._evaluation import evaluation, leave_one_out, tuning, wording
+from gram_mlx._evaluation import leave_one_out, tuning
+from gram_mlx._evaluation.active_learning import with_picks
 from gram_mlx._evaluation.audit import Audit, audit_batch, is_held
-from gram_mlx._evaluation.evaluation import MOST_MISTAKES, Evaluation, Shown
+from gram_mlx._evaluation.evaluation import Context, Evaluation, column_names
+from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text
+from gram_mlx._evaluation.report import Shown
+from gram_mlx._features.arrays import slices
 from gram_mlx._features.rows import Batch, objects
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.label_space import LabelSpace
+from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._model import Model
 from gram_mlx._readers.examples import Examples, listing
-from gram_mlx._system.encoder_tag import Tag
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.settings import number
-from gram_mlx.encoders._kinds import IMAGES
+from gram_mlx.encoders._kinds import SOUNDS, kind_of, kind_of_file
+
+#: A table with more columns than this holds a vector, whose cells would tell a reader nothing.
+_MOST_CELLS = 50
+_ROW_ID = re.compile(r".+\.\w+:\d+")
+
+
+class TuningRequest(NamedTuple):
+    """What `Learner.audit` is asked to tune."""
+
+    everything: bool
+    alpha: bool
+    unsure_accuracy: float | None
+    threshold: bool
+
+
+def check_audit(model: Model, request: TuningRequest) -> None:
+    """Refuse what cannot be done, before anything is encoded."""
+    leave_one_out.require_possible(model)
+    task = model.task
+    if request.unsure_accuracy is not None:
+        if not task.is_exclusive:
+            raise ValueError(f"This model predicts {task.name}, and has no `unsure` to tune.")
+        number("The accuracy to tune for", request.unsure_accuracy, 0, 1)
+    if request.threshold and (task.is_exclusive or not task.has_classes):
+        raise ValueError(
+            f"This model predicts {task.name}, and only tags have that threshold. "
+            "For classes, use `tune_unsure`."
+        )
+    if request.everything:
+        leave_one_out.require_kept(model, "Tuning")
 
 
 def require_comparable(model: Model, old: Model, name: str) -> None:
@@ -34,164 +70,192 @@ def require_comparable(model: Model, old: Model, name: str) -> None:
     if model.feature_map.width != old.feature_map.width or len(names) > 1:
         raise ValueError(f"{name} takes other columns than the model. Evaluate each by itself.")
     targets = {model.target_names, old.target_names} - {None}
-    if model.task.name == "numbers" and (
+    if not model.task.has_classes and (
         model.counts().keys() != old.counts().keys() or len(targets) > 1
     ):
         raise ValueError(f"{name} predicts other targets than the model. Evaluate each by itself.")
 
 
-def evaluate(stream: Stream, models: list[Model]) -> Evaluation:
-    """`models` is the one to evaluate, and perhaps the one before it."""
+def evaluate(stream: Stream, models: Sequence[Model], paths: Sequence[str | None]) -> Evaluation:
+    """`models` is the one to evaluate, and perhaps an older one. `paths` are their files."""
     model, space = models[0], LabelSpace(models[0])
-    index = ExampleIndex(model) if model.settings.track_rows and not model.readout_only else None
+    tests = [_Test(each, space) for each in models]
     ids: list[str] = []
-    items: list[Any] = []
-    labels, learned = [], 0
-    answers: list[list[Any]] = [[] for _ in models]
+    items, labels = [], []
     for examples in stream:
         ids += examples.ids
-        items += _items(examples)
+        items += items_of(examples, model)
         labels.append(space.labels(examples.labels))
-        if index:
-            learned += int(index.holds(index.batch(examples)).sum())
-        for each, said in zip(models, answers, strict=True):
-            X = examples.vectors
-            said.append(each.best(X) if model.task.is_exclusive else each.scores(X)[1])
+        for test in tests:
+            test.take(examples)
+    found, *before = (test.result(np.concatenate(labels), ids) for test in tests)
+    found = replace(found, skipped=stream.skipped, before=before[0] if before else None)
 
-    found, *before = (
-        _judged(each, space, np.concatenate(labels), said, ids)
-        for each, said in zip(models, answers, strict=True)
-    )
-    found = replace(
-        found,
-        learned=learned,
-        skipped=stream.skipped,
-        before=before[0] if before else None,
-        _examples={at: _shown(items[at]) for at in found.mistakes[:MOST_MISTAKES].tolist()},
-    )
-    untaught = sorted(found.per_label.keys() - model.counts().keys(), key=str)
-    if untaught and model.task.has_classes:
-        message = f"the model lacks {listing(untaught)}, which count as wrong"
+    unknown = found.per_label.keys() - model.counts().keys() if model.task.has_classes else set()
+    notes = []
+    if unknown:
+        notes.append(f"The model lacks {listing(sorted(unknown, key=str))}, which count as wrong.")
+    for message in notes + found._caveats():
         warnings.warn(message, InputWarning, stacklevel=3)
-    for caveat in wording.caveats(found):
-        warnings.warn(caveat, InputWarning, stacklevel=3)
-    return found
+    context = Context(
+        paths[0],
+        paths[-1] if before else None,
+        notes=tuple(notes),
+        unknown=frozenset(unknown),
+        examples={at: shown(items[at]) for at in found._listed()},
+    )
+    return replace(found, _context=context)
 
 
-def _judged(
-    model: Model, space: LabelSpace, labels: np.ndarray, answers: list[Any], ids: list[str]
-) -> Evaluation:
-    columns = list(model.counts())
-    if not model.task.has_classes:
-        if len(labels[0]) != len(columns):
-            raise ValueError(
-                f"The model predicts {len(columns)} numbers, and the examples have "
-                f"{len(labels[0])}. Give the same targets."
-            )
-        names = evaluation.target_names(model)
-        return evaluation.of_numbers(labels, names, np.concatenate(answers), ids)[0]
-    # An older model may spell a class in another way, as "0" for 0.
-    own = {name: space.convert(name) for name in columns}
-    if not model.task.is_exclusive:
-        scores, tags = np.concatenate(answers), list(own.values())
-        return evaluation.of_tags(labels, tags, scores, model.unsure_below, ids)[0]
-    predicted, top = map(np.concatenate, zip(*answers, strict=True))
-    return evaluation.of_classes(labels, objects(map(own.get, predicted.tolist())), top, ids)
+class _Test:
+    """Gathers what one model says of the examples. Labels are in the `space` of the newer one."""
+
+    def __init__(self, model: Model, space: LabelSpace) -> None:
+        self._metrics, self._predictor = METRICS[model.task.name], model.predictor()
+        self._columns = column_names(model)
+        if model.task.has_classes:  # An older model may spell a class otherwise, as "0" for 0.
+            self._columns = objects(map(space.convert, self._columns))
+        can_tell = model.settings.track_rows and not model.readout_only
+        self._index = ExampleIndex(model) if can_tell else None
+        self._values: list[np.ndarray] = []
+        self._learned = 0
+
+    def take(self, examples: Examples) -> None:
+        rows = self._predictor.readout.feature_map.quantise(examples.vectors)
+        for part in slices(len(rows), ROWS_AT_ONCE):
+            self._values.append(self._metrics.condense(self._predictor.scores(rows[part])))
+        if self._index:
+            self._learned += int(self._index.holds(self._index.batch(examples)).sum())
+
+    def result(self, labels: np.ndarray, ids: list[str]) -> Evaluation:
+        outputs = Outputs(self._columns, np.concatenate(self._values), self._predictor.threshold)
+        measures = self._metrics.measure(labels, outputs)
+        return Evaluation._of(self._metrics, measures, ids=ids, learned=self._learned)
 
 
-def check_audit(model: Model, accuracy: float | None, threshold: bool) -> None:
-    """Refuse what cannot be done, before anything is encoded."""
-    leave_one_out.require_possible(model)
-    if accuracy is not None:
-        if model.task.name != "classes":
-            raise ValueError(f"This model predicts {model.task.name}, and has no `unsure` to tune.")
-        number("The accuracy to tune for", accuracy, 0, 1)
-    if threshold and model.task.name != "tags":
-        raise ValueError(
-            f"This model predicts {model.task.name}, and only tags have that threshold. "
-            "For classes, tune `unsure`."
-        )
-
-
-def audit(
-    model: Model, stream: Stream | None, alpha: bool, accuracy: float | None, threshold: bool
-) -> Audit:
+def audit(model: Model, stream: Stream | None, request: TuningRequest, path: str | None) -> Audit:
     """Audit the examples of `stream`, or else those that the model keeps, after any tuning."""
     if stream is None:
-        batch, items, skipped = leave_one_out.kept(model), None, 0
+        batch, notes, skipped = leave_one_out.kept(model), [], 0
     else:
-        batch, items, skipped = _learned_examples(model, stream)
-    if alpha or threshold or accuracy is not None:
-        _tune(model, batch, alpha, accuracy, threshold)
+        batch, notes, skipped = _learned_examples(model, stream)
+    if request != TuningRequest(False, False, None, False):
+        _tune(model, batch, request)
+        notes.append("These same examples tuned the model, so the figures are a little hopeful.")
     found = audit_batch(model, batch)
-    worst = {
-        at: _shown(_kept_item(model, batch, at) if items is None else items[at])
-        for at in found.mistakes[:MOST_MISTAKES].tolist()
-    }
-    return replace(found, _examples=worst, skipped=skipped)
+    listed = found._listed()
+    items = {at: batch.inputs[at] if stream else kept_item(batch, at) for at in listed}
+    context = Context(
+        path,
+        notes=tuple(notes),
+        examples={at: shown(item) for at, item in items.items()},
+        examples_note=None if stream else _note_on_kept(model, batch, items),
+    )
+    return replace(found, skipped=skipped, _context=context)
 
 
-def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, np.ndarray, int]:
-    """Those that the model holds, their items, and how many were left out."""
-    index, batches, items = ExampleIndex(model), [], []
+def items_of(examples: Examples, model: Model) -> list[Any]:
+    """Each one's text, picture, sound or dict of cells. A vector has none."""
+    if isinstance(examples.items, list):
+        return examples.items
+    if not model.feature_names or len(model.feature_names) > _MOST_CELLS:
+        return [None] * len(examples)
+    return [dict(zip(model.feature_names, row, strict=True)) for row in examples.items.tolist()]
+
+
+def kept_item(kept: Batch, at: int) -> Any:
+    """Its kept input. A file is also found by its id, and only while it is what was learned."""
+    item, name = kept.inputs[at], kept.ids[at]
+    if item is None and name and kind_of_file(name):
+        item = Path(name)
+    if not isinstance(item, Path):
+        return item
+    kind = kind_of_file(item)
+    return (
+        item if kind and os.path.isfile(item) and kind.content_hash(item) == kept.keys[at] else None
+    )
+
+
+def shown(item: Any) -> Shown:
+    """An item as the report takes it. Thumbnails are made only if a report is written."""
+    if isinstance(item, Mapping) and not SOUNDS.recognises(item):
+        return {name: _shown_cell(cell) for name, cell in item.items()}
+    return item if item is None or isinstance(item, str) else partial(_media, item)
+
+
+def _shown_cell(cell: Any) -> Shown:
+    if isinstance(cell, list):
+        return f"a vector of {len(cell):,} numbers"
+    return label_text(cell) if isinstance(cell, int | float) else shown(cell)
+
+
+def _media(item: Any) -> tuple[bytes, str] | None:
+    kind = kind_of(item)
+    return kind.show(item) if kind else None
+
+
+def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, list[str], int]:
+    """Those that the model holds, with their items as `inputs`; notes; and how many were not."""
+    index, batches = ExampleIndex(model), []
     unknown: list[str] = []
     for examples in stream:
-        batch = replace(index.batch(examples), ids=objects(examples.ids))
+        items = objects(items_of(examples, model))
+        batch = replace(index.batch(examples), ids=objects(examples.ids), inputs=items)
         is_known = index.holds(batch)
         unknown += batch.ids[~is_known].tolist()
         batches.append(batch[is_known])
-        items.append(objects(_items(examples))[is_known])
     batch = Batch.join(batches)
     if not len(batch):
         raise ValueError(
             "The model has learned none of these examples under these labels. "
             "Use `evaluate` for new examples, or `sync` to make the model learn these."
         )
-    if unknown:
-        warnings.warn(
-            f"the audit leaves out {len(unknown):,} of the examples, such as {unknown[0]}, which "
-            "the model lacks or holds under another label. Run `sync` first to audit them all.",
-            InputWarning,
-            stacklevel=4,
-        )
     # A repeat of an example that the model holds once is passed over, as in `learn`.
-    once = is_held(model, batch)
-    skipped = stream.skipped + len(unknown) + int(np.count_nonzero(~once))
-    return batch[once], np.concatenate(items)[once], skipped
+    once, notes = with_picks(model, batch[is_held(model, batch)]), []
+    if unknown:
+        notes.append(
+            f"The audit leaves out {len(unknown):,} of the examples, such as {unknown[0]}, which "
+            "the model lacks or holds under another label. Run `sync` first to audit them all."
+        )
+        warnings.warn(notes[0], InputWarning, stacklevel=4)
+    if lacking := model.rows() - len(once):
+        notes.append(
+            f"The input lacks {lacking:,} of the model's {model.rows():,} examples. They shape "
+            "the predictions, but are not audited."
+        )
+    return once, notes, stream.skipped + len(unknown) + len(batch) - len(once)
 
 
-def _tune(model: Model, batch: Batch, alpha: bool, accuracy: float | None, threshold: bool) -> None:
-    """Nothing is set until all has been found."""
-    best = tuning.best_alpha(model, batch, learned=True) if alpha else model.options.alpha
-    if accuracy is not None:
-        model.threshold = tuning.unsure_threshold(model, batch, accuracy, best, learned=True)
-    elif threshold:
-        model.threshold = tuning.tag_threshold(model, batch, best, learned=True)
-    if threshold or accuracy is not None:
-        model.tuning = model.tuning.with_given(["threshold"])
-    if alpha:
-        model.give(alpha=best)
+def _tune(model: Model, batch: Batch, request: TuningRequest) -> None:
+    before = model.options, model.threshold, model.tuning
+    try:
+        if request.everything:
+            tuning.turn_on(model)
+        tuning.tune_on_request(model, batch, *request[1:])
+    except BaseException:
+        model.options, model.threshold, model.tuning = before
+        raise
 
 
-def _items(examples: Examples) -> list[Any]:
-    return examples.items if isinstance(examples.items, list) else [None] * len(examples)
-
-
-def _kept_item(model: Model, kept: Batch, at: int) -> Any:
-    """Its kept input. A picture is also found by its id, if that file is still what was learned."""
-    tag, item = Tag.parse(model.settings.encoder), kept.inputs[at] or kept.ids[at]
-    if not (tag and tag.kind == "images"):
-        return kept.inputs[at]
-    if item and os.path.isfile(item) and IMAGES.content_hash(Path(item)) == kept.keys[at]:
-        return Path(item)
-    return None
-
-
-def _shown(item: Any) -> Shown:
-    """A text as it is, and a picture as a way to get its thumbnail."""
-    return item if item is None or isinstance(item, str) else partial(_thumbnail, item)
-
-
-def _thumbnail(picture: Any) -> bytes | None:
-    media = IMAGES.show(picture)
-    return media and media.data
+def _note_on_kept(model: Model, kept: Batch, items: Mapping[int, Any]) -> str | None:
+    """What the reader of an audit with no input should know of the examples that it lists."""
+    absent = [at for at, item in items.items() if item is None]
+    absent = [at for at in absent if kept.keys[at] is not None or model.feature_names]
+    names = [kept.ids[at] or "" for at in items]
+    notes = []
+    if absent and any(map(kind_of_file, names)):
+        notes.append(
+            f"{len(absent):,} of these cannot be shown: their files have changed, or are not at "
+            "these paths from here. Give the audit its input, or run it where they were learned."
+        )
+    elif absent:
+        notes.append(
+            f"The model does not keep the inputs of {len(absent):,} of these. To see them, give "
+            "the audit its input, or learn with `keep_inputs`."
+        )
+    if any(map(_ROW_ID.fullmatch, names)):
+        notes.append(
+            "A row number is that of the file as it was learned. If the file has been sorted or "
+            "edited since, give it to the audit for today's numbers."
+        )
+    return " ".join(notes) or None

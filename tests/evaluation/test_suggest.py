@@ -9,7 +9,7 @@ from support import blobs
 from benchmarks.data import Data
 from benchmarks.labelling import curve
 from gram_mlx import Learner
-from gram_mlx._evaluation import choosing
+from gram_mlx._evaluation import active_learning
 
 
 def filled_in(path, label_of):
@@ -44,10 +44,8 @@ def test_tags_and_numbers_ask_about_what_they_have_not_seen(task):
 
 
 def test_more_candidates_than_are_compared_at_once():
-    (X, y), learner = blobs(6, 800, 12), Learner(n_components=10)
-    learner.learn(X[::400], y[::400])
-    feature_map = learner.classifier.feature_map_
-    picks = choosing.choose(feature_map, feature_map.quantise(X), y, 30)
+    X, y = blobs(6, 800, 12)
+    picks = active_learning.varied(X.astype(np.float32), np.ones(len(X), np.float32), y, 30)
     assert len(set(picks)) == 30
     assert set(y[picks]) == set(y)
 

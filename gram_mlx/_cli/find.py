@@ -1,0 +1,49 @@
+"""Search unlabelled examples for more like some others, or for one class, and write CSV."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from gram_mlx._cli import _flags
+from gram_mlx._cli.suggest import example_cells, with_columns, write
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _flags.add_model(parser)
+    _flags.add_inputs(parser, labels=False, carry=True)
+    wanted = parser.add_mutually_exclusive_group()
+    wanted.add_argument(
+        "--like",
+        action="append",
+        metavar="INPUT",
+        help="a text, a picture or a file of examples; may be repeated",
+    )
+    wanted.add_argument(
+        "--label", dest="wanted", metavar="NAME", help="a class, tag or target of the model"
+    )
+    parser.add_argument("--count", type=int, default=20, metavar="N", help="how many (default 20)")
+    _flags.add_json(parser, "write JSON Lines, not CSV")
+
+
+def run(args: argparse.Namespace) -> int:
+    import os
+
+    from gram_mlx._cli import _files
+    from gram_mlx._learner.files import Files
+
+    learner, pool, like = _files.load(args), _files.inputs(args), args.like
+    if like and pool:
+        # The flags say how the pool is read. Its ids and carried columns are its own.
+        reading = pool.reading | {"carry": None, "id_column": None}
+        is_text = not any(os.path.lexists(each) or os.path.splitext(each)[1][1:] for each in like)
+        like = Files(*like, **reading | {"literal": is_text})
+    records = []
+    for match in learner.find(pool, like, args.wanted, args.count):
+        cells = example_cells(match.example, None)
+        cells.pop("embedding", None)  # A vector is known by its id.
+        records.append(
+            with_columns({"id": match.id, "score": round(match.score, 6)}, cells | match.columns)
+        )
+    write(records, sys.stdout, args.json)
+    return 0

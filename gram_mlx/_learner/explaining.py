@@ -1,0 +1,195 @@
+"""Ask a model why it gave an answer, and search a pool for more of a kind."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._evaluation import leave_one_out
+from gram_mlx._evaluation.active_learning import kernel_points
+from gram_mlx._evaluation.evaluation import column_names
+from gram_mlx._features.arrays import slices
+from gram_mlx._features.labels import Label
+from gram_mlx._features.rows import Rows
+from gram_mlx._learner.evaluating import items_of, kept_item
+from gram_mlx._learner.label_space import LabelSpace
+from gram_mlx._learner.predicting import ROWS_AT_ONCE
+from gram_mlx._learner.reading import expected_by
+from gram_mlx._model import Model
+from gram_mlx._model.predictor import Predictor
+from gram_mlx._readers.examples import Examples, listing
+from gram_mlx.encoders._kinds import kind_of
+
+#: A score for each row. Higher is better.
+Scorer = Callable[[Rows], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Vote:
+    """What one learned example adds to an answer.
+
+    Attributes
+    ----------
+    id : str or None
+    label
+        Its own class, tags or number.
+    vote : float
+        z' (Z'Z + alpha I)^-1 e, for the features z of the question and e of this example. It goes
+        to the score of each of its classes or tags, or is the weight of its number.
+    example : str, Path, dict or None
+        With `keep_inputs`, its text, path or cells. A file is also found by its id.
+    """
+
+    id: str | None
+    label: Any
+    vote: float
+    example: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """The result of `Learner.explain`.
+
+    Attributes
+    ----------
+    id : str
+    label
+        As `Learner.predict` gives it.
+    runner_up : label or None
+        The best class or tag that is not in the answer.
+    score : float
+        The plain ridge score of the answer, before `balance`: the sum of the votes of all its
+        examples. For tags, that of the best tag. For numbers, the (first) prediction.
+    scores : dict
+        That of each class or tag in the answer and of the runner-up, or of each target.
+    evidence : list of Vote
+        The largest votes for the answer, and then those for the runner-up.
+    """
+
+    id: str
+    label: Any
+    runner_up: Label | None
+    score: float
+    scores: dict[Label, float]
+    evidence: list[Vote]
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """An example that `Learner.find` found.
+
+    Attributes
+    ----------
+    id : str
+        Its id, its path, `file:row`, or its position in the list.
+    score : float
+        Its mean kernel with the examples that it is like, or its plain ridge score for the label.
+    example
+        The text, the picture, the sound, the dict of cells or the vector.
+    columns : dict
+        The cells of the input's row that were asked for.
+    """
+
+    id: str
+    score: float
+    example: Any
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+def as_collection(example: Any, model: Model) -> Any:
+    """A lone example in a list. Files, lists, arrays and frames of examples stay as they are."""
+    if isinstance(example, str):  # It is a path, unless the model takes texts.
+        is_lone = expected_by(model).kind == "text"
+    elif isinstance(example, list | tuple) and example and isinstance(example[0], Real):
+        is_lone = True
+    else:
+        is_vector = getattr(example, "ndim", None) == 1
+        is_lone = is_vector or isinstance(example, Mapping) or kind_of(example) is not None
+    return [example] if is_lone else example
+
+
+def explain(model: Model, stream: Iterable[Examples], top: int | None) -> Iterator[Explanation]:
+    model.statistics("explain its answers")
+    leave_one_out.require_kept(model, "Explaining an answer")
+    for examples in stream:
+        rows = model.feature_map.quantise(examples.vectors)
+        for at, name in enumerate(examples.ids):
+            yield _explanation(model, name, rows[at : at + 1], top)
+
+
+def _explanation(model: Model, name: str, row: Rows, top: int | None) -> Explanation:
+    with model.lock:
+        task, kept, predictor = model.task, model.kept(), model.predictor()
+        names, votes = column_names(model), model.votes(row, kept.rows)
+    plain = predictor.readout.scores(row, 0)
+    balanced = plain * predictor.boost
+    (answer,) = task.answers(predictor.classes, balanced, predictor.threshold)
+    scores = dict(zip(names, plain[0].tolist(), strict=True))
+
+    runner_up, order = None, np.argsort(-votes, kind="stable")
+    chosen = order[:top].tolist()
+    if task.has_classes:
+        ranked = predictor.classes[np.argsort(-balanced[0], kind="stable")].tolist()
+        explained = ranked[: len(task.classes_in(answer)) + 1]
+        runner_up = next((each for each in explained if each not in task.classes_in(answer)), None)
+        scores = {each: scores[each] for each in explained}
+        voters = [task.classes_in(label) for label in kept.labels[order]]
+        groups = (order[[each in own for own in voters]][:top].tolist() for each in explained)
+        chosen = [at for group in groups for at in group]
+    evidence = [
+        Vote(kept.ids[at], task.shown(kept.labels[at]), float(votes[at]), kept_item(kept, at))
+        for at in dict.fromkeys(chosen)  # An example may have several of the tags.
+    ]
+    return Explanation(name, answer, runner_up, next(iter(scores.values()), 0.0), scores, evidence)
+
+
+def likeness_to(model: Model, like: Iterable[Examples]) -> Scorer:
+    """The mean of the model's Gaussian kernel with each of these: 1 for a copy of a lone one."""
+    wanted = np.concatenate(
+        [kernel_points(model.feature_map.quantise(each.vectors)) for each in like]
+    )
+    centre = wanted.mean(axis=0)  # Distances are more accurate near the origin.
+    wanted = (wanted - centre).astype(float)
+
+    def score(rows: Rows) -> np.ndarray:
+        points = (kernel_points(rows) - centre).astype(float)
+        halves = np.square(points).sum(axis=1)[:, None] / 2 + np.square(wanted).sum(axis=1) / 2
+        return np.exp(np.minimum(points @ wanted.T - halves, 0)).mean(axis=1)
+
+    return score
+
+
+def score_of(model: Model, predictor: Predictor, label: Label | None) -> Scorer:
+    """The plain score of a class, tag or target, which need not be named if there is just one.
+
+    Unlike a probability, it ranks rows in a model of one class too.
+    """
+    names = predictor.classes.tolist() if model.task.has_classes else column_names(model).tolist()
+    if label is None and len(names) != 1:
+        raise ValueError(f"Say what to find: give `like`, or a `label` among {listing(names)}.")
+    if label is not None and model.task.has_classes:
+        label = LabelSpace(model).require(label)
+    if label is not None and str(label) not in map(str, names):
+        raise ValueError(f"The model has no target {label!r}. It has {listing(names)}.")
+    column = 0 if label is None else list(map(str, names)).index(str(label))
+    return lambda rows: predictor.readout.scores(rows, 0, predictor.backend)[:, column]
+
+
+def find(
+    model: Model, pool: Iterable[Examples], carry: Sequence[str], score: Scorer, n: int
+) -> list[Match]:
+    """Only the best `n` so far are held."""
+    best: list[Match] = []
+    for examples in pool:
+        rows = model.feature_map.quantise(examples.vectors)
+        scores = np.concatenate([score(rows[part]) for part in slices(len(rows), ROWS_AT_ONCE)])
+        order = np.argsort(-scores, kind="stable")[:n]
+        top = examples.take(order.tolist())
+        for at, item in enumerate(items_of(top, model)):
+            example = top.vectors[at].copy() if item is None else item
+            columns = dict(zip(carry, top.carried[at] if top.carried else (), strict=True))
+            best.append(Match(top.ids[at], float(scores[order[at]]), example, columns))
+        best = sorted(best, key=lambda match: -match.score)[:n]
+    return best
