@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gram_mlx._evaluation.audit import Audit, audit
     from gram_mlx._evaluation.compare import Comparison, compare
     from gram_mlx._evaluation.evaluation import Evaluation
+    from gram_mlx._learner.explaining import Explanation, Match, Vote
     from gram_mlx._learner.files import Files
     from gram_mlx._learner.learner import Learner
     from gram_mlx._learner.results import Change, Example, Info, Prediction
@@ -24,6 +25,7 @@ __all__ = [
     "EncoderError",
     "Evaluation",
     "Example",
+    "Explanation",
     "Files",
     "GramClassifier",
     "GramRegressor",
@@ -31,9 +33,11 @@ __all__ = [
     "Info",
     "InputWarning",
     "Learner",
+    "Match",
     "ModelFileError",
     "Prediction",
     "Suggestion",
+    "Vote",
     "audit",
     "compare",
 ]
@@ -45,6 +49,7 @@ _HOMES = {
     "EncoderError": "._system.errors",
     "Evaluation": "._evaluation.evaluation",
     "Example": "._learner.results",
+    "Explanation": "._learner.explaining",
     "Files": "._learner.files",
     "GramClassifier": "._estimators.classifier",
     "GramRegressor": "._estimators.regressor",
@@ -52,9 +57,11 @@ _HOMES = {
     "Info": "._learner.results",
     "InputWarning": "._system.errors",
     "Learner": "._learner.learner",
+    "Match": "._learner.explaining",
     "ModelFileError": "._system.errors",
     "Prediction": "._learner.results",
     "Suggestion": "._learner.suggesting",
+    "Vote": "._learner.explaining",
     "audit": "._evaluation.audit",
     "compare": "._evaluation.compare",
 }

@@ -25,6 +25,8 @@ COMMANDS = {
     },
     "use": {
         "predict": "label new examples",
+        "explain": "show the examples behind an answer",
+        "find": "search a pool for more of a kind",
     },
     "improve": {
         "audit": "estimate accuracy, and list labels that look wrong",

@@ -3,15 +3,14 @@
 import argparse
 import csv
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
+from gram_mlx._system.spreadsheet import cell
+
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Info
-
-_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def note(message: str) -> None:
@@ -54,14 +53,6 @@ def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> str:
     cells = [[" ".join(str(value).splitlines()) for value in row] for row in rows]
     sides = ["right" if at in right else "left" for at in range(len(cells[0]))]
     return tabulate(cells, tablefmt="plain", disable_numparse=True, colalign=sides)
-
-
-def cell(value: Any) -> Any:
-    """A spreadsheet runs a CSV cell that starts like a formula. An apostrophe keeps it text."""
-    if not isinstance(value, str) or _NUMBER.fullmatch(value):
-        return value
-    value = value.replace("\r", "\n")  # older csv modules leave a lone CR unquoted, ending the row
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def add_columns(record: dict[str, Any], columns: dict[str, Any], prefix: str) -> dict[str, Any]:

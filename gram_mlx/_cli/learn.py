@@ -4,6 +4,7 @@ import argparse
 import os
 
 from gram_mlx._cli import _flags, _settings
+from gram_mlx._cli._messages import Messages
 from gram_mlx._cli._output import count, holdings, show, totals
 
 
@@ -25,6 +26,7 @@ def run(args: argparse.Namespace) -> int:
         if args.dry_run:
             found = learner.preview(_files.inputs(args))
             text = "\n".join([*(each.text() for each in found), "A dry run: nothing was learned."])
+            text = Messages(args.commands).with_flags(text)
             show({"dry_run": True, "inputs": list(map(asdict, found))}, text, args.json)
             return 0
         created = not os.path.exists(args.model)

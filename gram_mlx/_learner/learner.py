@@ -3,9 +3,10 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from gram_mlx._format import storage
 from gram_mlx._learner import (
     editing,
     evaluating,
+    explaining,
     exporting,
     forgetting,
     label_space,
@@ -31,6 +33,7 @@ from gram_mlx._learner import (
 )
 from gram_mlx._learner.changes import Plan
 from gram_mlx._learner.example_index import ExampleIndex
+from gram_mlx._learner.explaining import Explanation, Match
 from gram_mlx._learner.files import as_files, files_read
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import check_output, writing
@@ -132,6 +135,8 @@ class Learner:
         self._open_path: StrPath | None = None
         self._first_state = self._state()
         self._is_new = True
+        #: The file that it was last loaded from or saved to, for a report to name.
+        self._path: str | None = None
         #: Examples that leave the cache at the next save. Until then a second try would need them.
         self._forgotten: list[Batch] = []
         #: How `suggest` picked each example, by its content.
@@ -162,7 +167,7 @@ class Learner:
                 else f"{path} keeps its examples. To drop them, use `drop_examples`."
             )
         learner._slot.model, learner._is_new = model, False
-        learner._first_state = model.state()
+        learner._first_state, learner._path = model.state(), os.fspath(path)
         model.give(**{name: value for name, value in given.items() if name in FREE})
         if given.get("tune") and not model.tuning.is_on:
             tuning.turn_on(model)
@@ -216,6 +221,7 @@ class Learner:
                 for gone in self._forgotten:
                     purging.announce(model, path, gone, cache)
             storage.save(model, path)
+            self._path = os.fspath(path)
             self._forgotten.clear()
             if self._embedder.uses_cache and model.settings.encoder:
                 purging.register(model, path)
@@ -486,14 +492,14 @@ class Learner:
         """
         others = [] if against is None else [_model_of(against)]
         with self._changing():
-            models = [self._fitted(), *others]
+            models, paths = [self._fitted(), *others], [self._path]
             if others:
-                name = "The other model" if isinstance(against, Learner) else str(against)
-                evaluating.require_comparable(models[0], others[0], name)
+                paths.append(against._path if isinstance(against, Learner) else str(against))
+                evaluating.require_comparable(models[0], others[0], paths[1] or "The other model")
             stream = self._read(Listed(examples, labels, ids), "required", "test")
             for model in models:
                 tuning.refresh(model, exact=False)
-            return evaluating.evaluate(stream, models)
+            return evaluating.evaluate(stream, models, paths)
 
     def audit(
         self,
@@ -501,6 +507,7 @@ class Learner:
         labels: Any = None,
         ids: Any = None,
         *,
+        tune: bool = False,
         tune_alpha: bool = False,
         tune_unsure: float | None = None,
         tune_threshold: bool = False,
@@ -512,8 +519,10 @@ class Learner:
         Parameters
         ----------
         examples, labels, ids : optional
-            Examples that the model has learned. By default, those that it keeps. It keeps no
-            texts, so give them to see them in the report.
+            Examples that the model has learned. By default, those that it keeps. Without
+            `keep_inputs` it has no texts, so give them to see them in the report.
+        tune : bool, default=False
+            Choose the settings as a new model does, now and from now on.
         tune_alpha : bool, default=False
             Set `alpha` to the value with the best leave-one-out result.
         tune_unsure : float, optional
@@ -522,17 +531,22 @@ class Learner:
         tune_threshold : bool, default=False
             For tags: set the threshold to the one with the best micro F1.
         """
+        request = evaluating.TuningRequest(tune, tune_alpha, tune_unsure, tune_threshold)
         with self._changing(), (model := self._fitted()).lock:
-            evaluating.check_audit(model, tune_unsure, tune_threshold)
+            evaluating.check_audit(model, request)
             stream = None
             if examples is not None:
                 given, known = Listed(examples, labels, ids), ExampleIndex(model).known
                 stream = self._read(given, "required", "train", known)
             tuning.refresh(model, exact=False)
-            return evaluating.audit(model, stream, tune_alpha, tune_unsure, tune_threshold)
+            return evaluating.audit(model, stream, request, self._path)
 
-    def suggest(self, examples: Any, n: int = 50, ids: Any = None) -> list[Suggestion]:
+    def suggest(
+        self, examples: Any, n: int = 50, ids: Any = None, *, random: bool = True
+    ) -> list[Suggestion]:
         """Choose what to label next: examples that the model is unsure of, and unlike each other.
+
+        With no model yet, they are only unlike each other.
 
         Parameters
         ----------
@@ -540,12 +554,59 @@ class Learner:
             As for `predictions`. Those that the model has learned are passed over.
         n : int, default=50
             How many to choose. The most useful comes first.
+        random : bool, default=True
+            Draw every fifth at random. `audit` needs these, to estimate the model's accuracy.
         """
         n = positive("n", n)
-        with self._changing():
-            tuning.refresh(model := self._fitted(), exact=False)
-            stream = self._read(Listed(examples, ids=ids), "ignored", "train")
-            return suggesting.suggest(model, stream, n, self._picks)
+        model, predictor, pool, carry = self._pool(Listed(examples, ids=ids))
+        chosen = suggesting.suggest(model, predictor, pool, carry, n, random)
+        self._picks |= {key: "random" if each.random else "hard" for key, each in chosen.items()}
+        return list(chosen.values())
+
+    def explain(self, example: Any, top: int | None = 5) -> Explanation:
+        """The answer for one example, and the learned examples that voted most for it.
+
+        Parameters
+        ----------
+        example
+            A text, a picture, a sound, a dict of cells or a vector.
+        top : int or None, default=5
+            How many votes to list for the answer, and as many for the runner-up. None lists all.
+        """
+        given = explaining.as_collection(example, self._fitted())
+        found = list(islice(self._explain_each(given, top), 2))
+        if len(found) != 1:
+            raise ValueError("`explain` takes one example. Call it for each.")
+        return found[0]
+
+    def find(
+        self, pool: Any, like: Any = None, label: Any = None, n: int = 20, ids: Any = None
+    ) -> list[Match]:
+        """Search a pool of any size for more of a kind. The best match comes first.
+
+        Parameters
+        ----------
+        pool, ids
+            As for `predictions`.
+        like : examples, optional
+            Rank by likeness to these. That needs no model yet.
+        label : optional
+            Or rank by the score of this class, tag or target. A model of just one needs neither.
+        n : int, default=20
+        """
+        if like is not None and label is not None:
+            raise ValueError("Give either `like` or `label`, not both.")
+        n = positive("n", n)
+        if like is None:
+            snapshot = self._published()
+            score = explaining.score_of(snapshot.model, snapshot.predictor, label)
+        model, _, examples, carry = self._pool(Listed(pool, ids=ids))
+        if like is not None:
+            given = Listed(explaining.as_collection(like, model))
+            expected = reading.expected_by(model, False)
+            stream = self._read(given, "ignored", "test", like=expected, fills_cache=False)
+            score = explaining.likeness_to(model, stream)
+        return explaining.find(model, examples, carry, score, n)
 
     # Looking at the model and at inputs
 
@@ -670,6 +731,21 @@ class Learner:
         # Queries from a program seldom come twice, and would fill the cache.
         like, cache = reading.expected_by(model, False), bool(as_files(given.examples))
         return predictor, self._read(given, "ignored", "test", like=like, cache=cache)
+
+    def _pool(
+        self, given: Listed
+    ) -> tuple[Model, Predictor | None, Iterable[Examples], Sequence[str]]:
+        """Unlabelled examples and their carried columns. With no model, an empty one is made."""
+        model = self._slot.model
+        snapshot = self._published() if model and not model.is_empty() else None
+        stream = self._read(given, "ignored", "train")
+        model, examples = (model, stream) if model else self._wanted.made_for(stream)
+        return model, snapshot and snapshot.predictor, examples, stream.inputs.options.carry
+
+    def _explain_each(self, examples: Any, top: int | None) -> Iterator[Explanation]:
+        top = None if top is None else positive("top", top)
+        _, stream = self._to_predict(Listed(examples))
+        return explaining.explain(self._fitted(), stream or (), top)
 
     # Making changes, and publishing them
 
