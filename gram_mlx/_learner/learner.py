@@ -651,8 +651,19 @@ class Learner:
             tuning.refresh(model := self._existing(), exact=False)
             return Info._of(model)
 
-    def examples(self) -> list[Example]:
-        """The examples that the model keeps, each with its id, label and, if kept, its input."""
+    def examples(self, files: Any = None) -> list[Example]:
+        """The examples that the model keeps, each with its id, label and, if kept, its input.
+
+        Given `files`, it lists their examples instead, as `suggest` reads them: with no labels.
+        """
+        if files is not None:
+            inputs = self._read(Listed(files), "ignored", "train").inputs
+            names = inputs.feature_names
+            return [
+                Example(name, None, _as_cells(item, names), None)
+                for part in inputs
+                for name, item in zip(part.ids, part.items, strict=True)
+            ]
         with self._lock:
             kept, shown = self._existing().kept(), self._existing().task.shown
         rows = zip(kept.ids, kept.labels, kept.inputs, kept.keys, strict=True)
@@ -872,6 +883,12 @@ class Learner:
         if (model := self._existing()).is_empty():
             raise ValueError("The model holds no examples. Teach it some with `learn`.")
         return model
+
+
+def _as_cells(item: Any, names: Sequence[str] | None) -> Any:
+    """A row of a table of numbers as a dict. Any other example is left as it is."""
+    is_row = names and isinstance(item, np.ndarray)
+    return dict(zip(names or (), item.tolist(), strict=True)) if is_row else item
 
 
 def _model_of(other: Learner | StrPath) -> Model:
