@@ -112,7 +112,8 @@ def command(cli):
     random = np.random.default_rng(0)
     for name, rows in (("old.csv", range(30)), ("new.csv", range(30, 50))):
         lines = [
-            f"r{at},{random.normal() + 3 * (at % 2) + 9 * (at in (7, 37)):.2f},{random.normal():.2f},"
+            f"r{at},{random.normal() + 3 * (at % 2) + 9 * (at in (7, 37)):.2f},"
+            f"{random.normal():.2f},"
             + ("xy"[at % 2] if at % 10 else "y")  # every tenth label is wrong
             for at in rows
         ]
