@@ -99,8 +99,8 @@ class FolderSource(Source):
                 f"there are no {' or '.join(nouns.values())} in {self.path}. A folder is read for "
                 "those only: to read tables or arrays, name the files."
             )
-        if self.options.expected.kind in counts:
-            return KINDS[self.options.expected.kind]
+        if (expected := self.options.expected.kind) and expected in counts:
+            return KINDS[expected]
         name = max(nouns, key=counts.__getitem__)
         if len(counts) > 1:
             self._warnings.append(

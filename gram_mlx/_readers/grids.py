@@ -101,7 +101,7 @@ def _first_row(sample: list[list[str]], options: Options) -> tuple[int, bool]:
     def names_a_column(at: int) -> bool:
         # A label such as "text" looks like a header, but turns up again in other rows.
         others = [cells for cells in sample if cells != sample[at]]
-        if usual == 1 and at > 1 and "text" not in map(names.plain, sample[at]):
+        if usual == filled[at] == 1 and at > 1 and "text" not in map(names.plain, sample[at]):
             return False  # in a list of texts, "question" may well be one
         return any(
             names.plain(cell) in known
@@ -109,7 +109,9 @@ def _first_row(sample: list[list[str]], options: Options) -> tuple[int, bool]:
             for column, cell in enumerate(sample[at])
         )
 
-    for at in range(wide[:4][-1] + 1 if wide else 1):
+    # Where most rows lack their label, titles are as wide as they are.
+    tried = wide[:4] + [at for at in wide if filled[at] > 1][:4]
+    for at in range(max(tried, default=0) + 1):
         if (at in wide or filled[at] > 1) and names_a_column(at):
             return at, True
     return (wide[0] if wide else 0), False

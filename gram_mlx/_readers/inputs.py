@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 from gram_mlx._readers import label_checks
@@ -16,6 +15,7 @@ from gram_mlx._readers.labels import Speller
 from gram_mlx._readers.listed import Listed, ListedSource
 from gram_mlx._readers.options import Kind, Options
 from gram_mlx._sums.targets import TASKS
+from gram_mlx._sums.task import Task
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from gram_mlx.encoders._kinds import KINDS
@@ -163,7 +163,7 @@ class Inputs:
 
     def _survey(self, source: Source) -> Description:
         if source not in self._surveys:
-            self._surveys[source] = _survey(source)
+            self._surveys[source] = _survey(source, self.task)
             _warn(list(source.warnings()))
         return self._surveys[source]
 
@@ -194,7 +194,7 @@ def _warn(messages: Iterable[str]) -> None:
         warnings.warn(message, InputWarning, stacklevel=3)
 
 
-def _survey(source: Source) -> Description:
+def _survey(source: Source, task: Task) -> Description:
     """One pass over an input, in little memory."""
     found = Description(source.path, source.kind, source.notes, source.columns)
     classes: Counter[str] = Counter()
@@ -203,9 +203,10 @@ def _survey(source: Source) -> Description:
         for at in range(min(len(batch.ids), SHOWN_EXAMPLES - len(found.first))):
             shown = _shown(batch.items[at])
             found.first.append({"id": batch.ids[at], "example": shown, "label": batch.labels[at]})
-        if source.options.task != "numbers":
-            labels = list(filter(None, batch.labels))
-            labels = list(chain(*labels)) if source.options.task == "tags" else labels
+        if task.has_classes:
+            labels: list[Any] = [
+                x for label in batch.labels if label for x in task.classes_in(label)
+            ]
             classes.update(labels)
             if len(classes) > MAX_CLASSES or max(map(len, labels), default=0) > MAX_LABEL_LENGTH:
                 raise ValueError(

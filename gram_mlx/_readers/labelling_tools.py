@@ -266,8 +266,8 @@ def _suggestions(grid: Grid) -> Grid:
     if id_ is None:
         return grid
     if picked is not None and next(grid.rows(), (0, grid.header))[1][picked] in ("random", "hard"):
-        # The columns that `carry` named come last.
-        later = range(picked + 1, len(grid.header))
+        # The columns that `carry` named come last, unless somebody has moved ours.
+        later = range(picked + 1, len(grid.header)) if id_ < picked else ()
         carried = [at for at in later if names.plain(grid.header[at]) not in names.LABELS]
         sheet = replace(grid, id=id_, picked=picked, bookkeeping={id_, picked, *carried})
     elif {"id", "label", "guess"} <= {*grid.header}:

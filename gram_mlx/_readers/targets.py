@@ -1,7 +1,7 @@
 """A row's label from its cells: a class, tags or numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gram_mlx._readers.cells import Vector, parse_list
 from gram_mlx._readers.examples import RowLabel, tidy
@@ -33,6 +33,9 @@ class Targets:
         self.blank_is_no_tags = options.blank_tags == "none"
         self.blanks = 0  # rows that were taken to have no tags
         self._is_multi_hot = False
+        readers: dict[str, Callable[[Sequence[str]], RowLabel]]
+        readers = {"classes": self._class, "tags": self._tags, "numbers": self._numbers}
+        self._read = readers[options.task or "classes"]
 
     @classmethod
     def of_columns(
@@ -64,17 +67,18 @@ class Targets:
             raise ValueError(f"{where}: the label {error}.") from None
 
     def read(self, cells: Sequence[str]) -> RowLabel:
-        task = self._options.task
         if len(cells) == 1 and cells[0].startswith(("{", "[")):
             cells = [self._unnested(cells[0])]
-        if task == "numbers":
-            return self._numbers(cells)
-        if task == "tags" and not any(cells):
+        return self._read(cells)
+
+    def _tags(self, cells: Sequence[str]) -> tuple[str, ...] | None:
+        if not any(cells):
             self.blanks += self.blank_is_no_tags
             return () if self.blank_is_no_tags else None
-        if task == "tags":
-            tags = self._ticked(cells) if self._tag_names else self._split(cells[0])
-            return tuple(sorted({tidy(tag) for tag in tags} - {""}))
+        tags = self._ticked(cells) if self._tag_names else self._split(cells[0])
+        return tuple(sorted({tidy(tag) for tag in tags} - {""}))
+
+    def _class(self, cells: Sequence[str]) -> str | None:
         text = tidy(cells[0])
         # Labelling tools put even a single choice in a list.
         entries = None if text in self._options.expected.classes else parse_list(text)

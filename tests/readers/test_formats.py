@@ -168,3 +168,9 @@ def test_any_records_come_back(read, texts, packing, indent):
     content = json.dumps([{"text": text} for text in texts], indent=indent, ensure_ascii=False)
     found = read(packing[1](content.encode()), f"t.json{packing[0]}", label="a", text_column="text")
     assert found == [(unicodedata.normalize("NFC", text), "a") for text in texts]
+
+
+def test_a_header_is_found_below_details_although_most_rows_have_no_label(read):
+    details = "Export\nMarch\nBy,Ann\nRows,10\n\n"
+    content = details + "intent,utterance\na,hi there\n" + ",not yet labelled\n" * 9
+    assert read(content) == [("hi there", "a")]

@@ -186,3 +186,8 @@ def test_the_sheet_of_suggest_keeps_its_ids_and_loses_its_apostrophes(read, pref
 def test_a_column_named_picked_does_not_make_a_sheet(read):
     assert read("id,text,label,picked\n7,'=so,a,yes\n") == [("'=so", "a")]
     assert read.ids[0].endswith("table.csv:2")
+
+
+def test_only_the_columns_that_suggest_carried_are_left_out_of_a_sheet(read):
+    assert read("id,w,h,label,picked,age\n7,1.5,2,a,hard,3\n") == [([1.5, 2], "a")]
+    assert read("picked,label,text,id\nhard,a,hi there,7\n") == [("hi there", "a")]
