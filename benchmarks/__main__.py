@@ -21,7 +21,7 @@ from .suites import HEADLINE, SUITES, jobs_in_turn
 def main(argv: list[str] | None = None) -> int:
     device = _kernels.mlx_device()
     gpu = None if device == "cpu" else device
-    args = _parse(argv, has_gpu=gpu is not None)
+    args = _parse(argv)
     features = args.features or (CIFAR if CIFAR.exists() and not args.rows else None)
     rows = args.rows or Work.rows
     runs: report.Runs = {}
@@ -55,10 +55,10 @@ def main(argv: list[str] | None = None) -> int:
     return int(any("error" in run for turns in runs.values() for run in turns))
 
 
-def _parse(argv: list[str] | None, has_gpu: bool) -> argparse.Namespace:
+def _parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help=f"one turn of {', '.join(HEADLINE)}")
-    parser.add_argument("--only", nargs="+", choices=SUITES, help="suites (default: all that fit)")
+    parser.add_argument("--only", nargs="+", choices=SUITES, help="suites (default: all)")
     parser.add_argument("--repeats", type=int, help="turns of the headline suites (default: 3)")
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks"), metavar="DIR")
     parser.add_argument("--components", type=int, default=Work.n_components, metavar="R")
@@ -69,14 +69,11 @@ def _parse(argv: list[str] | None, has_gpu: bool) -> argparse.Namespace:
     if args.repeats is None:
         args.repeats = 1 if args.quick else 3
     if args.only is None:
-        fitting = [name for name in SUITES if has_gpu or name != "gpu"]
-        args.only = list(HEADLINE) if args.quick else fitting
+        args.only = list(HEADLINE if args.quick else SUITES)
     if args.repeats < 1 or args.components < 10 or (args.rows is not None and args.rows < 100):
         parser.error("give at least 1 repeat, 10 components and 100 rows")
     if args.features and not args.features.is_file():
         parser.error(f"there is no file {args.features}")
-    if "gpu" in args.only and not has_gpu:
-        parser.error("the gpu suite needs MLX with a GPU, and `gram-mlx doctor` finds none")
     return args
 
 

@@ -1,4 +1,4 @@
-"""The work that every contender is given. Released code runs on this too, so it imports none."""
+"""The work that every contender is given."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,11 @@ class Data:
     def read(cls, path: str | Path) -> "Data":
         with np.load(path) as file:
             return cls(file["x_train"], file["y_train"], file["x_test"], file["y_test"])
+
+    def sample(self, count: int) -> "Data":
+        """`count` training rows, drawn at random. A larger sample holds every smaller one."""
+        rows = np.random.default_rng(0).permutation(len(self.y_train))[:count]
+        return Data(self.x_train[rows], self.y_train[rows], self.x_test, self.y_test)
 
     def shots(self, count: int | None) -> "Data":
         """The first `count` training rows of each class, or with None all."""

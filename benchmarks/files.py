@@ -1,4 +1,4 @@
-"""Model files, and whole commands on them, beside the released code.
+"""Model files, and whole commands on them.
 
 Run it as `python -m benchmarks.files`. Every command is a process of its own, with default
 settings and its vectors in the cache.
@@ -14,8 +14,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from . import released
 from .data import CIFAR, SHARED
+from .jobs import python
 from .report import table
 
 # A child starts from its parent's peak memory, so this process never holds the data.
@@ -34,18 +34,15 @@ sys.exit(status)
 """
 
 
-class Contender:
-    """One version of the package, with a folder for its models and its cache."""
+class Commands:
+    """Runs and measures commands, with a folder for their models and their cache."""
 
-    def __init__(self, code: released.Code, folder: Path) -> None:
-        self.code, self.folder = code, folder
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.readings: dict[str, list[float]] = defaultdict(list)
-        folder.mkdir()
 
     def run(self, *arguments: object) -> str:
-        return self.code.python(
-            "-c", _COMMAND, *arguments, GRAM_MLX_CACHE=str(self.folder / "cache")
-        )
+        return python("-c", _COMMAND, *arguments, GRAM_MLX_CACHE=str(self.folder / "cache"))
 
     def measure(self, name: str, *arguments: object) -> None:
         started = time.perf_counter()
@@ -75,30 +72,22 @@ class Contender:
 def main(argv: list[str] | None = None) -> int:
     args = _parse(argv)
     settings = ["--components", str(args.components)] if args.components else []
-    released.TODAY.python("-m", "compileall", "-q", "gram_mlx")
-    with released.exported() as old_code, tempfile.TemporaryDirectory() as scratch:
-        old = Contender(old_code, Path(scratch, "old"))
-        new = Contender(released.TODAY, Path(scratch, "new"))
+    python("-m", "compileall", "-q", "gram_mlx")
+    with tempfile.TemporaryDirectory() as scratch:
+        commands = Commands(Path(scratch))
         for work in args.only:
             if work == "photos":
                 many, photo = args.photos / "train", min((args.photos / "test").glob("*/*"))
                 one: list[object] = [photo, "--label", photo.parent.name]
             else:
                 many, one = args.features, [Path(scratch, "one.npz")]
-                released.TODAY.python("-c", _ONE_ROW, many, *one)
-            new.prepare(work, many, one, settings)
-            if work == "photos":  # Both read one format of cache, so nothing is encoded twice.
-                shutil.copytree(new.folder / "cache", old.folder / "cache")
-            old.prepare(work, many, one, settings)
+                python("-c", _ONE_ROW, many, *one)
+            commands.prepare(work, many, one, settings)
             for turn in range(args.repeats):
                 print(f"{work}: round {turn + 1} of {args.repeats}", file=sys.stderr)
-                for contender in (old, new):
-                    contender.round(work, one, forget=work == "photos")
-    rows = []
-    for name in old.readings:
-        before, now = (statistics.median(side.readings[name]) for side in (old, new))
-        rows.append([name, f"{before:,.2f}", f"{now:,.2f}", f"{before / now:.2f}"])
-    print(table([f"median of {args.repeats}", released.COMMIT, "now", "ratio"], rows))
+                commands.round(work, one, forget=work == "photos")
+    rows = [[name, f"{statistics.median(each):,.2f}"] for name, each in commands.readings.items()]
+    print(table(["work", f"median of {args.repeats}"], rows))
     return 0
 
 

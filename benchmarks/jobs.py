@@ -3,14 +3,16 @@
 import importlib
 import json
 import os
+import subprocess
 import sys
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
-from . import released
 from .data import Work
 from .meter import Meter
 
+ROOT = Path(__file__).resolve().parents[1]
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
@@ -24,21 +26,31 @@ class Job:
     arguments: dict[str, Any] = field(default_factory=dict)
     #: With None it may use them all.
     cores: int | None = None
-    on_released_code: bool = False
 
     def run(self) -> dict[str, Any]:
         """The job's readings, or {"error": why} if it fails, as a peer short of memory will."""
         command = ("-m", __name__, json.dumps(asdict(self)))
         limits = dict.fromkeys(_THREAD_LIMITS, str(self.cores)) if self.cores else {}
         try:
-            if self.on_released_code:
-                with released.exported() as code:
-                    printed = code.python(*command, **limits)
-            else:
-                printed = released.TODAY.python(*command, **limits)
+            printed = python(*command, **limits)
         except RuntimeError as error:
             return {"error": str(error)}
         return json.loads(printed.splitlines()[-1])
+
+
+def python(*arguments: object, **variables: str) -> str:
+    """What a new interpreter prints. It starts in the checkout, with `variables` set."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | variables | {"PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        last_words = done.stderr.strip().rpartition("\n")[2]
+        raise RuntimeError(f"exit status {done.returncode}: {last_words}")
+    return done.stdout
 
 
 def _run_here(job: dict[str, Any]) -> Meter:

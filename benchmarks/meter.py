@@ -5,7 +5,7 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest import mock
@@ -58,6 +58,14 @@ class Meter(dict[str, Any]):
             with self.phase(f"{count}_shots"):
                 predicted = fit(few)(data.x_test)
             self[f"{count}_shots_accuracy"] = float((predicted == data.y_test).mean())
+
+    def by_size(self, fit: Callable[[Data], Callable], data: Data, sizes: Iterable[int]) -> None:
+        """Fit samples of each size, and predict one row, which makes a lazy solve happen."""
+        fit(data.sample(1100))(data.x_test[:1])  # Imports and first calls are not the job.
+        for size in sizes:
+            sample = data.sample(size)
+            with self.phase(f"{size}_rows"):
+                fit(sample)(data.x_test[:1])
 
     def memory(self, name: str) -> None:
         """The peak resident size of the process so far."""

@@ -1,4 +1,4 @@
-"""gram-mlx's side of each comparison, by public names alone, so released code can run it too."""
+"""gram-mlx's side of each comparison."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +28,7 @@ def learn(
     classifier = GramClassifier(work.n_components, backend=backend)
     _learn_and_solve(meter, classifier, data.x_train, data.y_train, passes)
     meter.predictions(classifier.predict, data.x_test, data.y_test)
+    meter["solver"] = classifier._model.solution.method
     meter["digest"] = classifier.digest()
 
 
@@ -47,10 +48,11 @@ def learn_numbers(meter: Meter, work: Work) -> None:
 
 
 def few_shots(meter: Meter, work: Work) -> None:
-    def fit(data: Data) -> Callable:
-        return GramClassifier(work.n_components).fit(data.x_train, data.y_train).predict
+    meter.few_shots(_fitter(work), work.data())
 
-    meter.few_shots(fit, work.data())
+
+def by_size(meter: Meter, work: Work, sizes: list[int]) -> None:
+    meter.by_size(_fitter(work), work.data(), sizes)
 
 
 def add_classes(meter: Meter, work: Work, file: str) -> None:
@@ -58,9 +60,8 @@ def add_classes(meter: Meter, work: Work, file: str) -> None:
 
     The model holds a quarter more rows than R. Past R, their number no longer matters to this.
     """
-    data = work.data()
-    rows = np.random.default_rng(0).permutation(len(data.y_train))[: work.n_components * 5 // 4]
-    classifier = GramClassifier(work.n_components).fit(data.x_train[rows], data.y_train[rows])
+    data = work.data().sample(work.n_components * 5 // 4)
+    classifier = GramClassifier(work.n_components).fit(data.x_train, data.y_train)
     classifier.predict(data.x_test[:1])
     with meter.phase("add_class"):
         for number in range(NEW_CLASSES):
@@ -95,6 +96,10 @@ def single_rows(meter: Meter, work: Work, size: int) -> None:
     meter.typical("calls", in_calls, times=3)
 
 
+def _fitter(work: Work) -> Callable[[Data], Callable]:
+    return lambda data: GramClassifier(work.n_components).fit(data.x_train, data.y_train).predict
+
+
 def _learn_and_solve(meter: Meter, estimator: Any, x: np.ndarray, y: Any, passes: int = 1) -> None:
     """The solve is lazy: the first prediction pays for it, and for rows short of a block."""
     with meter.phase("learn_and_solve"):
@@ -108,7 +113,7 @@ def _learn_and_solve(meter: Meter, estimator: Any, x: np.ndarray, y: Any, passes
 
 def _add_class(classifier: GramClassifier, data: Data, number: int) -> None:
     """Learn 20 rows like no others, and predict them."""
-    strangers = np.roll(data.x_test[:20], 1 + number, axis=1)
+    unlike = np.roll(data.x_test[:20], 1 + number, axis=1)
     label = classifier.classes_[-1]
     new = label + "+" if isinstance(label, str) else label + 1
-    classifier.partial_fit(strangers, [new] * len(strangers)).predict(strangers)
+    classifier.partial_fit(unlike, [new] * len(unlike)).predict(unlike)

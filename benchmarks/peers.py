@@ -24,6 +24,10 @@ def scikit_learn_few_shots(meter: Meter, work: Work) -> None:
     meter.few_shots(scikit_learn_fitter(work), work.data())
 
 
+def scikit_learn_by_size(meter: Meter, work: Work, sizes: list[int]) -> None:
+    meter.by_size(scikit_learn_fitter(work), work.data(), sizes)
+
+
 def scikit_learn_fitter(work: Work) -> Callable[[Data], Callable]:
     """float32 throughout, with no Pipeline, no copy of the features and no checks for NaN.
 
@@ -49,7 +53,8 @@ def pytorch_stream(meter: Meter, work: Work, gpu: bool = False, passes: int = 1)
     import torch
 
     data, size = work.data(), work.n_components
-    device = ("cuda" if torch.cuda.is_available() else "mps") if gpu else "cpu"
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    device = meter["device"] = next((name for name in available if gpu and available[name]), "cpu")
     torch.set_float32_matmul_precision("high" if gpu else "highest")
 
     def sent(array: np.ndarray) -> Any:

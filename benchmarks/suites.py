@@ -9,7 +9,6 @@ from .data import Work
 from .jobs import Job
 from .meter import SHOTS
 from .ours import TAGS, TARGETS
-from .released import COMMIT
 
 OURS, SKLEARN, PYTORCH = "gram-mlx", "scikit-learn", "PyTorch stream"
 TOTAL, PEAK = "learn_and_solve_s", "learn_peak_mb"
@@ -32,10 +31,10 @@ Suite = Iterator[Comparison]
 
 def learn(work: Work) -> Suite:
     ours, peer = _ours(work), Job(SKLEARN, "peers.scikit_learn", work)
-    yield Comparison("learn and solve", TOTAL, peer, ours, at_least=2)
-    yield Comparison("its peak RSS", PEAK, ours, at_most=900)
+    yield Comparison("learn and solve", TOTAL, peer, ours, at_least=2.4)
+    yield Comparison("its peak RSS", PEAK, ours, at_most=800)
     yield Comparison("its peak RSS", PEAK, peer, ours)
-    yield Comparison("predict the test set", "predict_s", peer, ours, at_least=1.5)
+    yield Comparison("predict the test set", "predict_s", peer, ours, at_least=2)
     yield Comparison("predict one row", "predict_one_s", peer, ours, at_least=1)
 
 
@@ -47,16 +46,28 @@ def shots(work: Work) -> Suite:
         yield Comparison(title, f"{count}_shots_s", peer, ours, at_least=1.2)
 
 
-def update(work: Work) -> Suite:
-    def both(state: str, function: str) -> tuple[Job, Job]:
-        old = Job(f"{COMMIT}, {state}", function, work, {"file": "old"}, on_released_code=True)
-        return old, Job(f"{OURS}, {state}", function, work, {"file": "new"})
+def sizes(work: Work) -> Suite:
+    rows = {"sizes": sample_sizes(work)}
+    ours = Job(f"{OURS}, by size", "ours.by_size", work, rows)
+    peer = Job(f"{SKLEARN}, by size", "peers.scikit_learn_by_size", work, rows)
+    for size in rows["sizes"]:
+        least = 2 if size >= work.n_components / 5 else None
+        yield Comparison(f"learn {size:,} rows and solve", f"{size}_rows_s", peer, ours, least)
 
-    solved, loaded = both("in memory", "ours.add_classes"), both("loaded", "ours.add_to_loaded")
-    yield Comparison("add a class of 20 and predict", "add_class_s", *solved, at_least=1)
-    yield Comparison("save", "save_s", *solved)
-    yield Comparison("load and predict a row", "load_s", *loaded)
-    yield Comparison("load, add a class of 20 and predict", "load_and_add_s", *loaded)
+
+def sample_sizes(work: Work) -> list[int]:
+    """On both sides of R, where the dual gives way to the primal."""
+    wanted = [work.n_components * percent // 100 for percent in (5, 20, 50, 90, 100, 110, 200)]
+    return [size for size in wanted if size < work.rows]
+
+
+def update(work: Work) -> Suite:
+    solved = Job(f"{OURS}, in memory", "ours.add_classes", work, {"file": "model"})
+    loaded = Job(f"{OURS}, loaded", "ours.add_to_loaded", work, {"file": "model"})
+    yield Comparison("add a class of 20 and predict", "add_class_s", solved)
+    yield Comparison("save", "save_s", solved)
+    yield Comparison("load and predict a row", "load_s", loaded)
+    yield Comparison("load, add a class of 20 and predict", "load_and_add_s", loaded)
 
 
 def two_cores(work: Work) -> Suite:
@@ -112,26 +123,15 @@ def growth(work: Work) -> Suite:
     yield Comparison("time to learn 1,000 rows", "calls_s", many, one, at_most=2)
 
 
-def gpu(work: Work) -> Suite:
-    """All warm. The targets are for an H100 or H200."""
-    ours = Job(f"{OURS}, GPU", "ours.learn", work, {"backend": "mlx", "warm": True})
-    long = replace(ours, name=f"{ours.name}, 20 passes", arguments=ours.arguments | {"passes": 20})
-    torch = Job(f"{PYTORCH}, GPU", "peers.pytorch_stream", work, {"gpu": True, "passes": 20})
-    plain = Job("plain MLX, float32", "peers.mlx_stream", work, {"passes": 20})
-    yield Comparison("learn and solve", TOTAL, ours, at_most=0.8)
-    yield Comparison("predict the test set", "predict_s", ours, at_most=0.05)
-    yield Comparison("learn 20 passes and solve", TOTAL, torch, long, at_least=1.5)
-    yield Comparison("accumulate 20 passes", "accumulate_s", plain, long, at_least=4)
-
-
 def _ours(work: Work) -> Job:
     return Job(OURS, "ours.learn", work)
 
 
-#: These and "gpu" are run in every turn, and the others in the first alone.
-HEADLINE = ("learn", "shots", "update", "cores", "tasks")
+#: These are run in every turn, and the others in the first alone.
+HEADLINE = ("learn", "sizes", "shots", "update", "cores", "tasks")
 SUITES: dict[str, Callable[[Work], Suite]] = {
     "learn": learn,
+    "sizes": sizes,
     "shots": shots,
     "update": update,
     "cores": two_cores,
@@ -139,13 +139,12 @@ SUITES: dict[str, Callable[[Work], Suite]] = {
     "peers": peers,
     "sweep": sweep,
     "growth": growth,
-    "gpu": gpu,
 }
 
 
 def jobs_in_turn(names: list[str], work: Work, turns: int) -> Iterator[Job]:
     """Contenders take turns, so that a drift in the machine's speed falls on all alike."""
     for turn in range(turns):
-        due = [name for name in names if turn == 0 or name in HEADLINE or name == "gpu"]
+        due = [name for name in names if turn == 0 or name in HEADLINE]
         pairs = [(each.over, each.under) for name in due for each in SUITES[name](work)]
         yield from {job.name: job for pair in pairs for job in pair if job}.values()

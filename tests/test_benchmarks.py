@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sklearn
-from support import needs_mlx
 
-from benchmarks import exported, ours, peers, plots, quality, released, report, suites
+from benchmarks import exported, ours, peers, plots, quality, report, suites
 from benchmarks.__main__ import main
 from benchmarks.data import Work, made_up
 from benchmarks.jobs import Job
@@ -22,15 +21,6 @@ def work(tmp_path):
     return Work(None, str(tmp_path), n_components=100, rows=500)
 
 
-@pytest.fixture
-def old_code():
-    try:
-        with released.exported() as code:
-            yield code
-    except released.NoHistoryError as error:
-        pytest.skip(str(error))
-
-
 def run_here(job):
     module, function = job.function.split(".")
     meter = Meter()
@@ -39,22 +29,15 @@ def run_here(job):
     return meter
 
 
-def test_the_released_code_is_not_todays(old_code):
-    where = "import gram_mlx, benchmarks; print(gram_mlx.__file__)"
-    assert old_code.python("-c", where).strip() != released.TODAY.python("-c", where).strip()
-    assert "learn" in old_code.command("--help")
-
-
-def test_the_quick_run_measures_every_headline_on_like_work(old_code, tmp_path):
+def test_the_quick_run_measures_every_headline_on_like_work(tmp_path):
     assert main(["--quick", "--out", str(tmp_path), "--rows", "2000", "--components", "600"]) == 0
-    assert {path.name for path in tmp_path.iterdir()} == {"results.json", "results.md", "peers.png"}
+    written = {"results.json", "results.md", "peers.png", "sizes.png"}
+    assert {path.name for path in tmp_path.iterdir()} == written
     assert "not measured" not in (tmp_path / "results.md").read_text()
     runs = json.loads((tmp_path / "results.json").read_text())["runs"]
     [own], [peer] = runs[suites.OURS], runs[suites.SKLEARN]
     assert own["accuracy"] > 0.1  # Ten times chance.
     assert peer["accuracy"] == pytest.approx(own["accuracy"], abs=0.08)
-    [old], [new] = runs[f"{released.COMMIT}, loaded"], runs[f"{suites.OURS}, loaded"]
-    assert old["digest"] == new["digest"]
 
 
 def test_the_other_suites_give_every_reading_that_they_compare(work, tmp_path):
@@ -72,13 +55,6 @@ def test_the_pytorch_peer_is_as_accurate(work):
     [torch, blas] = suites.peers(replace(work, n_components=600, rows=2000))
     accuracy = run_here(blas.over)["accuracy"]
     assert run_here(torch.over)["accuracy"] == pytest.approx(accuracy, abs=0.08)
-
-
-@needs_mlx
-def test_the_mlx_jobs_run_on_any_device(work):
-    *_, comparison = suites.gpu(replace(work, n_components=20, rows=100))
-    runs = {job.name: [run_here(job)] for job in (comparison.over, comparison.under)}
-    assert report.compared(runs, comparison)[-1] in {"met", "**missed**"}
 
 
 def test_with_few_rows_scikit_learn_takes_its_dual_form(work):

@@ -48,6 +48,13 @@ class Kernel(Protocol):
     def row_products(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """`left @ right.T` as int32, for two results of `features`."""
 
+    def row_panels(self, features: np.ndarray, cuts: Sequence[Cut]) -> list[np.ndarray]:
+        """The panels of `features @ features.T` at `cuts`, as int32 on the host."""
+        products = (
+            self.row_products(features[start:stop], features[:stop]) for start, stop in cuts
+        )
+        return [np.ascontiguousarray(product) for product in products]
+
     def release(self) -> None:
         """Give scratch memory back to the system."""
 

@@ -9,14 +9,14 @@ import numpy as np
 from gram_mlx._features.arrays import slices
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.rows import Rows
-from gram_mlx._kernels.base import Cut, Panel, bottom_up
+from gram_mlx._kernels.base import Cut, Kernel, Panel, bottom_up
 from gram_mlx._system.cores import for_each, product_shares, shares
 from gram_mlx._system.limits import BAND_PANELS, BLOCK_ROWS, PANEL_ROWS
 
 _MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
-class BlasKernel:
+class BlasKernel(Kernel):
     name = "blas"
     block_rows = BLOCK_ROWS
 

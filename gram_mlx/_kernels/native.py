@@ -4,7 +4,7 @@ The C has no threads. Work is cut here into tasks of some tens of milliseconds, 
 cores evenly loaded and lets Ctrl-C through.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -13,7 +13,7 @@ from gram_mlx._features.arrays import slices
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.packed import STRIP, Packed
 from gram_mlx._features.rows import Rows
-from gram_mlx._kernels.base import Cut, Panel, in_groups
+from gram_mlx._kernels.base import Cut, Kernel, Panel, in_groups
 from gram_mlx._kernels.blas import trim_heap
 from gram_mlx._system.cores import for_each
 
@@ -25,7 +25,7 @@ _TASK_FEATURES = 2**21
 _GROUP_ENTRIES = 2**24
 
 
-class NativeKernel:
+class NativeKernel(Kernel):
     name = "native"
     #: Each block costs a copy of the triangle. This one takes the memory of a float32 block.
     block_rows = 16_384
@@ -62,6 +62,13 @@ class NativeKernel:
             return self.row_products(right, left).T
         return _product(left, Packed.of(self.instructions, right))
 
+    def row_panels(self, features: np.ndarray, cuts: Sequence[Cut]) -> list[np.ndarray]:
+        """The triangle of a block whose rows and features have changed places."""
+        packed = Packed.empty(self.instructions, *features.shape)
+        for_each(lambda part: packed[part].fill(features[part]), slices(len(packed), _TASK_ROWS))
+        panels = NativeBlock(packed).plus(dict.fromkeys(cuts), 1, np.dtype(np.int32))
+        return [panels[cut] for cut in cuts]
+
     def release(self) -> None:
         trim_heap()
 
@@ -84,9 +91,10 @@ class NativeBlock:
     ) -> Iterator[tuple[Cut, Panel]]:
         for group in in_groups(panels, _GROUP_ENTRIES):
             trim_heap()
-            yield from self._added({cut: panels.pop(cut) for cut in group}, sign, dtype).items()
+            yield from self.plus({cut: panels.pop(cut) for cut in group}, sign, dtype).items()
 
-    def _added(self, panels: dict[Cut, Panel], sign: int, dtype: np.dtype) -> dict[Cut, Panel]:
+    def plus(self, panels: dict[Cut, Panel], sign: int, dtype: np.dtype) -> dict[Cut, Panel]:
+        """`added_to`, for all of `panels` at once."""
         old = {cut: np.asarray(0 if panel is None else panel) for cut, panel in panels.items()}
         new = {(start, stop): np.empty((stop - start, stop), dtype) for start, stop in panels}
 

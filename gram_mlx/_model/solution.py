@@ -6,7 +6,7 @@ cannot leave them stale. The caller holds the model's lock.
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -63,9 +63,6 @@ class Solution:
         if solver:
             solver.note(remove, add)
             self._solver = solver
-
-    def adding(self, batch: Batch) -> AbstractContextManager[None]:
-        return self.changing(batch[:0], batch, new_columns=True)
 
     @contextmanager
     def solver(self, statistics: Statistics, alpha: float, backend: str) -> Iterator["Solver"]:

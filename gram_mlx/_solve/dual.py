@@ -117,10 +117,7 @@ class Dual:
         features, known = self._features, len(gram)
         starts = range(known, len(features), PANEL_ROWS)
         cuts = [(start, min(start + PANEL_ROWS, len(features))) for start in starts]
-        panels = [
-            np.ascontiguousarray(self._kernel.row_products(features[a:b], features[:b]))
-            for a, b in cuts
-        ]
+        panels = self._kernel.row_panels(features, cuts)
         sums = matmul(features[known:], self._mean[:, None])[:, 0] * gram.unit
         return CentredGram(
             gram.integers + panels, gram.unit, gram.alpha, np.r_[gram.sums, sums], gram.mass

@@ -26,6 +26,8 @@ _DEVICE_SCORES = 2**21
 
 #: A `backend` setting, or the device itself.
 Device = str | Scorer
+#: One exponent, or one for each class.
+Balance = float | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +47,14 @@ class Readout:
     def classes(self) -> np.ndarray:
         return read_only(np.array(list(self.counts)))
 
-    def scores(self, rows: Rows, balance: float, backend: Device = "blas") -> np.ndarray:
+    def scores(self, rows: Rows, balance: Balance, backend: Device = "blas") -> np.ndarray:
         """(n, C) ridge scores, each times (mean count / class count) ** balance."""
         scores = np.empty((len(rows), len(self.counts)))
         self._score(rows, self.weights[:-1], balance, backend, scores.__setitem__)
         return scores
 
     def best(
-        self, rows: Rows, balance: float, backend: Device = "blas"
+        self, rows: Rows, balance: Balance, backend: Device = "blas"
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's label and top score, without holding all the scores at once."""
         columns, top = np.empty(len(rows), np.intp), np.empty(len(rows))
@@ -63,7 +65,7 @@ class Readout:
         self._score(rows, self.weights[:-1], balance, backend, choose)
         return self.classes[columns], top
 
-    def labels(self, rows: Rows, balance: float, backend: Device = "blas") -> np.ndarray:
+    def labels(self, rows: Rows, balance: Balance, backend: Device = "blas") -> np.ndarray:
         """The labels of `best`, sooner: only rows with a narrow top-two margin need float64."""
         columns, (weights, error_per_term) = np.empty(len(rows), np.intp), self._float32
         clear = np.empty(len(rows), bool)
@@ -117,7 +119,7 @@ class Readout:
         self,
         rows: Rows,
         weights: np.ndarray,
-        balance: float,
+        balance: Balance,
         backend: Device,
         use: Callable[[slice, np.ndarray], None],
     ) -> None:

@@ -1,8 +1,8 @@
 // From projections to features. Both steps give the bits of their twins in _features/.
 #include <string.h>
 
-// Rows that are worked on at a time.
-enum { PIECE = 512 };
+// Rows that are worked on at a time. Their directions stay in the second-level cache.
+enum { PIECE = 128 };
 
 // Writes the features of `count` projections to row `row` of `out`, from column `first` on.
 TARGET static inline void write_cosines(const int32_t *dots, ptrdiff_t count, Angles angles,

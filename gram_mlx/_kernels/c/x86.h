@@ -44,8 +44,8 @@ TARGET static inline VECTOR plus_quads(VECTOR sum, const int8_t *left, const int
 enum { STEP_QUADS = 2 };
 
 TARGET static inline VECTOR plus_pairs(VECTOR sum, VECTOR left, VECTOR right) {
-    sum = MM(add_epi32)(sum, MM(madd_epi16)(left, right));
-    __asm__("" : "+v"(sum));  // Keeps GCC from shuffling the sums among registers.
+    // In assembly, since GCC shuffles the sums among registers around the intrinsic.
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(MM(madd_epi16)(left, right)));
     return sum;
 }
 
@@ -81,12 +81,13 @@ TARGET __attribute__((noinline)) static void tile(const int8_t *left, const int8
 }
 
 // The same for int16: `left` is BAND plain rows of `pairs` pairs, and `right` is a strip.
-TARGET static inline void wide_tile(const int16_t *left, const int8_t *right, ptrdiff_t pairs,
-                                    int32_t out[BAND][STRIP]) {
+TARGET __attribute__((noinline)) static void wide_tile(const int16_t *left, const int8_t *right,
+                                                       ptrdiff_t pairs, int32_t out[BAND][STRIP]) {
     for (int first = 0; first < STRIP; first += HELD_COLUMNS)
         for (int top = 0; top < BAND; top += HELD_ROWS) {
             VECTOR sums[HELD_ROWS][2];
             FOR_EACH_SUM(row, half) sums[row][half] = MM(set1_epi32)(0);
+#pragma GCC unroll 2
             for (ptrdiff_t pair = 0; pair < pairs; pair++)
                 FOR_EACH_SUM(row, half) {
                     const int16_t *a = left + ((top + row) * pairs + pair) * 2;
