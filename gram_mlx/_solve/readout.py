@@ -1,8 +1,9 @@
 """From solved weights to scores and probabilities. A few rows need NumPy alone."""
 
+import itertools
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +22,8 @@ _SCORE_FLOOR = 1e-3
 #: Rows that a core scores at a time. Their directions stay in its cache.
 _CHUNK_ROWS = 512
 _SHARED_ROWS = 128
+#: A float32 copy of the weights costs as much as it saves on this many small predictions.
+_CALLS_BEFORE_FLOAT32 = 16
 #: Scores that a device makes at a time.
 _DEVICE_SCORES = 2**21
 
@@ -67,6 +70,8 @@ class Readout:
 
     def labels(self, rows: Rows, balance: Balance, backend: Device = "blas") -> np.ndarray:
         """The labels of `best`, sooner: only rows with a narrow top-two margin need float64."""
+        if len(rows) < _SHARED_ROWS and next(self._small_calls) < _CALLS_BEFORE_FLOAT32:
+            return self.best(rows, balance, backend)[0]
         columns, (weights, error_per_term) = np.empty(len(rows), np.intp), self._float32
         clear = np.empty(len(rows), bool)
 
@@ -96,6 +101,10 @@ class Readout:
                 counts[names[label]] += count
                 weights[:, index[names[label]]] += self.weights[:, old]
         return Readout(self.feature_map, counts, weights, self.alpha, self.has_history)
+
+    @cached_property
+    def _small_calls(self) -> Iterator[int]:
+        return itertools.count()
 
     @cached_property
     def _rarity(self) -> np.ndarray:

@@ -27,8 +27,8 @@ def as_columns(rows: np.ndarray, dtype: type) -> np.ndarray:
     return columns
 
 
-def matmul(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """`matrix @ columns` in float64, on all cores. `matrix` is int8 features, or float64.
+def matmul(matrix: np.ndarray, columns: np.ndarray, plus: np.ndarray | None = None) -> np.ndarray:
+    """`matrix @ columns + plus` in float64, on all cores. `matrix` is int8 features, or float64.
 
     BLAS's own threads would spin after the call, and slow the C's.
     """
@@ -36,10 +36,14 @@ def matmul(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
     def multiply(part: slice) -> None:
         with np.errstate(all="ignore"):  # Weights that overflow are refused later.
-            if matrix.dtype == np.float64:
-                np.matmul(matrix[part], columns, out=out[part])
-            else:
+            if matrix.dtype != np.float64:
                 add_product(out[part], matrix[part], columns)
+            elif len(columns) == 1:  # An outer product, for which NumPy's matmul is slow.
+                np.multiply(matrix[part], columns, out=out[part])
+            else:
+                np.matmul(matrix[part], columns, out=out[part])
+            if plus is not None:
+                out[part] += plus[part]
 
     is_large = matrix.size * columns.shape[1] >= LEAST_SHARED
     for_each(multiply, product_shares(len(out)) if is_large else [slice(None)])

@@ -37,7 +37,7 @@ _ROWS_TO_GROW = 64
 _UPDATE_TOLERANCE = 1e-9
 #: Removing a row of leverage h multiplies errors by 1 / (1 - h). Past this, we solve afresh.
 _MOST_AMPLIFICATION = 200
-#: The same if weights above 1 shrink this many times, as when a wild target is put right.
+#: So we do if weights shrink from a large size by this factor, as when a wild target is put right.
 _MOST_SHRINKAGE = 10
 
 
@@ -130,8 +130,10 @@ class Solver:
 
     def _start(self, columns: list[Label]) -> None:
         weights, self._offsets = self._base.fit(columns)
-        self._columns, self._peaks = columns, _column_sizes(weights)
+        self._columns = columns
         self._publish(weights)
+        #: For each column, about the largest change that an update has made to a weight.
+        self._peaks = np.zeros(len(columns))
         #: Each change since the fit, with its sign. The first `_applied` are in the weights.
         self._changes: list[tuple[Batch, int]] = []
         self._applied = 0
@@ -194,13 +196,15 @@ class Solver:
                 return False
             terms = matmul(solved[moved].T, axes * np.sqrt(np.abs(scales))).T
             self._keep_terms(terms, np.sign(scales))
-        weights = matmul(solved.T, np.linalg.solve(capacitance, targets))
-        weights[:-1] += self.weights[:-1]
-        weights[-1] += self._bias
-        sizes = _column_sizes(weights)
-        self._peaks = np.maximum(self._peaks, sizes)
+        mixture = np.linalg.solve(capacitance, targets)
+        weights = matmul(solved.T, mixture, plus=self.weights)
+        weights[-1] = self._bias + solved[:, -1] @ mixture
+        changes = np.abs(solved).max(axis=1, keepdims=True) * np.abs(mixture)
+        self._peaks = np.maximum(self._peaks, changes.max(axis=0))
+        large = np.flatnonzero(~(self._peaks <= _MOST_SHRINKAGE))
+        sizes = np.abs(weights[:, large]).max(axis=0)
         self._publish(weights)
-        return bool((self._peaks <= _MOST_SHRINKAGE * sizes.clip(1)).all())
+        return bool((self._peaks[large] <= _MOST_SHRINKAGE * sizes).all())
 
     def _keep_terms(self, terms: np.ndarray, signs: np.ndarray) -> None:
         known, self._signs = len(self._signs), np.r_[self._signs, signs]
@@ -278,7 +282,3 @@ def _net_change(
     np.add.at(targets, which, signs[:, None] * (dense - offsets))
     changed = (counts != 0) | targets.any(axis=1)
     return rows[first[changed]], counts[changed], targets[changed]
-
-
-def _column_sizes(weights: np.ndarray) -> np.ndarray:
-    return np.maximum(weights.max(axis=0), -weights.min(axis=0))
