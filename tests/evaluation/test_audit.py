@@ -62,7 +62,7 @@ def test_degenerate_models(X, y, accuracy):
     assert np.isfinite(found.suspicion).all()
 
 
-def test_refusals(tmp_path):
+def test_what_cannot_be_audited(tmp_path):
     X, y = blobs(3, 5, 8)
     classifier = small().fit(X, y)
     classifier.save(tmp_path / "m", readout_only=True)

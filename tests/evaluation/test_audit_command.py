@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import blobs
 
-from gram_mlx import GramClassifier
+from gram_mlx import GramClassifier, Learner
 
 
 @pytest.fixture
@@ -54,6 +54,20 @@ def test_tuning_is_saved_only_on_request(cli, tmp_path):
     assert (saved.alpha, saved.unsure_threshold_) == (tuned["alpha"], tuned["threshold"])
 
 
+def test_an_untuned_model_becomes_the_one_that_tunes_itself(cli):
+    X, y = blobs(2, 100, 1.5)
+    for name, tunes in [("old", False), ("new", True)]:
+        with Learner.open(name, n_components=300, tune=tunes) as learner:
+            learner.learn(X, y)
+    expected = cli.json("audit new")
+    assert cli.json("audit old --tune") == expected
+    assert cli.json("audit old")["alpha"] == 0.1 != expected["alpha"]
+    cli("audit old --tune --save")
+    assert cli.json("audit old") == expected
+    cli("drop-examples old")
+    assert "Tuning needs the examples" in cli.error("audit old --tune")
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -64,7 +78,7 @@ def test_tuning_is_saved_only_on_request(cli, tmp_path):
         ("--report nowhere/r.html", "no folder"),
     ],
 )
-def test_refusals(cli, flawed, flags, cause):
+def test_bad_requests(cli, flawed, flags, cause):
     assert cause in cli.error(f"audit m {flags}")
 
 

@@ -8,6 +8,7 @@ from support import blobs
 
 from gram_mlx import Learner
 from gram_mlx._evaluation import metrics
+from gram_mlx._features.rows import objects
 
 
 def column(found, name):
@@ -73,7 +74,23 @@ def test_numbers_are_in_their_own_units(unit):
 
 @pytest.mark.parametrize("keep", [True, False])
 def test_learned_rows_are_warned_of(keep):
-    learner, (X, y) = Learner(keep_examples=keep, n_components=100), blobs(3, 10, 2)
+    learner, (X, y) = Learner(keep_examples=keep, n_components=100, tune=False), blobs(3, 10, 2)
     learner.learn(X[::3], y[::3])
     with pytest.warns(UserWarning, match="learned 10 of these 30"):
         assert learner.evaluate(X, y).learned == 10
+
+
+@pytest.mark.parametrize("task", ["tags", "numbers"])
+def test_the_intervals_of_tags_and_numbers_cover_the_figure_of_the_population(task):
+    random, judge = np.random.default_rng(0), metrics.METRICS[task]
+    truth = random.normal(size=(12_000, 2))
+    scores = truth + random.normal(size=truth.shape) * [0.5, 1]
+    labels = objects(tuple(np.flatnonzero(row > 0.5) if task == "tags" else row) for row in truth)
+    name, interval = judge.estimated
+
+    def figures(part):
+        return judge.measure(labels[part], metrics.Outputs(np.arange(2), scores[part], 0.5)).overall
+
+    whole = figures(slice(None))[name]
+    intervals = [figures(slice(at, at + 60))[interval] for at in range(0, 12_000, 60)]
+    assert 0.9 <= np.mean([low <= whole <= high for low, high in intervals]) < 0.99

@@ -1,6 +1,8 @@
 """What to label next."""
 
 import csv
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from support import blobs
 
 from benchmarks.data import Data
 from benchmarks.labelling import curve
-from gram_mlx import Learner
+from gram_mlx import Learner, Suggestion, audit
 from gram_mlx._evaluation import active_learning
 
 
@@ -50,11 +52,120 @@ def test_more_candidates_than_are_compared_at_once():
     assert set(y[picks]) == set(y)
 
 
-def test_600_suggested_labels_beat_800_random_ones(shared_data):
+def test_suggested_labels_beat_random_ones_and_the_audit_stays_right(shared_data):
     data = Data.read(shared_data / "banking77-minilm.npz")
-    assert (
-        curve(data, 2000, 0, 3, suggested=True)[-1] > curve(data, 2000, 0, 4, suggested=False)[-1]
-    )
+    last = curve(data, 2000, 0, 3, "suggest")[-1]
+    assert last.accuracy > curve(data, 2000, 0, 4, "random")[-1].accuracy
+    assert last.on_all < last.low < last.accuracy < last.high
+
+
+def test_with_no_model_the_picks_are_varied():
+    X, y = blobs(8, 60, 12)
+    X, y = np.r_[X[:60], X[60::4]], np.r_[y[:60], y[60::4]]
+    learner = Learner(n_components=100)
+    chosen = learner.suggest(X, 10)
+    assert {y[int(each.id)] for each in chosen} == set(range(8))
+    assert {each.guess for each in chosen} == {None}
+    assert learner.learn(chosen, [y[int(each.id)] for each in chosen]).added == 10
+
+
+@pytest.mark.parametrize("n", [1, 10])
+def test_every_fifth_pick_is_random_and_the_model_remembers_which(n, tmp_path):
+    (X, y), learner = blobs(3, 100, 2), Learner(n_components=100, tune=False)
+    drawn = []
+    for _ in range(20 // n):
+        chosen = learner.suggest(X, n)
+        places = [int(each.id) for each in chosen]
+        learner.learn(X[places], y[places], places)
+        drawn += [each.id for each in chosen if each.random]
+    learner.save(tmp_path / "m")
+    found = Learner.load(tmp_path / "m").audit()
+    assert len(drawn) == 4
+    assert np.array(found.ids)[found.counted].tolist() == drawn
+    assert found.accuracy == (found.predictions == found.labels)[found.counted].mean()
+    assert "on 4 of 20 examples" in str(found)
+    assert "picked 16 examples for being hard" in str(found)
+    places = list(map(int, found.ids))
+    assert learner.audit(X[places], y[places]).metrics == found.metrics
+    assert audit(learner.estimator, X[places], y[places]).metrics == found.metrics
+
+
+def test_the_labels_of_the_random_picks_do_not_sway_the_hard_ones():
+    X, y = blobs(3, 100, 2)
+    first, later = Learner().suggest(X, 30), []
+    for shift in (0, 1):
+        learner = Learner(n_components=100, tune=False)
+        learner.learn(first, [(y[int(each.id)] + shift * each.random) % 3 for each in first])
+        later.append(
+            [[each.id for each in learner.suggest(X, 10, random=on)] for on in (True, False)]
+        )
+    assert later[0][0] == later[1][0]
+    assert later[0][1] != later[1][1]
+
+
+def test_random_picks_are_the_same_whatever_was_picked_before():
+    (X, y), drawn = blobs(3, 100, 2), []
+    for start in (0, 1):
+        learner = Learner(n_components=100, tune=False)
+        learner.learn(X[start::30] + 0.1, y[start::30])
+        for _ in range(4):
+            chosen = learner.suggest(X, 50)
+            learner.learn(chosen, [y[int(each.id)] for each in chosen])
+        drawn.append([each.id for each in chosen if each.random])
+    assert len(drawn[0]) == 10
+    assert drawn[0] == drawn[1]
+
+
+def test_with_no_random_picks_the_audit_says_that_it_is_too_low():
+    (X, y), learner = blobs(3, 30, 2), Learner(n_components=100, tune=False)
+    chosen = learner.suggest(X, 20, random=False)
+    learner.learn(chosen, [y[int(each.id)] for each in chosen])
+    assert "none at random, so the figures are too low" in str(learner.audit())
+
+
+def test_unsure_is_tuned_on_the_random_picks():
+    (X, y), learner = blobs(3, 20, 12), Learner(n_components=300, tune=False)
+    chosen = [Suggestion(str(at), row, None, random=at % 2 == 0) for at, row in enumerate(X)]
+    learner.learn(chosen, np.where(np.arange(60) % 6 == 1, (y + 1) % 3, y))
+    with pytest.warns(UserWarning, match="below the default"):
+        found = learner.audit(tune_unsure=0.95)
+    tops = learner.estimator.decision_function(X[::2]).max(axis=1)
+    assert found.accuracy > 0.95 > (found.predictions == found.labels).mean()
+    assert learner.info().threshold < tops.min()
+
+
+def test_the_sheet_keeps_ids_odd_names_and_picks_with_no_model_at_first(cli):
+    numbers = np.random.default_rng(0).normal(size=(60, 2)).round(3)
+    with open("inbox.csv", "w", newline="") as file:
+        rows = [[f"-T{at}", *row, f"'=note {at}"] for at, row in enumerate(numbers)]
+        csv.writer(file).writerows([["ticket", "=height", "picked", "note"], *rows])
+    flags = "inbox.csv --id-column ticket --ignore-column note --carry note --count 10"
+    drawn = []
+    for name in ("first.csv", "second.csv"):
+        assert ("no model" in cli(f"suggest m {flags} --out {name}").err) == (name == "first.csv")
+        sheet = filled_in(name, lambda row: "up" if float(row["'=height"]) > 0 else "down")
+        assert all(row["note"] == f"''=note {row['id'][3:]}" for row in sheet)
+        drawn += [row["id"][1:] for row in sheet if row["suggested_picked"] == "random"]
+        assert cli.json(f"learn m {name} --components 100")["added"] == 10
+    learner = Learner.load("m")
+    assert learner.info().feature_names == ("=height", "picked")
+    found = learner.audit()
+    assert np.array(found.ids)[found.counted].tolist() == drawn
+    assert cli.json("audit m")["estimated_from"] == len(drawn) == 4
+    assert not list(Path().glob(".*.csv*"))
+
+    records = [json.loads(line) for line in cli(f"suggest m {flags} --json").out.splitlines()]
+    assert len(records) == 10
+    assert list(records[0]) == [
+        "id",
+        "=height",
+        "picked",
+        "label",
+        "guess",
+        "suggested_picked",
+        "note",
+    ]
+    assert not {record["id"] for record in records} & set(found.ids)
 
 
 def test_learn_takes_back_vectors(cli, vectors):
