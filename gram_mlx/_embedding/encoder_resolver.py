@@ -4,12 +4,9 @@ import os
 from typing import Any
 
 from gram_mlx._system.encoder_tag import Tag, same_encoder
-from gram_mlx.encoders import ImageEncoder, TextEncoder
+from gram_mlx.encoders._kinds import KINDS
 
-ENCODERS: dict[str, type[ImageEncoder] | type[TextEncoder]] = {
-    "images": ImageEncoder,
-    "text": TextEncoder,
-}
+ENCODERS: dict[str, Any] = {name: kind.encoder for name, kind in KINDS.items()}
 
 
 def describe(tag: str | None) -> str:
@@ -47,7 +44,7 @@ def checked(encoder: Any, kind: str, tag: str | None) -> Any:
     return encoder
 
 
-def new_encoder(kind: str, name: str | None, **arguments: Any) -> ImageEncoder | TextEncoder:
+def new_encoder(kind: str, name: str | None, **arguments: Any) -> Any:
     """The encoder that ``name`` names: a folder, a hub name, hub name@revision, or a tag."""
     if name is None:
         return ENCODERS[kind](**arguments)
@@ -59,7 +56,7 @@ def new_encoder(kind: str, name: str | None, **arguments: Any) -> ImageEncoder |
     return ENCODERS[kind](name, revision=revision, **arguments)
 
 
-def encoder_of_model(kind: str, tag: str | None, name: str | None) -> ImageEncoder | TextEncoder:
+def encoder_of_model(kind: str, tag: str | None, name: str | None) -> Any:
     """The encoder of an existing model with this ``tag``, for inputs of this ``kind``."""
     parsed = Tag.parse(tag)
     if parsed and parsed.kind != kind:

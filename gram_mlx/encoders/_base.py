@@ -1,30 +1,38 @@
-"""What the encoders share: an identity, and a network that is loaded when it is first needed."""
+"""What our encoders share: a tag, a network loaded at first use, and scikit-learn's interface."""
 
+import inspect
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
+
+import numpy as np
 
 from gram_mlx._system.encoder_tag import Tag  # Old pickles look for it here too.
 from gram_mlx._system.errors import EncoderError
 from gram_mlx._system.extras import require
+from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import lightest_extra
-from gram_mlx.encoders._transformer import Transformer
 
-AnyEncoder = TypeVar("AnyEncoder", bound="HubEncoder")
+Self = TypeVar("Self", bound="HubEncoder")
 
 # The libraries' loaders switch settings of the whole process, so they take turns.
 _LOADING = threading.Lock()
 
 
-class HubEncoder(Transformer):
-    """A model on the Hugging Face hub or in a folder, pinned to one revision."""
+class HubEncoder:
+    """A model on the Hugging Face hub or in a folder, pinned to one revision.
+
+    It is a scikit-learn transformer of one column, but without scikit-learn's base classes: every
+    command imports the encoders, and scikit-learn takes a second to import.
+    """
 
     _kind: ClassVar[str]  # also the name of the extra that brings PyTorch for it
-    _recipes: ClassVar[re.Pattern[str]]  # every preprocessing that a tag may name
+    _preprocessings: ClassVar[re.Pattern[str]]  # every preprocessing that a tag may name
+    _output: str | None = None  # what `set_output` asked for
 
     def __init__(self, name: str | os.PathLike[str], revision: str | None, device: str | None):
         self.name = name
@@ -36,7 +44,7 @@ class HubEncoder(Transformer):
         self._loaded: dict[str | None, Any] = {}  # by device; clones share it
 
     @classmethod
-    def from_tag(cls: type[AnyEncoder], tag: str, *, device: str | None = None) -> AnyEncoder:
+    def from_tag(cls: type[Self], tag: str, *, device: str | None = None) -> Self:
         """The very encoder that a tag names.
 
         Parameters
@@ -48,10 +56,13 @@ class HubEncoder(Transformer):
         """
         parsed = Tag.parse(tag)
         if not (
-            parsed and parsed.kind == cls._kind and cls._recipes.fullmatch(parsed.preprocessing)
+            parsed
+            and parsed.kind == cls._kind
+            and cls._preprocessings.fullmatch(parsed.preprocessing)
         ):
             raise ValueError(f"{tag!r} is not the tag of any {cls.__name__} of this version")
-        # The tag says all, so a run that finds every vector in the cache needs no file of the hub.
+        # Skip the constructor, which reads the model's files: a run that finds every vector in
+        # the embedding cache then needs none of them.
         files = Repository(parsed.name, parsed.revision, lightest_extra(cls._kind))
         encoder = object.__new__(cls)
         pinned = parsed._replace(name=files.name, revision=files.revision)
@@ -63,6 +74,97 @@ class HubEncoder(Transformer):
     def tag(self) -> str:
         """Name, revision and preprocessing, to pass as ``GramClassifier(encoder=...)``."""
         return str(self._tag)
+
+    def encode(self, items: Any, /) -> np.ndarray:
+        raise NotImplementedError
+
+    def fit(self: Self, X: Any = None, y: Any = None) -> Self:
+        """Do nothing, since the encoder is frozen, and return it."""
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """As ``encode``, but ``X`` may also be a table of one column.
+
+        Parameters
+        ----------
+        X : iterable, or table of shape (n, 1)
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n, width)
+            Or the data frame that ``set_output`` asked for.
+        """
+        from sklearn.preprocessing import FunctionTransformer
+
+        if hasattr(X, "shape") and len(X.shape) == 2:
+            if X.shape[1] != 1:
+                raise ValueError(
+                    f"{type(self).__name__} takes one column, not {X.shape[1]}. Pick it with "
+                    "scikit-learn's ColumnTransformer."
+                )
+            vectors = self.encode(np.asarray(X)[:, 0])
+        else:
+            vectors = self.encode(X)
+        # It makes the kind of table that this encoder, or scikit-learn's own setting, asks for.
+        wrapper = FunctionTransformer(
+            lambda _: vectors, feature_names_out=lambda *_: self._names(vectors.shape[1])
+        )
+        table = X if hasattr(X, "iloc") else vectors  # pandas gives its index
+        if self._output:
+            wrapper.set_output(transform=self._output)
+        return wrapper.fit_transform(table)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """The same as ``transform``."""
+        return self.transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the output's columns, such as ``textencoder0``."""
+        return self._names(self._width())
+
+    def set_output(self: Self, *, transform: str | None = None) -> Self:
+        """Make ``transform`` give a "pandas" or "polars" table, or the "default" array."""
+        self._output = transform or self._output
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self: Self, **params: Any) -> Self:
+        """Become the encoder that has these arguments in place of its own, and return it."""
+        old = self.get_params()
+        if unknown := sorted(params.keys() - old.keys()):
+            raise ValueError(f"Invalid parameter {unknown[0]!r} for {self!r}. It has {[*old]}.")
+        if old | params != old:
+            self.__dict__ = vars(type(self)(**old | params)) | {"_output": self._output}
+        return self
+
+    def __repr__(self) -> str:
+        parameters = inspect.signature(type(self)).parameters
+        given = [(k, v) for k, v in self.get_params().items() if v != parameters[k].default]
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in given)})"
+
+    def __sklearn_clone__(self: Self) -> Self:
+        """A clone has the same revision, and shares the network: a search loads it once."""
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self))
+        return clone
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=False),
+            transformer_tags=TransformerTags(preserves_dtype=[]),
+            input_tags=InputTags(one_d_array=True, two_d_array=False, string=True),
+            requires_fit=False,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the identity and no weights, so it opens on any device."""
@@ -76,13 +178,34 @@ class HubEncoder(Transformer):
         vars(self).update({name: state.get(name, value) for name, value in implied.items()})
         self._tag, self._output, self._files, self._loaded = tag, state.get("_output"), None, {}
 
+    def _encode_each(self, items: Iterable[Any], /) -> Iterator[np.ndarray | UnreadableError]:
+        """For each item in turn, its vector or the reason that it has none."""
+        raise NotImplementedError
+
+    def _encode_files(self, items: Iterable[Any], expected: str) -> np.ndarray:
+        rows = []
+        is_list = not (isinstance(items, str | bytes | os.PathLike) or hasattr(items, "columns"))
+        for result in self._encode_each(items) if is_list else ():
+            if isinstance(result, UnreadableError):
+                raise result
+            rows.append(result)
+        if not rows:
+            raise ValueError(f"encode takes a list of one or more {expected}")
+        return np.array(rows)
+
+    def _width(self) -> int:
+        raise NotImplementedError
+
+    def _names(self, width: int) -> np.ndarray:
+        return np.array([f"{type(self).__name__.lower()}{at}" for at in range(width)], object)
+
     def _preprocessing(self, files: Repository) -> str:
         """All that is done to an example before the network sees it, for the tag."""
         raise NotImplementedError
 
     @classmethod
     def _arguments(cls, preprocessing: str | None) -> dict[str, Any]:
-        """The constructor's arguments that give this preprocessing, or for None the oldest."""
+        """The constructor's arguments that give this preprocessing. None is the oldest."""
         return {}
 
     def _load(self, files: Repository) -> Any:
@@ -96,8 +219,6 @@ class HubEncoder(Transformer):
         with _LOADING, _loading(tag.name, extra):
             if self.device not in self._loaded:
                 files = self._files or Repository(tag.name, tag.revision, extra)
-                if (found := self._preprocessing(files)) != tag.preprocessing:
-                    raise ValueError(f"its preprocessing is {found!r}, not {tag.preprocessing!r}")
                 self._loaded[self.device] = self._load(files)
         return self._loaded[self.device]
 

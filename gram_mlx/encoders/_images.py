@@ -62,7 +62,7 @@ class ImageEncoder(HubEncoder):
     """
 
     _kind = "images"
-    _recipes = re.compile(f"{SQUARE}|{OWN}.*")
+    _preprocessings = re.compile(f"{SQUARE}|{OWN}.*")
 
     def __init__(
         self,
@@ -85,18 +85,9 @@ class ImageEncoder(HubEncoder):
         -------
         ndarray of shape (n, width), float32
         """
-        rows = []
-        is_list = not (isinstance(images, str | bytes | os.PathLike) or hasattr(images, "columns"))
-        for result in self._encode_each(images) if is_list else ():
-            if isinstance(result, UnreadableError):
-                raise result
-            rows.append(result)
-        if not rows:
-            raise ValueError("encode takes a list of one or more pictures, such as ['cat.jpg']")
-        return np.array(rows)
+        return self._encode_files(images, "pictures, such as ['cat.jpg']")
 
     def _encode_each(self, images: Iterable[Any]) -> Iterator[np.ndarray | UnreadableError]:
-        """For each picture in turn, its vector or the reason that it has none."""
         model: Backbone = self._network
         prepared = _prepare_ahead(model.prepare, images, 2 * model.batch_size + DECODERS)
         while batch := list(islice(prepared, model.batch_size)):
@@ -129,6 +120,8 @@ class ImageEncoder(HubEncoder):
         return OWN + " ".join(words).replace('"', "")
 
     def _load(self, files: Repository) -> Backbone:
+        if (found := self._preprocessing(files)) != self._tag.preprocessing:
+            raise ValueError(f"its preprocessing is {found!r}, not {self._tag.preprocessing!r}")
         config = files.settings("config.json")
         is_plain = config.get("model_type") == "dinov2" and config.get("hidden_act") == "gelu"
         weights = files.file("model.safetensors") if is_plain else None

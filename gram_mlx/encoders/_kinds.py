@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gram_mlx.encoders import _pictures, _sounds
+from gram_mlx.encoders._audio import AudioEncoder
 from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._images import ImageEncoder
 from gram_mlx.encoders._protocol import UnreadableError
@@ -78,10 +79,10 @@ SOUNDS = InputKind(
     _sounds.SUFFIXES,
     recognises=_sounds.is_sound,
     hash_in_memory=_sounds.hash_samples,
+    encoder=AudioEncoder,
     render=_sounds.playable,
     media_type="audio/mpeg",
 )
-#: Sounds come before pictures, which take any bytes that are not a sound's.
 KINDS = {kind.name: kind for kind in (TEXT, SOUNDS, IMAGES)}
 _BY_SUFFIX = {suffix: kind for kind in KINDS.values() for suffix in kind.suffixes}
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import threading
 from contextlib import suppress
 from functools import cache
@@ -25,6 +26,10 @@ SUFFIXES = frozenset(
 )
 # Pillow goes by content, not by name, and hands some other formats to outside programs.
 FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "GIF", "BMP", "TIFF", "PPM")
+_SIGNATURE = re.compile(  # how a file in each of those formats starts
+    rb"(?s)\xff\xd8\xff|\x89PNG|....ftyp(hei[cxms]|hev[cx]|m[is]f1|avi[fs])|RIFF....WEBP|GIF8"
+    rb"|BM....\0\0\0\0|II\*\0|MM\0\*|P[1-6]\s+[\d#]"
+)
 HEIC_SUFFIXES = (".heic", ".heif")
 SIDE, THUMBNAIL_SIDE = 224, 192
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)  # ImageNet's, which DINOv2 was trained with
@@ -40,13 +45,16 @@ def is_picture(item: Any) -> bool:
     """Whether an item in memory is a PIL image, an array of pixels, or the bytes of a file."""
     if isinstance(item, np.ndarray):
         return item.ndim == 3 or (item.ndim == 2 and item.dtype == np.uint8)
-    return isinstance(item, bytes) or hasattr(item, "getbands")
+    if isinstance(item, bytes):
+        return bool(_SIGNATURE.match(item))
+    return hasattr(item, "getbands")
 
 
 def thumbnail(source: Any) -> bytes:
-    """A small JPEG of the picture as DINOv2 sees it: upright and square."""
-    file = io.BytesIO()
-    open_picture(source, THUMBNAIL_SIDE).save(file, "JPEG", quality=80)
+    """A small JPEG of the picture, upright and in its own proportions."""
+    image, file = open_picture(source), io.BytesIO()
+    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    image.save(file, "JPEG", quality=80)
     return file.getvalue()
 
 

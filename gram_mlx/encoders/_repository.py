@@ -69,21 +69,24 @@ class Repository:
                     self._note_absence(name)
         return self._cached(name, self.revision)
 
-    def has_at_hand(self, *names: str) -> bool:
-        """Whether all these files are there without a download."""
-        find = self.file if self.is_folder else lambda name: self._cached(name, self.revision)
-        return all(map(find, names))
+    def is_local(self, name: str) -> bool:
+        """Whether the file is there without a download."""
+        return bool(self.file(name) if self.is_folder else self._cached(name, self.revision))
 
-    def folder(self, *needed: str) -> Path:
-        """The whole model. One that is cached is whole if it has its weights and these files."""
+    def has_local_weights(self) -> bool:
+        return _has_weights(Path(self.name) if self.is_folder else self._snapshot(self.revision))
+
+    def folder(self, *needed: str, weights_in: str = "") -> Path:
+        """The whole model. A cached one is complete if it has its weights and these files."""
         if self.is_folder:
             return Path(self.name)
         folder = self._snapshot(self.revision)
-        if not (_has_weights(folder) and all(map(self._is_known, needed))):
+        if not (_has_weights(folder / weights_in) and all(map(self._is_known, needed))):
             with self._asking() as hub:
                 names = _worth_fetching(self._list(self.revision))
-                # The weights come last, so that an interrupted download never looks whole.
-                for part in (names.difference(WEIGHTS), names.intersection(WEIGHTS)):
+                # The weights come last, so that an interrupted download never looks complete.
+                last = names.intersection(str(PurePosixPath(weights_in, name)) for name in WEIGHTS)
+                for part in (names - last, last):
                     hub.snapshot_download(self.name, revision=self.revision, allow_patterns=[*part])
             for name in needed:
                 self.file(name)  # The cache then remembers that it is absent.
@@ -92,10 +95,11 @@ class Repository:
     def _snapshot(self, revision: str | None) -> Path:
         """The hub's cache is laid out as snapshots/<commit>/."""
         with self._asking() as hub:
-            config = self._cached("config.json", revision)
+            config = self._cached("config.json", revision) or self._cached("modules.json", revision)
             if not config:
-                self._list(revision)
-                config = Path(hub.hf_hub_download(self.name, "config.json", revision=revision))
+                # A model of static embeddings may have no config.json.
+                name = "config.json" if "config.json" in self._list(revision) else "modules.json"
+                config = Path(hub.hf_hub_download(self.name, name, revision=revision))
         return config.parent
 
     def _cached(self, name: str, revision: str | None) -> Path | None:
@@ -114,7 +118,7 @@ class Repository:
         return False
 
     def _note_absence(self, name: str) -> None:
-        """Leave the mark that the hub's client leaves, though not when it talks to a mirror."""
+        """Record in the hub's cache that there is no such file. Behind a mirror, it does not."""
         mark = self._snapshot(self.revision).parents[1] / ".no_exist" / self.revision / name
         if ".." not in PurePosixPath(name).parts and not os.path.isabs(name):
             with suppress(OSError):  # A cache may be read-only.

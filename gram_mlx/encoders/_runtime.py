@@ -5,7 +5,7 @@ import sys
 import warnings
 from importlib.util import find_spec
 
-from gram_mlx._system.extras import MissingExtraError, require
+from gram_mlx._system.extras import require
 
 MLX = "mlx"
 LIGHT_EXTRA = "encoders"
@@ -13,7 +13,8 @@ LIGHT_EXTRA = "encoders"
 
 def lightest_extra(kind: str) -> str:
     """The extra to advise: where MLX comes with a GPU, the default encoders need no PyTorch."""
-    return LIGHT_EXTRA if (sys.platform, platform.machine()) == ("darwin", "arm64") else kind
+    is_apple_silicon = (sys.platform, platform.machine()) == ("darwin", "arm64")
+    return LIGHT_EXTRA if is_apple_silicon and kind != "sounds" else kind
 
 
 def choose_device(wanted: str | None, kind: str, is_written_in_mlx: bool) -> str:
@@ -27,13 +28,15 @@ def choose_device(wanted: str | None, kind: str, is_written_in_mlx: bool) -> str
         require("mlx.core", "cpu")
         return MLX
     if wanted is None and is_written_in_mlx:
-        mlx_device = _mlx_device()
-        if mlx_device == "gpu":
+        from gram_mlx._kernels import mlx_device
+
+        found = mlx_device()
+        if found not in (None, "cpu"):
             return MLX
-        if mlx_device and not find_spec("torch"):
+        if found and not find_spec("torch"):
             warnings.warn(
-                f"MLX has no GPU here, so encoding is slow. With the extra [{kind}], PyTorch "
-                "does it many times as fast.",
+                "MLX has no GPU here, so encoding is slow. Install PyTorch, which does it many "
+                "times as fast on a CPU.",
                 stacklevel=2,
             )
             return MLX
@@ -43,11 +46,3 @@ def choose_device(wanted: str | None, kind: str, is_written_in_mlx: bool) -> str
     if torch.cuda.is_available():
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
-
-
-def _mlx_device() -> str | None:
-    try:
-        mx = require("mlx.core", "cpu")
-    except MissingExtraError:
-        return None
-    return "gpu" if mx.default_device().type == mx.gpu else "cpu"

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from numbers import Real
@@ -26,15 +27,9 @@ CONVERT = (
 MIN_RATE, MAX_RATE = 1_000, 768_000  # samples a second
 MAX_CHANNELS = 64
 PLAYED_SECONDS, PLAYED_RATE = 30, 32_000
-_SIGNATURES = (
-    b"fLaC",
-    b"OggS",
-    b"ID3",
-    b"caff",
-    b"\xff\xfb",
-    b"\xff\xf3",
-    b"\xff\xf2",
-    b"\xff\xe3",
+_SIGNATURE = re.compile(  # how a sound file starts. The last is an MP3 without tags.
+    rb"(?s)RIFF....WAVE|FORM....AIF[FC]|fLaC|OggS|caff|....ftypM4A |ID3[\2-\4]"
+    rb"|\xff[\xfb\xfa\xf3\xf2\xe3].{100}"
 )
 
 #: Mono float32 samples, and how many of them make a second.
@@ -44,7 +39,7 @@ Sound = tuple[np.ndarray, float]
 def is_sound(item: Any) -> bool:
     """Whether an item in memory is a sound: samples with a rate, or the bytes of a sound file."""
     if isinstance(item, bytes):
-        return item.startswith(_SIGNATURES) or item[8:12] in (b"WAVE", b"AIFF", b"AIFC", b"M4A ")
+        return bool(_SIGNATURE.match(item))
     return _samples_and_rate(item) is not None
 
 

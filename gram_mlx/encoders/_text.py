@@ -10,17 +10,29 @@ from typing import Any, Protocol
 import numpy as np
 
 from gram_mlx.encoders._base import HubEncoder
-from gram_mlx.encoders._bert import BertFiles, BertSentences, Tokens
+from gram_mlx.encoders._bert import BertFiles, BertSentences, Tokens, library_settings
 from gram_mlx.encoders._doubts import CUT, UNKNOWN, Doubts
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import MLX, choose_device
 
 PLAIN = "strip-nfc-v1"
 PREFIXED = f"{PLAIN} prefix="
+#: The model's own classification prompt. Unlike a prefix it replaces a default prompt, and the
+#: model may leave it out of the pooling.
+PROMPTED = f"{PLAIN} prompt="
 E5_PREFIXES = ("query: ", "passage: ")
-# The instruction-tuned e5 models want a task's description instead.
-_E5_NAME = r"(?i)(?<![a-z0-9])e5[-_](small|base|large)(?![-_]instruct)"
-_E5_CARD = b'should start with "query: "'
+# Nothing in the settings of these models asks for their prefix. Each is known by a pattern in its
+# name or, in a folder, in its model card. The instruction-tuned e5 models take no such prefix.
+_KNOWN_PREFIXES = {
+    "query: ": (
+        r"(?i)(?<![a-z0-9])e5[-_](small|base|large)(?![-_]instruct)",
+        rb'should start with "query: "',
+    ),
+    "classification: ": (
+        r"(?i)nomic[-_]embed[-_]text",
+        rb"(?s)\A(?=.*search_document: )(?=.*['\"]classification: )",
+    ),
+}
 _TEXTS_AT_A_TIME = 4096  # Their tokens are held in memory.
 
 
@@ -55,7 +67,8 @@ class TextEncoder(HubEncoder):
         "mlx" for MLX's default device, or a PyTorch device. By default MLX where it has a GPU and
         can run the model, else PyTorch's GPU or CPU.
     prefix : str, optional
-        What is put before each text. By default "query: " for e5 models, and nothing for others.
+        What is put before each text. By default the model's classification prompt if it has one,
+        "query: " for e5 models, "classification: " for nomic-embed-text, and otherwise nothing.
 
     Examples
     --------
@@ -64,7 +77,7 @@ class TextEncoder(HubEncoder):
     """
 
     _kind = "text"
-    _recipes = re.compile(f"{PLAIN}|{PREFIXED}.+", re.DOTALL)
+    _preprocessings = re.compile(f"{PLAIN}|({PREFIXED}|{PROMPTED}).+", re.DOTALL)
 
     def __init__(
         self,
@@ -111,9 +124,10 @@ class TextEncoder(HubEncoder):
     def _encode_flagged(self, texts: list[str]) -> tuple[np.ndarray, list[int]]:
         """The vectors, and for each text the sum of what is wrong with it."""
         model: Sentences = self._network
-        prefix = self._arguments(self._tag.preprocessing)["prefix"]
-        # A program that wrote e5's prefix itself gets the vectors that it always got.
-        written = E5_PREFIXES if prefix in E5_PREFIXES else ()
+        prefix = self._prefix
+        # A text that starts with one of e5's prefixes does not get another.
+        is_e5 = self._tag.preprocessing.removeprefix(PREFIXED) in E5_PREFIXES
+        written = E5_PREFIXES if is_e5 else ()
         texts = [clean_text(text) for text in texts]
         whole = [text if text.startswith(written) else prefix + text for text in texts]
         tokens = model.tokenize(whole)
@@ -130,17 +144,24 @@ class TextEncoder(HubEncoder):
         return self.encode([""]).shape[1]
 
     def _preprocessing(self, files: Repository) -> str:
-        prefix = self.prefix
-        if prefix is None and _is_e5(files):
-            prefix = E5_PREFIXES[0]
+        if self.prefix is None and (prompt := _classification_prompt(files)):
+            return PROMPTED + prompt
+        prefix = _known_prefix(files) if self.prefix is None else self.prefix
         return PREFIXED + prefix if prefix else PLAIN
 
     @classmethod
     def _arguments(cls, preprocessing: str | None) -> dict[str, Any]:
-        return {"prefix": (preprocessing or "").partition(PREFIXED)[2]}
+        if preprocessing and preprocessing.startswith(PROMPTED):
+            return {"prefix": None}
+        return {"prefix": (preprocessing or "").partition("=")[2]}
+
+    @property
+    def _prefix(self) -> str:
+        return self._tag.preprocessing.partition("=")[2]
 
     def _load(self, files: Repository) -> Sentences:
-        bert = BertFiles.read(files)
+        prompt = self._prefix if self._tag.preprocessing.startswith(PROMPTED) else None
+        bert = BertFiles.read(files, is_prompted=prompt is not None)
         device = choose_device(self.device, self._kind, is_written_in_mlx=bert is not None)
         if bert and device == MLX:
             from gram_mlx.encoders._mlx.bert import MlxBert
@@ -152,7 +173,8 @@ class TextEncoder(HubEncoder):
             return BertSentences(bert, PackedBert(bert))
         from gram_mlx.encoders._torch.sentences import AnySentences
 
-        return AnySentences(files, device)
+        # Our own BERT networks give the full width, and one tag must mean one width.
+        return AnySentences(files, device, prompt, truncates=bert is None)
 
 
 def clean_text(text: str) -> str:
@@ -166,11 +188,19 @@ def _size(text: str) -> int:
     return sum(unicodedata.category(part) != "Mn" for part in parts)
 
 
-def _is_e5(files: Repository) -> bool:
-    """Nothing in an e5 model's settings asks for the prefix: only its name and its card tell."""
-    if not files.is_folder:
-        return bool(re.search(_E5_NAME, files.name))
-    folder, card = Path(files.name), files.file("README.md")
-    # In the hub's cache, the name stands two levels up.
-    name = folder.parents[1].name if folder.parent.name == "snapshots" else folder.name
-    return bool(re.search(_E5_NAME, name) or (card and _E5_CARD in card.read_bytes()))
+def _classification_prompt(files: Repository) -> str | None:
+    prompts = library_settings(files).get("prompts") or {}
+    return next((text for name, text in prompts.items() if name.lower() == "classification"), None)
+
+
+def _known_prefix(files: Repository) -> str:
+    name, card = files.name, b""
+    if files.is_folder:
+        folder, readme = Path(files.name), files.file("README.md")
+        # In the hub's cache, the name stands two levels up.
+        name = folder.parents[1].name if folder.parent.name == "snapshots" else folder.name
+        card = readme.read_bytes() if readme else b""
+    for prefix, (in_name, in_card) in _KNOWN_PREFIXES.items():
+        if re.search(in_name, name) or re.search(in_card, card):
+            return prefix
+    return ""

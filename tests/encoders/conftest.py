@@ -96,6 +96,20 @@ def small_dino(make_dino, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small_whisper(transformers, scrambled, tmp_path_factory):
+    pytest.importorskip("soundfile")
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 24}
+    both = {
+        f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()
+    }
+    tokens = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "decoder_start")}
+    config = transformers.WhisperConfig(vocab_size=4, d_model=16, **both, **tokens)
+    folder = tmp_path_factory.mktemp("whisper")
+    scrambled(transformers.WhisperForConditionalGeneration, config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def sentences():
     """Different texts of 1 to 8 words, all of which the small BERT knows."""
     random, words = np.random.default_rng(0), WORDS.split()[:13]

@@ -158,7 +158,7 @@ def test_a_download_leaves_out_code_and_second_copies_of_the_weights():
 def test_the_hub_is_asked_once_about_a_file_that_a_model_lacks(tmp_path, monkeypatch):
     import huggingface_hub as hub
 
-    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     name = "facebook/dinov2-small"
     assert Repository(name, None, "images").file("modules.json") is None
     monkeypatch.setattr(hub, "model_info", None)

@@ -81,6 +81,24 @@ def test_a_timm_backbone(pictures):
     assert "crop_pct=0.95" in encoder.tag
 
 
+def test_dinov3_needs_no_torchvision(transformers, scrambled, pictures):
+    import torch
+    from PIL import Image
+
+    model = scrambled(transformers.DINOv3ViTModel, transformers.DINOv3ViTConfig(**VISION))
+    model.save_pretrained("model")
+    settings = {"size": SQUARE, "resample": 2, "image_mean": [0.4] * 3, "image_std": [0.3] * 3}
+    settings["image_processor_type"] = "DINOv3ViTImageProcessorFast"
+    Path("model/preprocessor_config.json").write_text(json.dumps(settings))
+    # The model resizes floating-point pixels, which Pillow does one band at a time.
+    bands = [
+        [band.convert("F").resize((32, 32), Image.Resampling.BILINEAR) for band in picture.split()]
+        for picture in pictures
+    ]
+    expected = model(torch.tensor((np.array(bands) / 255 - 0.4) / 0.3)).pooler_output.detach()
+    np.testing.assert_allclose(ImageEncoder("model").encode(pictures), expected, atol=1e-4)
+
+
 def test_a_text_model_is_no_backbone(small_bert):
     with pytest.raises(ValueError, match="no image model"):
         ImageEncoder(small_bert)

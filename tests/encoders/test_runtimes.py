@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gram_mlx import GramClassifier
+from gram_mlx import EncoderError, GramClassifier
 from gram_mlx.encoders import ImageEncoder, TextEncoder
 from gram_mlx.encoders._batching import Budget, packed_batches, padded_batches
 
@@ -120,6 +120,57 @@ def test_missing_weights_are_refused(make_bert, make_dino, tmp_path, device, pic
         config.write_text(json.dumps(json.loads(config.read_text()) | {"num_hidden_layers": 3}))
         with pytest.raises(ValueError, match=r"(?s)cannot load the encoder.*layers?\.2"):
             kind(config.parent, device=device).encode(examples)
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"), [({"auto_map": {"AutoModel": "own.Own"}}, "code of its own"), ({}, "")]
+)
+def test_the_library_may_not_make_up_weights(make_bert, tmp_path, more, cause):
+    config = make_bert(tmp_path / "bert", pooling="max_tokens") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | more | {"num_hidden_layers": 3}))
+    with pytest.raises(EncoderError, match=rf"its weights lack encoder.layer.2.*{cause}"):
+        TextEncoder(config.parent).encode(["my"])
+
+
+@pytest.mark.parametrize(("settings", "width"), [({}, 64), ({"hidden_act": "relu"}, 8)])
+def test_a_truncated_model_has_one_width(make_bert, tmp_path, settings, width):
+    folder = make_bert(tmp_path / "bert", **settings)
+    (folder / "config_sentence_transformers.json").write_text('{"truncate_dim": 8}')
+    # Any device but "cpu" goes through sentence-transformers, as a GPU does.
+    first, second = (TextEncoder(folder, device=on).encode(AWKWARD) for on in ("cpu", "cpu:0"))
+    assert first.shape == (len(AWKWARD), width)
+    assert_same(first, second)
+
+
+@pytest.mark.parametrize("pools_prompt", [True, False])
+def test_a_models_classification_prompt(make_bert, tmp_path, pools_prompt):
+    folder, texts = make_bert(tmp_path / "bert"), ["my card", "query: will it rain"]
+    prompts = {"prompts": {"Classification": "query: ", "a": "new "}, "default_prompt_name": "a"}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    pooling = folder / "1_Pooling" / "config.json"
+    pooling.write_text(
+        json.dumps(json.loads(pooling.read_text()) | {"include_prompt": pools_prompt})
+    )
+    library, encoder = sentence_transformer(folder), TextEncoder(folder)
+    for ours in (encoder, TextEncoder.from_tag(encoder.tag)):
+        assert_same(ours.encode(texts), library.encode(texts, prompt_name="Classification"))
+    # A model that was saved before prompts were applied goes on without.
+    released = json.dumps(json.loads(encoder.tag) | {"preprocessing": "strip-nfc-v1"})
+    assert TextEncoder(folder, prefix="").tag == released
+    assert_same(TextEncoder.from_tag(released).encode(texts), library.encode(texts))
+
+
+def test_static_embeddings(small_bert, sentences):
+    library = pytest.importorskip("sentence_transformers")
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(small_bert / "tokenizer.json"))
+    model = library.SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=8)])
+    model.save("static", create_model_card=False)
+    texts = [*sentences[:9], "rain " * 600, "ฝนตก"]
+    with pytest.warns(UserWarning, match="1 of 11 texts is largely"):
+        assert_same(TextEncoder("static").encode(texts), model.encode(texts))
 
 
 def test_a_model_without_examples_forgets_under_another_runtime(small_bert, device, sentences):

@@ -21,20 +21,25 @@ def write(rows):
     Path("rows.csv").write_text("".join(["text,label\n", *lines]), encoding="utf-8")
 
 
+@pytest.mark.filterwarnings("ignore:.* texts are largely")
 @pytest.mark.parametrize(
     ("name", "card", "prefix"),
     [
         ("multilingual-e5-base", "", "query: "),
         ("mine", 'Each input text should start with "query: " or "passage: ".', "query: "),
+        ("nomic-embed-text-v1.5", "", "classification: "),
+        ("mine", "Use 'search_document: ' to index, or 'classification: '.", "classification: "),
         ("multilingual-e5-large-instruct", "", ""),
         ("table5-small", "", ""),
     ],
 )
-def test_e5_gets_its_prefix_once(small_bert, name, card, prefix):
+def test_a_known_model_gets_its_prefix(small_bert, name, card, prefix):
     shutil.copytree(small_bert, name)
     Path(name, "README.md").write_text(card)
     encoder = TextEncoder.from_tag(TextEncoder(name).tag)
-    expected = TextEncoder(small_bert).encode([f"{prefix}rain", "query: rain", "passage: rain"])
+    again = "" if prefix == "query: " else prefix  # e5 never gets two
+    whole = [f"{prefix}rain", f"{again}query: rain", f"{again}passage: rain"]
+    expected = TextEncoder(small_bert).encode(whole)
     np.testing.assert_array_equal(
         encoder.encode([" rain", "query: rain", "passage: rain"]), expected
     )

@@ -6,9 +6,11 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
+from gram_mlx._kernels.mlx import has_gpu, usable_device
 from gram_mlx.encoders._batching import CPU, GPU, padded_batches
-from gram_mlx.encoders._bert import BertFiles, Tokens, bert_weights
-from gram_mlx.encoders._mlx.common import attend, evaluated, fill, has_gpu, read_weights
+from gram_mlx.encoders._bert import BertFiles, Tokens
+from gram_mlx.encoders._mlx import attend, evaluated, fill, read_weights
+from gram_mlx.encoders._weights import BERT
 
 
 class Layer(nn.Module):
@@ -52,12 +54,14 @@ class MlxBert:
 
     def __init__(self, bert: BertFiles):
         self._pooling = bert.pooling
-        self._network = Bert(bert.config)
-        fill(self._network, bert_weights(read_weights(bert.weights)))
+        with usable_device():
+            self._network = Bert(bert.config)
+            fill(self._network, read_weights(bert.weights, BERT))
 
     def __call__(self, tokens: Tokens) -> np.ndarray:
         batches = list(padded_batches([len(ids) for ids in tokens], GPU if has_gpu() else CPU))
-        parts = evaluated(self._pooled([tokens[at] for at in batch]) for batch in batches)
+        with usable_device():
+            parts = evaluated(self._pooled([tokens[at] for at in batch]) for batch in batches)
         if len(batches) > 1:
             mx.clear_cache()  # Metal keeps a buffer of every size that it has seen.
         return np.concatenate(parts)[np.argsort(np.concatenate(batches))]

@@ -8,24 +8,12 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from gram_mlx.encoders._bert import renamed
-from gram_mlx.encoders._mlx.common import attend, evaluated, fill, has_gpu, read_weights
+from gram_mlx._kernels.mlx import has_gpu, usable_device
+from gram_mlx.encoders._mlx import attend, evaluated, fill, read_weights
 from gram_mlx.encoders._pictures import SIDE, square_pixels
+from gram_mlx.encoders._weights import DINOV2
 
 GPU_BATCH = 32
-_NAMES = {
-    r"^dinov2\.": "",
-    r"^embeddings\.patch_embeddings\.projection": "patches",
-    r"^embeddings\.(cls_token|position)(_embeddings)?": r"\1",
-    r"^layernorm": "norm",
-    r"^encoder\.layer\.": "layers.",
-    r"attention\.attention\.": "",
-    r"attention\.output\.dense": "mix",
-    r"layer_(scale\d)\.lambda1": r"\1",
-    r"mlp\.(fc1|weights_in)": "up",
-    r"mlp\.(fc2|weights_out)": "down",
-}
-_UNUSED = r"classifier\.|.*\.mask_token$"
 
 
 class Layer(nn.Module):
@@ -84,11 +72,12 @@ class Dinov2(nn.Module):
 class MlxDinov2:
     def __init__(self, config: dict[str, Any], path: Path):
         self.batch_size = GPU_BATCH if has_gpu() else 1
-        self._network = Dinov2(config)
-        weights = renamed(read_weights(path), _NAMES, _UNUSED)
-        weights["patches.weight"] = weights["patches.weight"].flatten(1)
-        weights["position"] = _resized(weights["position"].astype(mx.float32), self._network.grid)
-        fill(self._network, weights)
+        with usable_device():
+            self._network = Dinov2(config)
+            weights = read_weights(path, DINOV2)
+            weights["patches.weight"] = weights["patches.weight"].flatten(1)
+            position = weights["position"].astype(mx.float32)
+            fill(self._network, weights | {"position": _resized(position, self._network.grid)})
 
     def prepare(self, picture: Any) -> np.ndarray:
         return square_pixels(picture)
@@ -97,7 +86,8 @@ class MlxDinov2:
         # In halves, so that the second is copied and its graph built while the first one runs.
         half = GPU_BATCH // 2
         parts = (np.stack(prepared[at : at + half]) for at in range(0, len(prepared), half))
-        return np.concatenate(evaluated(self._network(mx.array(part)) for part in parts))
+        with usable_device():
+            return np.concatenate(evaluated(self._network(mx.array(part)) for part in parts))
 
 
 def _resized(position: mx.array, grid: int) -> mx.array:

@@ -1,5 +1,6 @@
 """Any image backbone that transformers or timm can load."""
 
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 import torch
 
 from gram_mlx._system.extras import MissingExtraError, require
-from gram_mlx.encoders._pictures import open_picture, square_pixels
+from gram_mlx.encoders._pictures import MEAN, SIDE, STD, open_picture, square_pixels
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._torch.loading import (
+from gram_mlx.encoders._torch import (
     NO_CODE,
     OWN_ATTENTION,
+    refuse_missing_weights,
     refuse_own_code,
     transformers_quietly,
 )
@@ -70,30 +72,20 @@ class TransformersBackbone(TorchBackbone):
     def __init__(self, files: Repository, device: str, is_square: bool):
         refuse_own_code(files, "images")
         folder = files.folder()
-        with transformers_quietly("images", shows_warnings=False) as transformers:
+        with transformers_quietly("images") as transformers:
             config = _config(transformers, folder)
             model, report = transformers.AutoModel.from_pretrained(
                 folder, config=config, output_loading_info=True, **OWN_ATTENTION, **NO_CODE
             )
-            # Pillow's resizing, so that a vector does not depend on whether torchvision is there.
-            self._processor = (
-                None
-                if is_square
-                else transformers.AutoImageProcessor.from_pretrained(
-                    folder, backend="pil", **NO_CODE
-                )
-            )
-        # transformers fills what the file lacks with random numbers, without failing.
-        unused = ("pooler.dense", "mask_token", "num_batches_tracked")
-        if lost := [key for key in report["missing_keys"] if not any(u in key for u in unused)]:
-            raise ValueError(f"its weights lack {min(lost)}")
+            self._processor = None if is_square else _processor(transformers, files)
+        refuse_missing_weights(report["missing_keys"], files.settings("config.json"))
         if hasattr(model, "text_model"):
             del model.text_model
         super().__init__(model, device)
 
     def prepare(self, picture: Any) -> Prepared:
         if self._processor:
-            return dict(self._processor(open_picture(picture), return_tensors="np"))
+            return dict(self._processor(open_picture(picture)))
         pixels = square_pixels(picture).transpose(2, 0, 1)
         return {"pixel_values": np.ascontiguousarray(pixels[None])}
 
@@ -111,6 +103,35 @@ class TransformersBackbone(TorchBackbone):
             return states.mean(dim=(2, 3))
         has_class_token = hasattr(getattr(model, "embeddings", None), "cls_token")
         return states[:, 0] if has_class_token else states.mean(dim=1)
+
+
+def _processor(transformers: Any, files: Repository) -> Any:
+    """The model's own preprocessing, in a form that does not need torchvision."""
+    settings = files.settings("preprocessor_config.json")
+    is_dinov3 = str(settings.get("image_processor_type")).startswith("DINOv3ViT")
+    if is_dinov3 and settings.get("resample", 2) == 2 and not settings.get("do_center_crop"):
+        return partial(_dinov3_pixels, settings)
+    processor = transformers.AutoImageProcessor.from_pretrained(
+        files.folder(), backend="pil", **NO_CODE
+    )
+    return partial(processor, return_tensors="np")
+
+
+def _dinov3_pixels(settings: dict[str, Any], image: Any) -> Prepared:
+    """What transformers does through torchvision: rescale, resize (bilinear), normalise."""
+    pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1)[None]
+    size = settings.get("size", {"height": SIDE, "width": SIDE})
+    resized = torch.nn.functional.interpolate(
+        pixels * settings.get("rescale_factor", 1 / 255),
+        (size["height"], size["width"]),
+        mode="bilinear",
+        antialias=True,
+    )
+    mean, std = (
+        np.array(settings.get(name, default), np.float32).reshape(-1, 1, 1)
+        for name, default in (("image_mean", MEAN), ("image_std", STD))
+    )
+    return {"pixel_values": (resized.numpy() - mean) / std}
 
 
 def _config(transformers: Any, folder: Any) -> Any:

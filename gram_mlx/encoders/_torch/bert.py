@@ -13,10 +13,11 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from gram_mlx.encoders._batching import packed_batches
-from gram_mlx.encoders._bert import BertFiles, Tokens, bert_weights
+from gram_mlx.encoders._bert import BertFiles, Tokens
+from gram_mlx.encoders._weights import BERT
 
 BATCH_TOKENS = 1024
-# MKL rounds a row by how many others there are. oneDNN does not, and keeps the weights packed.
+# With MKL, a row's last bits depend on how many rows the batch has. With oneDNN they do not.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
 
 
@@ -53,7 +54,7 @@ class Layer:
 
     def __call__(self, x: torch.Tensor, runs: list[tuple[int, int]]) -> torch.Tensor:
         mixed = []
-        for run in _apart(self._qkv(x), runs):
+        for run in _split_runs(self._qkv(x), runs):
             q, k, v = run.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
             heads = functional.scaled_dot_product_attention(q, k, v)
             mixed.append(heads.transpose(1, 2).reshape(-1, x.shape[1]))
@@ -66,7 +67,8 @@ class PackedBert:
 
     def __init__(self, bert: BertFiles):
         config, self._pooling = bert.config, bert.pooling
-        weights = {k: v.float() for k, v in bert_weights(load_file(bert.weights)).items()}
+        stored = load_file(bert.weights)
+        weights = {ours: stored[theirs].float() for ours, theirs in BERT.translate(stored).items()}
         eps = config.get("layer_norm_eps", 1e-12)
         try:
             self._word, self._position, self._token_type = (
@@ -95,10 +97,10 @@ class PackedBert:
         for layer in self._layers:
             x = layer(x, runs)
         is_cls = self._pooling == "cls"
-        return torch.cat([run[:, 0] if is_cls else run.mean(dim=1) for run in _apart(x, runs)])
+        return torch.cat([run[:, 0] if is_cls else run.mean(dim=1) for run in _split_runs(x, runs)])
 
 
-def _apart(x: torch.Tensor, runs: list[tuple[int, int]]) -> list[torch.Tensor]:
+def _split_runs(x: torch.Tensor, runs: list[tuple[int, int]]) -> list[torch.Tensor]:
     """A view of shape (texts, length, width) for each run of texts that have one length."""
     parts = x.split([texts * length for texts, length in runs])
     return [part.unflatten(0, run) for part, run in zip(parts, runs, strict=True)]
