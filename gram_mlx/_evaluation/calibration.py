@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gram_mlx._model.tuning import Calibration, is_rare, softmax
+from gram_mlx._model.tuning import RARE_COUNT, Calibration, is_rare, softmax
 from gram_mlx._system.settings import Options
 
 FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
@@ -20,9 +20,13 @@ _RARE_BALANCES = np.arange(21) / 20
 _PRIOR_ROWS = 4
 #: The loss that a change of 1 in balance must save.
 _BALANCE_PULL = 4
-#: The accuracy on the examples that may be given up for rare classes: for new ones, which are at
-#: most a tenth the size of any other, and for the tail of a lopsided set.
-_NEW_CLASS_COST, _TAIL_COST, _NEW_CLASS_SHARE = 0.02, 0.005, 0.1
+#: A smaller class is too small to judge.
+ENOUGH_ROWS = 4
+#: The accuracy on the examples that may be given up for rare classes. It is more if they stand
+#: apart, at a tenth of the size of any other, than if they are the tail of a lopsided set.
+_APART_COST, _TAIL_COST, _APART_SHARE = 0.03, 0.005, 0.1
+#: The usual balance of a new class and of a rare event, and the pull towards each.
+_NEW_CLASS, _RARE_EVENT = (0.55, 0.5), (0.35, 2.0)
 #: Columns kept for a row of classes, and bins in a unit of a tag's score.
 _COLUMNS, _BINS = 24, 512
 _LEAST_POWER, _MOST_POWER = 0.01, 1000.0
@@ -74,28 +78,29 @@ class ClassScores:
     def best_rare_balance(self, balance: float) -> float:
         """A rare class counts for more than its share, as far as the others can afford.
 
-        Among several classes it is taken to be new, and to become as common as they are. Against
-        a single one it is taken to be a rare event, which will stay rare.
+        Among several classes it is taken to be new, and counts as much as an average one. Against
+        a single class it is taken to be a rare event, and counts as if it were only just rare.
         """
         counts, rare = self._counts, is_rare(self._counts)
-        if not rare.any():
-            return Options.balance
         is_event = np.count_nonzero(~rare) == 1
-        is_new = not is_event and counts[rare].max() <= _NEW_CLASS_SHARE * counts[~rare].min()
-        worth = np.where(rare, (counts.mean() / counts) ** (1 / 3 if is_event else 1), 1)
+        usual, pull = _RARE_EVENT if is_event else _NEW_CLASS
+        if not rare.any():
+            return usual
+        worth = np.where(rare, (RARE_COUNT if is_event else counts.mean()) / counts, 1)
         fitted, losses, accuracies = self.calibration(balance), [], []
         for each in _RARE_BALANCES:
             scores = self.balanced(balance, each)
             brier = _brier(softmax(fitted.logits(scores) + self._copies))
-            pull = worth.max() * abs(each - Options.balance / (2 if is_event else 1)) / 2
-            losses.append((self._weights * worth[self._own]) @ brier + pull)
+            losses.append((self._weights * worth[self._own]) @ brier)
             accuracies.append(np.average(scores.argmax(axis=1) == 0, weights=self._weights))
-        cost = max(accuracies) - np.array(accuracies)
-        allowed = cost <= (_NEW_CLASS_COST if is_new else _TAIL_COST)
-        if not is_event:  # It gets at least the default, if the others can afford that.
-            least = min(Options.balance, _RARE_BALANCES[allowed].max())
-            allowed &= least <= _RARE_BALANCES
-        return float(_RARE_BALANCES[np.where(allowed, losses, np.inf).argmin()])
+        pulled = losses + pull * worth.max() * np.abs(_RARE_BALANCES - usual)
+        is_apart = ENOUGH_ROWS <= counts[rare].max() <= _APART_SHARE * counts[~rare].min()
+        allowed = max(accuracies) - np.array(accuracies) <= (
+            _APART_COST if is_apart else _TAIL_COST
+        )
+        if not is_event:  # A new class gets at least the usual, if the others can afford that.
+            allowed &= min(usual, _RARE_BALANCES[allowed].max()) <= _RARE_BALANCES
+        return float(_RARE_BALANCES[np.where(allowed, pulled, np.inf).argmin()])
 
     def calibration(self, balance: float, rare_balance: float | None = None) -> Calibration:
         fitted, _ = self._fit(self.balanced(balance, rare_balance), FLOORS)

@@ -15,7 +15,7 @@ import numpy as np
 
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import unbiased
-from gram_mlx._evaluation.calibration import ClassScores, TagScores, rounded
+from gram_mlx._evaluation.calibration import ENOUGH_ROWS, ClassScores, TagScores, rounded
 from gram_mlx._evaluation.sample import Sample
 from gram_mlx._features.labels import require_one_kind
 from gram_mlx._features.rows import Batch
@@ -35,10 +35,8 @@ _SMALLER, _LARGER = (0.03, 0.01, 0.003, 0.001), (0.3, 1.0, 3.0, 10.0, 30.0, 100.
 #: The loss that each step must save, in nats. A sample stands in for a larger model only roughly,
 #: so there it must also save this share of the loss.
 _STEP_PULL, _SAMPLE_PULL = 1.0, 0.01
-#: A running model chooses again when this share of its rows has changed,
+#: A running model chooses again when this share of its rows has changed, or the number of classes.
 _STALE_SHARE = 0.2
-#: or when the number of classes with this many examples has. A smaller model keeps the defaults.
-_ENOUGH_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,8 @@ def refresh(model: Model, exact: bool) -> None:
             model.tuning = replace(tuning, is_on=False, pending=0)
             warnings.warn(
                 "This model does not keep all its examples, so it cannot tune itself, and its "
-                "settings stay as they are. To have them chosen, learn with `keep_examples=True`.",
+                "settings stay as they are. Learn with `keep_examples=True` to have them chosen, "
+                "or with `tune=False` to do without.",
                 stacklevel=3,
             )
             return
@@ -87,7 +86,7 @@ def refresh(model: Model, exact: bool) -> None:
 def _classes(model: Model) -> int:
     """How many are large enough to judge."""
     counts = model.counts().values() if model.task.is_exclusive else ()
-    return sum(count >= _ENOUGH_ROWS for count in counts)
+    return sum(count >= ENOUGH_ROWS for count in counts)
 
 
 def _tune(model: Model, given: frozenset[str]) -> None:
@@ -96,7 +95,7 @@ def _tune(model: Model, given: frozenset[str]) -> None:
         model.options.alpha if "alpha" in given else Options.alpha,
         model.options.balance if "balance" in given else Options.balance,
     )
-    choice = start if model.rows() < _ENOUGH_ROWS else _CHOOSERS[model.task](model, start, given)
+    choice = start if model.rows() < ENOUGH_ROWS else _CHOOSERS[model.task](model, start, given)
     options = replace(model.options, alpha=choice.alpha, balance=choice.balance)
     threshold = model.threshold if "threshold" in given else choice.threshold
     tuning = replace(model.tuning, is_on=True, given=given, pending=0, classes=_classes(model))

@@ -14,11 +14,11 @@ from gram_mlx._system.settings import number
 
 TUNED = frozenset({"alpha", "balance", "threshold"})
 #: A rare class has at most this many examples, and at most this share of the mean class's.
-_RARE_COUNT, _RARE_SHARE = 30, 1 / 8
+RARE_COUNT, _RARE_SHARE = 30, 1 / 8
 
 
 def is_rare(counts: np.ndarray) -> np.ndarray:
-    return (counts <= _RARE_COUNT) & (counts <= _RARE_SHARE * counts.mean())
+    return (counts <= RARE_COUNT) & (counts <= _RARE_SHARE * counts.mean())
 
 
 @dataclass(frozen=True)
