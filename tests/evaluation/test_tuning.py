@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, log_loss
 from support import blobs
 
-from gram_mlx import GramClassifier, GramRegressor, GramTagger, ModelFileError
+from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner, ModelFileError
 from gram_mlx._evaluation import sample
 from gram_mlx._format import storage
 from gram_mlx._model.tuning import Tuning
@@ -114,6 +114,58 @@ def test_the_saved_choices_depend_on_the_examples_alone(task, sample_size, tmp_p
     assert choices(merged.partial_fit(X_other, y_other), tmp_path / "m")[2].pending == 0
     loaded = ESTIMATORS[task].load(tmp_path / "m").forget(X_other, y_other)
     assert choices(loaded, tmp_path / "m") == expected
+
+
+@each_task
+def test_a_learners_choices_survive_corrections_and_sync(task, tmp_path):
+    (X, y), (X_other, y_other) = noisy(task, 200), noisy(task, 200, seed=2)
+    ids = np.arange(200)
+    expected = choices(plain(X, y, task).tune(), tmp_path / "m")
+
+    learner = Learner(task=task, n_components=R)
+    learner.learn(X, np.concatenate([y_other[:9], y[9:]]), ids)
+    learner.predict(X[:1])
+    learner.correct(ids[:9], y[:9])
+    assert choices(learner, tmp_path / "m") == expected
+
+    learner.sync(np.vstack([X[150:], X_other]), np.concatenate([y[150:], y]))
+    assert choices(learner, tmp_path / "m") != expected
+    learner.sync(X[::-1], y[::-1])
+    assert choices(learner, tmp_path / "m") == expected
+
+
+def test_a_learner_and_its_estimator_show_one_choice():
+    X, y = noisy()
+    learner, tuned = Learner(n_components=R), plain(X, y).tune()
+    learner.learn(X, y)
+    assert learner.estimator.alpha == tuned.alpha != 0.1
+    np.testing.assert_allclose(learner.predict_proba(X), tuned.predict_proba(X), atol=1e-9)
+    predictions = list(learner.predictions(X))
+    assert [each.unsure for each in predictions] == tuned.unsure(X).tolist()
+    top = [each.probability for each in predictions]
+    np.testing.assert_allclose(top, tuned.predict_proba(X).max(axis=1), atol=1e-9)
+
+    learner.estimator.alpha = 0.02
+    learner.learn(*noisy(seed=1))
+    assert learner.estimator.alpha == 0.02
+    origins = learner.info().tuning
+    assert (origins["alpha"], origins["balance"]) == ("given", "chosen")
+
+
+def test_a_learners_tags_get_honest_probabilities():
+    (X, y), (X_new, y_new) = noisy("tags"), noisy("tags", 3000, seed=1)
+    learner = Learner(task="tags", n_components=R)
+    learner.learn(X, y)
+    shares = learner.predict_proba(X_new)
+    for side in (shares < 0.2, shares > 0.4):
+        assert shares[side].mean() == pytest.approx(y_new[side].mean(), abs=0.06)
+
+
+def test_without_tuning_a_learner_is_the_plain_estimator():
+    X, y = noisy()
+    learner = Learner(n_components=R, tune=False)
+    learner.learn(X, y)
+    assert np.array_equal(learner.predict_proba(X), plain(X, y).predict_proba(X))
 
 
 def test_a_model_that_forgets_everything_returns_to_the_defaults(tmp_path):
