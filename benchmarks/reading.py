@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import released
+from .jobs import python
 from .meter import Meter
 from .report import table
 
@@ -68,12 +68,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sizes = (300, rows, 10 * rows)
         # Written by another process: on Linux a child starts with its parent's peak memory.
-        released.TODAY.python("-m", __spec__.name, "write", scratch, *sizes)
+        python("-m", __spec__.name, "write", scratch, *sizes)
         for name in FILES:
             warm_up, *paths = (Path(scratch, str(size), name) for size in sizes)
             few, many = (
-                json.loads(released.TODAY.python("-m", __spec__.name, "measure", warm_up, path))
-                for path in paths
+                json.loads(python("-m", __spec__.name, "measure", warm_up, path)) for path in paths
             )
             assert (few["rows"], many["rows"]) == sizes[1:]
             seconds = [f"{run['read_s']:.2f}" for run in (few, many)]

@@ -98,7 +98,7 @@ def refuse(path: Path) -> list[str]:
     if not (status and re.search("the limit is|more than|past Excel", message)):
         raise RuntimeError(f"{path.name} was not refused for a limit: {message}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MB
-    return [path.name, f"{seconds:.1f}", f"{usage.ru_utime + usage.ru_stime:.1f}", f"{peak:.0f}"]
+    return [path.name, f"{seconds:.1f}", f"{peak:.0f}"]
 
 
 def main() -> None:
@@ -110,7 +110,7 @@ def main() -> None:
         with get_context("spawn").Pool(1) as pool:
             pool.apply(write_all, [folder])
         results = [refuse(folder / name) for name in FILES]
-    print(table(["file", "seconds", "processor seconds", "peak MB"], results))
+    print(table(["file", "seconds", "peak MB"], results))
 
 
 if __name__ == "__main__":

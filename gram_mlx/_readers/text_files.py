@@ -8,7 +8,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
@@ -100,7 +100,7 @@ class File:
     def lines(self) -> Iterator[str]:
         with self.text() as text:
             last_filled = blank_characters = 0
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), 1):
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
                 if "\0" in line:
                     raise self.holds_nul(number)
                 if len(line) > MAX_LINE:
