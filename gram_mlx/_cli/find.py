@@ -6,7 +6,8 @@ import argparse
 import sys
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli.suggest import example_cells, with_columns, write
+from gram_mlx._cli._output import add_columns, write_records
+from gram_mlx._cli.suggest import example_cells
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,8 +43,7 @@ def run(args: argparse.Namespace) -> int:
     for match in learner.find(pool, like, args.wanted, args.count):
         cells = example_cells(match.example, None)
         cells.pop("embedding", None)  # A vector is known by its id.
-        records.append(
-            with_columns({"id": match.id, "score": round(match.score, 6)}, cells | match.columns)
-        )
-    write(records, sys.stdout, args.json)
+        record = {"id": match.id, "score": round(match.score, 6)}
+        records.append(add_columns(record, cells | match.columns, "input_"))
+    write_records(records, sys.stdout, args.json)
     return 0

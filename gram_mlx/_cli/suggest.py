@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import csv
 import io
-import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import cell, count, note
+from gram_mlx._cli._output import add_columns, count, note, write_records
 
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Info
@@ -54,13 +52,18 @@ def run(args: argparse.Namespace) -> int:
     exists = os.path.lexists(args.model)
     if not exists:
         note(f"There is no model {args.model} yet, so the examples are picked for being varied.")
-    learner = _files.load(args) if exists else Learner()
+    learner = _files.load(args) if exists else Learner(**_files.backend(args))
     chosen = learner.suggest(files, args.count, random=args.random)
+    if not args.json and any(_holds_media(each.example) for each in chosen):
+        raise ValueError(
+            "The pictures or sounds are stored inside the input, and a sheet can only name files. "
+            "Label them with `gram-mlx serve`, or add --json for their ids."
+        )
     records = _records(chosen, learner.info() if exists else None)
     if args.out is None:
-        write(records, sys.stdout, args.json)
+        write_records(records, sys.stdout, args.json)
         return 0
-    write(records, sheet := io.StringIO(), args.json)
+    write_records(records, sheet := io.StringIO(), args.json)
     with open(args.out, "wb") as file:
         file.write(sheet.getvalue().encode(errors="backslashreplace"))
     note(f"Wrote {count(len(chosen), 'example')} to {args.out}. Fill in the labels, and learn it.")
@@ -68,56 +71,34 @@ def run(args: argparse.Namespace) -> int:
 
 
 def example_cells(example: Any, names: Sequence[str] | None) -> Record:
-    """The cells from which `learn` gets the example back. Media held inside a file has none."""
-    import numpy as np
-
+    """The cells from which `learn` gets the example back. Media inside a file get none."""
     if isinstance(example, str):
         return {"text": example}
-    if isinstance(example, os.PathLike):
-        return {"path": os.path.abspath(example)}
     if isinstance(example, dict):
-        return {
-            name: os.path.abspath(value) if isinstance(value, os.PathLike) else value
-            for name, value in example.items()
-            if not isinstance(value, bytes | np.ndarray)
-        }
-    if not isinstance(example, np.ndarray):
-        return {}
+        return {name: _cell(value) for name, value in example.items()}
+    if getattr(example, "ndim", None) != 1:
+        return {"path": _cell(example)}
     values = example.tolist()
-    return dict(zip(names, values, strict=True)) if names else {"embedding": values}
+    return dict(zip(names, values, strict=True)) if names else {"embedding": tuple(values)}
 
 
-def with_columns(record: Record, columns: Record) -> Record:
-    """`record`, and then the user's `columns`. One whose name is taken gets a prefix."""
-    record = dict(record)
-    for name, value in columns.items():
-        while name.lower() in map(str.lower, record):
-            name = f"input_{name}"
-        record[name] = value
-    return record
+def _cell(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.path.abspath(value)
+    if isinstance(value, list):
+        return tuple(value)
+    return value if isinstance(value, str | int | float) else None
 
 
-def write(records: Sequence[Record], file: TextIO, as_json: bool) -> None:
-    if as_json:
-        file.writelines(f"{json.dumps(record)}\n" for record in records)
-        return
-    names = list(dict.fromkeys(name for record in records for name in record))
-    writer = csv.writer(file, lineterminator="\n")
-    for row in [names, *([record.get(name) for name in names] for record in records)]:
-        writer.writerow(
-            json.dumps(value, ensure_ascii=False)
-            if isinstance(value, tuple | list)
-            else cell(value)
-            for value in row
-        )
+def _holds_media(example: Any) -> bool:
+    cells = example.values() if isinstance(example, dict) else [example]
+    return any(isinstance(cell, bytes) for cell in cells)
 
 
 def _records(chosen: Sequence[Suggestion], info: Info | None) -> list[Record]:
     examples = [
         example_cells(each.example, info.feature_names if info else None) for each in chosen
     ]
-    if not all(examples):
-        note("These examples are held inside their file, so `learn` cannot take the sheet back.")
     blanks = dict.fromkeys(_label_columns(chosen[0].guess, info))
     taken = {name.lower() for name in [*examples[0], *blanks]}
     # The reader knows these three by their names, with or without the prefix.
@@ -125,11 +106,12 @@ def _records(chosen: Sequence[Suggestion], info: Info | None) -> list[Record]:
         f"suggested_{name}" if name in taken else name for name in ("id", "guess", "picked")
     )
     return [
-        with_columns(
+        add_columns(
             {id_: each.id, **cells, **blanks}
             | ({guess: each.guess} if info else {})
             | {picked: "random" if each.random else "hard"},
             {name: value for name, value in each.columns.items() if name not in cells},
+            "input_",
         )
         for each, cells in zip(chosen, examples, strict=True)
     ]

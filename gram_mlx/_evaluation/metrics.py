@@ -203,12 +203,13 @@ class TagMetrics(Metrics):
         losses = (given != predicted).sum(axis=1)
         severity = np.where(given, threshold - scores, scores - threshold).max(axis=1, initial=-1)
         mistakes = _ranked(severity, losses > 0)
+        pooled = _retrieval(*counts.sum(axis=1).tolist())
         # Micro F1 is 1 - (missing + extra) / (labelled + predicted).
         sizes = given.sum(axis=1) + predicted.sum(axis=1)
         return Measures(
             overall={
                 "mean_average_precision": _mean(per_tag, "average_precision"),
-                **_micro(*counts.sum(axis=1).tolist()),
+                **{f"micro_{name}": value for name, value in pooled.items()},
                 "micro_f1_interval": _ratio_interval(losses[:, None], sizes[:, None], lowest=0),
                 "macro_f1": _mean(per_tag, "f1"),
                 **_accuracy(len(labels) - len(mistakes), len(labels)),
@@ -239,10 +240,9 @@ class TagMetrics(Metrics):
         if not len(counts):
             return {}
         hits, shares = np.sort(counts)[::-1].cumsum().tolist(), counts / examples
-        tries = [_micro(some, hits[-1], k * examples) for k, some in enumerate(hits, 1)]
         return {
             "mean_average_precision": float(shares.mean()),
-            **max(tries, key=lambda figures: figures["micro_f1"]),
+            "micro_f1": max(2 * some / (hits[-1] + k * examples) for k, some in enumerate(hits, 1)),
             "macro_f1": float(_f1_of_always(shares).mean()),
         }
 
@@ -414,10 +414,6 @@ def _retrieval(hits: int, given: int, predicted: int) -> Figures:
         "recall": hits / given if given else None,
         "f1": 2 * hits / (given + predicted) if given + predicted else None,
     }
-
-
-def _micro(hits: int, given: int, predicted: int) -> Figures:
-    return {f"micro_{name}": value for name, value in _retrieval(hits, given, predicted).items()}
 
 
 def _f1_of_always(share: Any) -> Any:
