@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._embedding.embedder import Stream
+from gram_mlx._embedding.rows import RowStream, is_of_rows, reopened
+from gram_mlx._features.arrays import read_only
 from gram_mlx._features.scaler import Scaler
 from gram_mlx._model import Model
 from gram_mlx._model.tuning import Tuning
 from gram_mlx._readers.examples import Examples, listing
+from gram_mlx._readers.options import Expected
 from gram_mlx._sums.targets import TASKS
 from gram_mlx._system import settings
 from gram_mlx._system.settings import FREE, Options, Settings
@@ -69,10 +72,26 @@ class NewModel:
             raise ValueError(
                 f"{name} learns {model.task.name}, not {self.task}. Start a new model."
             )
-        if self.like and (difference := self.like.settings.differences(model.settings)):
+        if not self.like:
+            return
+        ours = self.like.settings
+        if is_of_rows(model.columns) and is_of_rows(
+            self.like.columns
+        ):  # `sync` may give it the other's columns.
+            ours = replace(ours, encoder=model.settings.encoder)
+        if difference := ours.differences(model.settings):
             raise ValueError(f"{name} is not like the other model: its {difference}.")
 
     def check_scaler(self, model: Model) -> None:
+        if (
+            self.like
+            and is_of_rows(model.columns)
+            and self.like.settings.encoder != model.settings.encoder
+        ):
+            raise ValueError(
+                "The model exists, and weighs its columns otherwise than the one that it is to be "
+                "like. `sync` with `like` gives it those weights."
+            )
         if self.like and self.like.feature_map.fingerprint != model.feature_map.fingerprint:
             raise ValueError(
                 "The model exists, and has another scaler than the one that it is to be like. "
@@ -91,6 +110,9 @@ class NewModel:
 
     def made_for(self, stream: Stream) -> tuple[Model, Iterable[Examples]]:
         """A model with no rows, and all the stream's examples, some of which it had to read."""
+        if isinstance(stream, RowStream):
+            model = _model_of_rows(stream, self.settings(), self.options(), self.given)
+            return self._with_attributes(model, stream), stream
         rest, inputs = iter(stream), stream.inputs
         head = [next(rest)]
         width = head[0].vectors.shape[1]
@@ -111,26 +133,73 @@ class NewModel:
                 names = listing((inputs.feature_names or range(width))[at] for at in dead)
                 log.info(f"These columns hardly vary here, so the model will ignore them: {names}.")
         model = Model.create(chosen, self.options(), width, scaler, inputs.task)
+        layout = inputs.sources[0].layout
+        model.columns = layout and {"layout": layout}
+        return self._with_attributes(model, stream), chain(head, rest)
+
+    def _with_attributes(self, model: Model, stream: Stream) -> Model:
+        inputs = stream.inputs
         model.feature_names = tuple(inputs.feature_names or ()) or None
         model.target_names = tuple(inputs.target_names or ()) or None
         model.keep_inputs = self.keep_inputs
         model.tuning = Tuning(self.tune).with_given(self.given)
-        return model, chain(head, rest)
+        return model
+
+    def expected_by_sync(self, expected: Expected) -> Expected:
+        """`sync` gives whole rows the columns that a new model would have."""
+        if expected.kind != "rows":
+            return expected
+        if self.like:
+            like = self.like
+            return replace(
+                expected,
+                encoder=like.settings.encoder,
+                width=like.feature_map.width,
+                columns=like.columns,
+            )
+        return reopened(expected)
 
     def refitted(
-        self, model: Model, examples: list[Examples]
-    ) -> tuple[Model, list[Examples]] | None:
-        """An empty model scaled as a fresh one of `examples` would be, and them as it takes them.
+        self, model: Model, stream: Stream, examples: Iterable[Examples]
+    ) -> tuple[Model | None, list[Examples]]:
+        """An empty model scaled as a fresh one of `examples` would be, and them in a list.
 
-        None if that is how `model`, which has a scaler, scales them already.
+        The model is None if that is how `model`, which has a scaler, scales them already.
         """
-        own = model.feature_map.scaler
-        fresh = self.like.feature_map.scaler if self.like else _fit_scaler(examples)
+        if isinstance(stream, RowStream):
+            fresh = _model_of_rows(stream, model.settings, model.options, {})
+            if fresh.columns == model.columns:
+                return None, list(examples)
+            columns = fresh.columns
+            fresh.take_attributes(model)
+            fresh.columns = columns
+            return fresh, list(examples)
+        found, own = list(examples), model.feature_map.scaler
+        if is_of_rows(model.columns):  # These are its own vectors of whole rows.
+            return None, found
+        scaler = self.like.feature_map.scaler if self.like else _fit_scaler(found)
         assert own
-        assert fresh
-        if np.array_equal(own.mean, fresh.mean) and np.array_equal(own.gain, fresh.gain):
-            return None
-        return model.emptied(replace(model.feature_map, scaler=fresh)), examples
+        assert scaler
+        if np.array_equal(own.mean, scaler.mean) and np.array_equal(own.gain, scaler.gain):
+            return None, found
+        return model.emptied(replace(model.feature_map, scaler=scaler)), found
+
+
+def _model_of_rows(
+    stream: RowStream, settings: Settings, options: Options, given: dict[str, Any]
+) -> Model:
+    """The blocks' gains have scaled the vectors, so the model's scaler leaves them as they are."""
+    if given.get("scaling") == "l2":
+        raise ValueError('Whole rows cannot have `scaling="l2"`. Leave that setting out.')
+    if stream.tag is None:
+        stream.fit()
+        log.info("This import fixes the columns' roles, scales and weights, until a `sync`.")
+    assert stream.width
+    scaler = Scaler(read_only(np.zeros(stream.width)), read_only(np.ones(stream.width)))
+    settings = replace(settings, scaling="standard", encoder=stream.tag)
+    model = Model.create(settings, options, stream.width, scaler, stream.inputs.task)
+    model.columns = stream.columns
+    return model
 
 
 def _fit_scaler(examples: Iterable[Examples]) -> Scaler:

@@ -4,15 +4,15 @@ import os
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
+from gram_mlx._readers import names
+from gram_mlx._readers.cells import file_item, kind_of_files
 from gram_mlx._readers.columns import Columns
 from gram_mlx._readers.examples import RowLabel, listing
 from gram_mlx._readers.numbers import parse_plain
-from gram_mlx._readers.options import Options
 
 # C-1042, a UUID, a date, an address or a path: one word, with a long number or an @ or a suffix.
 CODE = re.compile(r"\S*(\d{3}|\d[a-f]+\d|@|://)\S*|\S*\.[a-z][a-z0-9]{1,3}|\d\S+ \d+:\d\S+")
@@ -21,63 +21,79 @@ SAMPLE_ROWS = 1000
 MOST_UNUSED = 50
 
 
-def are_files(path: str, columns: Columns, locate: Callable[[str], Any]) -> bool:
+def are_files(columns: Columns, at: int) -> bool:
     """Cells that end in .jpg are files if any is there, and texts if most are sentences."""
-    cells = columns.values[columns.examples[0]]
-    if any(not isinstance(item, Path) or os.path.isfile(item) for item in map(locate, cells)):
+    cells = columns.values[at]
+    items = [file_item(cell, columns.path, columns.options) for cell in cells]
+    if not cells or any(not isinstance(item, Path) or os.path.isfile(item) for item in items):
         return True
     sentences = [cell for cell in cells if len(cell.split()) > 2 and "/" not in cell]
-    if columns.is_named_as_text or 2 * len(sentences) > len(cells):
+    is_named = columns.grid.is_named and columns.names[at] in names.TEXTS
+    if is_named or 2 * len(sentences) > len(cells):
         return False
-    remedy = "Paths are taken from the table's folder: move the table, or write whole paths."
-    if "://" in cells[0]:
-        remedy = "Nothing is downloaded: save the pictures, and give their paths."
+    noun, is_address = kind_of_files(cells).noun, "://" in cells[0]
+    remedy = "Paths start at the table's folder: name another with `media_folder`."
+    if is_address:
+        remedy = f"Nothing is downloaded: save the {noun}s, and give their paths."
     raise ValueError(
-        f"{columns.listing(columns.examples)} of {path} names pictures, but there is no "
-        f"{cells[0] if '://' in cells[0] else locate(cells[0])}, nor any of the next. {remedy} "
-        "To learn the names themselves, give --text-column."
+        f"{columns.listing([at])} of {columns.path} names {noun}s, but there is no "
+        f"{cells[0] if is_address else items[0]}, nor any of the next. {remedy} To learn the "
+        "names themselves give `text_column`, and to do without them `ignore_columns`."
     )
 
 
-def doubts(path: str, columns: Columns, options: Options) -> Iterator[str]:
-    """Warnings about the roles that were guessed. Ids that were taken for labels are refused."""
+def advice(columns: Columns) -> Iterator[str]:
+    """How to get more from a table that is not read as whole rows."""
+    options = columns.options
+    if columns.content == "rows" or options.use_columns:
+        return
+    if columns.holding("numbers", "words", "vectors", "files"):
+        both = "`text_column` and `use_columns`" if columns.content == "words" else "`use_columns`"
+        yield f"to learn from other columns too, give `all_columns`, or choose them with {both}"
+    elif columns.content == "numbers" and 1 < len(columns.examples) <= MOST_UNUSED:
+        yield "`all_columns` would weigh each column, which is often more accurate"
+
+
+def warnings(columns: Columns) -> Iterator[str]:
+    """About the roles that were guessed. Ids that were taken for labels are an error."""
+    path, options = columns.path, columns.options
     if columns.label_is_guessed and options.reads_labels and len(columns.labels) == 1:
         name, values = columns.listing(columns.labels), columns.values[columns.labels[0]]
-        is_new = not set(values) <= set(options.expected.classes)
+        is_new = options.task != "numbers" and not set(values) <= set(options.expected.classes)
         has_numbers = _mostly(values, re.compile(r"\S*\d\S*"))
-        are_ids = _mostly(values, CODE) or (PEOPLE.search(name) and has_numbers)
-        if is_new and are_ids and options.task != "numbers":
+        if is_new and (_mostly(values, CODE) or (PEOPLE.search(name) and has_numbers)):
             raise ValueError(
                 f"{path} has no column named label, and {name} holds ids, not labels: "
-                f"{listing(dict.fromkeys(values), 3)}. Name the labels with --label-column, or "
-                "give all rows one --label."
+                f"{listing(dict.fromkeys(values), 3)}. Name the labels with `label_columns`, or "
+                "give all rows one `label`."
             )
-        if is_new and options.task != "numbers":
+        if is_new:
             yield (
                 f"{path} has no column named label, so {name} is taken as the label: "
                 f"{listing(dict.fromkeys(values), 3)}. To confirm or change that, give "
-                "--label-column."
+                "`label_columns`."
             )
     if columns.content == "numbers" and not (options.use_columns or options.expected.width):
         rising = [at for at in columns.examples if _counts_up(columns.values[at])]
         if rising and len(columns.examples) > 1:
             yield (
                 f"{columns.listing(rising)} of {path} only counts up, as an id or a time does, "
-                "and is learned as a feature. If it is none, give --ignore-column."
+                "and is learned as a feature. If it is none, give `ignore_columns`."
             )
-    if columns.content == "words" and options.text_column is None:
+    if columns.content == "words" and not (options.text_columns or columns.remembered):
         name, texts = columns.listing(columns.examples), columns.values[columns.examples[0]]
         if _mostly(texts, CODE):
             yield (
                 f"{name} of {path} is learned as sentences, but holds ids, dates or the names of "
-                f"files: {listing(texts, 2)}. To confirm or change that, give --text-column."
+                f"files: {listing(texts, 2)}. To confirm or change that, give `text_column`."
             )
-        for at in columns.free:
-            if columns.holds[at] == "files":
-                yield (
-                    f"the texts of {path} are learned, not its pictures. For those, give "
-                    f"--use-column {columns.listing([at])}; else --ignore-column."
-                )
+        for at in columns.holding("files"):
+            noun = kind_of_files(columns.values[at]).noun
+            yield (
+                f"the texts of {path} are learned, not its {noun}s. For those, give "
+                f"`use_columns={columns.listing([at])}`; for both, `all_columns`; else "
+                "`ignore_columns`."
+            )
 
 
 class UnusedColumns:
@@ -85,8 +101,10 @@ class UnusedColumns:
 
     def __init__(self, columns: Columns):
         self._columns = columns
-        self._places = [at for at in columns.free if columns.holds[at] in ("numbers", "words")]
-        del self._places[MOST_UNUSED:]
+        # A model that remembers its columns has had this warning.
+        self._places = (
+            [] if columns.remembered else columns.holding("numbers", "words")[:MOST_UNUSED]
+        )
         self._random = random.Random(0)
         self._sample: list[tuple[list[str], RowLabel]] = []
         self._seen = 0
@@ -102,7 +120,7 @@ class UnusedColumns:
             if len(self._sample) > SAMPLE_ROWS:
                 self._sample.pop()
 
-    def doubts(self, path: str) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         labels = [label for _, label in self._sample]
         found = [
             at
@@ -112,10 +130,10 @@ class UnusedColumns:
         ]
         if found:
             yield (
-                f"{path} has columns that are not used, but seem to bear on the label: "
-                f"{self._columns.listing(found)}. The model will not see them. If that is as "
-                "meant, say so with --ignore-column; else choose the columns with --label-column, "
-                "--text-column or --use-column."
+                f"{self._columns.path} has columns that are not used, but seem to bear on the "
+                f"label: {self._columns.listing(found)}. The model will not see them. If that is "
+                "as meant, say so with `ignore_columns`; else give `all_columns`, or choose the "
+                "columns with `label_columns`, `text_column` or `use_columns`."
             )
 
 

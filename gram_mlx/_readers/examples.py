@@ -112,6 +112,7 @@ class Source:
     encoder: str | None = None  # the tag that a file of vectors carries
     feature_names: list[str] | None = None
     target_names: list[str] | None = None
+    layout: dict[str, Any] | None = None  # what a new model is to remember of a table's columns
     label_origin: Literal["given", "named", "guessed"] = "given"  # given: by `label` or in a list
     label_types: Collection[type] = (str,)  # what the labels were before they became text
     carries = False  # whether it has columns for `carry`

@@ -128,6 +128,7 @@ class Inputs:
                     options.expected,
                     feature_names=self.feature_names,
                     target_names=self.target_names,
+                    columns=source.layout and {"layout": source.layout},
                 )
                 options = replace(options, expected=expected)
             if source.notes:

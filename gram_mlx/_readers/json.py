@@ -48,7 +48,7 @@ def read(file: File, options: Options) -> Grid:
     plain = _keys(file.name, flat_records())
     # A label column must not lose the rows in which it holds an object.
     parents = {key.partition(".")[0] for key in plain if "." in key}
-    labels = names.LABELS | names.TAGS | set(map(names.plain, options.label_columns))
+    labels = names.LABELS | names.TAGS | set(map(names.plain, names.label_columns(options)))
     if mixed := {key for key in parents & plain.keys() if plain[key] in labels}:
         whole |= mixed
         plain = _keys(file.name, flat_records())

@@ -102,7 +102,7 @@ def _majority(votes: Iterable[str]) -> str | None:
 
 def _warn_of_ties(name: str, ties: dict[str, list[int]], options: Options) -> None:
     """``ties`` has the numbers of the rows that are disputed, by question."""
-    wanted = set(map(names.plain, options.label_columns))
+    wanted = set(map(names.plain, names.label_columns(options)))
     for question, rows in ties.items():
         if options.reads_labels and (not wanted or wanted & {names.plain(question), "label"}):
             warnings.warn(
@@ -157,7 +157,7 @@ def _label_studio(name: str, tasks: Records, options: Options) -> Export:
 def _question_columns(name: str, is_number: dict[str, bool], options: Options) -> dict[str, str]:
     """The column of each question: its own name, or "label" for the one that is meant."""
     columns = {question: question for question in is_number}
-    if {*map(names.plain, options.label_columns)} - {"label"} or "label" in columns:
+    if {*map(names.plain, names.label_columns(options))} - {"label"} or "label" in columns:
         return columns
     found = [one for one in columns if is_number[one] == (options.task == "numbers")] or [*columns]
     found = [one for one in found if names.plain(one) in names.LABELS] or found

@@ -1,15 +1,17 @@
-"""Examples that are in memory already: texts, pictures or vectors."""
+"""Examples that are in memory already: a list, an array, or a data frame of any library."""
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gram_mlx._features.arrays import as_matrix, slices, to_host
 from gram_mlx._readers.examples import BATCH_ROWS, Examples, Source, listing, tidy
+from gram_mlx._readers.frames import as_frame, is_dicts, is_matrix, open_table
 from gram_mlx._readers.labels import from_python
 from gram_mlx._readers.options import Options
+from gram_mlx._readers.tables import TableSource
 from gram_mlx._readers.targets import Targets
 from gram_mlx._sums.targets import TASKS
 
@@ -30,10 +32,21 @@ class Listed:
 class ListedSource(Source):
     def __init__(self, listed: Listed, options: Options):
         super().__init__("the examples", options)
-        self._items = items = self._read_items(listed.examples)
+        self._table: TableSource | None = None
+        if isinstance(listed.examples, Iterator):
+            listed = replace(listed, examples=list(listed.examples))
+        frame = as_frame(listed.examples)
+        if is_dicts(listed.examples) or not (
+            frame is None or is_matrix(frame, listed.labels, listed.ids, options)
+        ):
+            items = listed.examples if frame is None else frame
+            listed = self._open_table(items, listed)
+        else:
+            items = self._read_items(listed.examples) if frame is None else self._matrix(frame)
+        self._items, self._ids_are_given = items, listed.ids is not None
         self.size = len(items)
         ids, self._picks = listed.ids, listed.picks
-        self.has_ids = ids is not None
+        self.has_ids |= ids is not None
         if ids is None:
             are_paths = isinstance(items, list) and all(isinstance(item, Path) for item in items)
             ids = items if are_paths else [None] * self.size
@@ -43,14 +56,24 @@ class ListedSource(Source):
         self._is_named = [not _is_missing(name) for name in ids]
         names = zip(ids, self._is_named, listed.shown_as or range(self.size), strict=True)
         self._ids = [str(name if is_named else other) for name, is_named, other in names]
+        self._labels: list[Any] | None = None
         if listed.labels is not None:
             self._labels = self._read_labels(listed.labels)
+        elif self._table:
+            self.label_origin, self.target_names = (
+                self._table.label_origin,
+                self._table.target_names,
+            )
         elif options.needs_labels:
             raise ValueError("the examples have no labels. Give one for each, or one `label`.")
         else:
             self._labels = [Targets(options).of(options.label, "`label`")] * self.size
 
     def batches(self) -> Iterator[Examples]:
+        if self._table:
+            yield from self._table_batches(self._table)
+            return
+        assert self._labels
         for part in slices(len(self._items), BATCH_ROWS):
             yield Examples(
                 self._ids[part],
@@ -59,6 +82,60 @@ class ListedSource(Source):
                 picks=self._picks and self._picks[part],
                 is_named=self._is_named[part],
             )
+
+    def warnings(self) -> Iterator[str]:
+        return self._table.warnings() if self._table else iter(())
+
+    def _open_table(self, rows: Any, listed: Listed) -> Listed:
+        """A str for the labels or the ids names their column. Returns those that are not in it."""
+        options = self.options
+        if isinstance(listed.labels, str):
+            options = replace(options, label_columns=[listed.labels])
+            listed = replace(listed, labels=None)
+        if isinstance(listed.ids, str):
+            options, listed = replace(options, id_column=listed.ids), replace(listed, ids=None)
+        table = self._table = open_table(self.path, rows, listed.labels, options)
+        self.kind, self.feature_names, self.layout = table.kind, table.feature_names, table.layout
+        self.notes, self.columns, self.has_ids, self.carries = (
+            table.notes,
+            table.columns,
+            table.has_ids,
+            True,
+        )
+        return listed
+
+    def _table_batches(self, table: TableSource) -> Iterator[Examples]:
+        for places, examples in table.numbered_batches():
+
+            def pick(values: list[Any], places: list[int] = places) -> list[Any]:
+                return [values[at] for at in places]
+
+            if self._ids_are_given or not table.has_ids:
+                examples = replace(examples, ids=pick(self._ids), is_named=pick(self._is_named))
+            labels = pick(self._labels) if self._labels else examples.labels
+            yield replace(
+                examples, labels=labels, picks=pick(self._picks) if self._picks else examples.picks
+            )
+        self.skipped = table.skipped
+        # Results in a list have nothing but their places to say which row they are about.
+        if (
+            self.skipped.counts
+            and self.options.labels == "ignored"
+            and self.options.split == "test"
+        ):
+            reason, where = next(iter(self.skipped.first.items()))
+            raise ValueError(
+                f"Example {where.rpartition(':')[2]} has {reason}. Fill it in, or leave it out."
+            )
+
+    def _matrix(self, frame: Any) -> Any:
+        self.kind, names = "vectors", frame.columns
+        if len(names) > 1 and all(isinstance(name, str) for name in names):
+            names = list(self.options.expected.feature_names or names)
+            if missing := [name for name in names if name not in frame.columns]:
+                raise ValueError(f"the examples lack the model's columns {listing(missing)}")
+            self.kind, self.feature_names, frame = "table", names, frame.select(names)
+        return as_matrix(frame.to_numpy())
 
     def _read_items(self, examples: Any) -> Any:
         if isinstance(examples, str | bytes | dict) or not hasattr(examples, "__iter__"):
@@ -69,12 +146,7 @@ class ListedSource(Source):
                 raise ValueError("there are no examples. Give at least one.")
             if any(isinstance(item, str | os.PathLike) or _is_picture(item) for item in examples):
                 return self._texts_or_pictures(examples)
-        self.kind, names = "vectors", list(getattr(examples, "columns", ()))
-        if len(names) > 1 and all(isinstance(name, str) for name in names):
-            names = list(self.options.expected.feature_names or names)
-            if missing := [name for name in names if name not in examples.columns]:
-                raise ValueError(f"the examples lack the model's columns {listing(missing)}")
-            self.kind, self.feature_names, examples = "table", names, examples[names]
+        self.kind = "vectors"
         return as_matrix(examples)
 
     def _texts_or_pictures(self, items: list[Any]) -> list[Any]:

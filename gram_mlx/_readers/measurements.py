@@ -49,12 +49,13 @@ class Measurements:
             return None
         return [self._fill[at] if math.isnan(value) else value for at, value in enumerate(values)]
 
-    def doubts(self, rows: int) -> Iterator[str]:
+    def warnings(self, rows: int) -> Iterator[str]:
         if self._options.fill_gaps is None and self.rows_with_gaps > NOTABLE_LOSS * rows:
             yield (
                 f"{self.rows_with_gaps:,} of the {rows:,} rows of {self._path} are left out for "
                 f"empty cells, most of them under {listing(dict(self.gaps.most_common()), 5)}. "
-                "Keep the rows with --fill-gaps mean, or drop a column with --ignore-column."
+                'Keep the rows with `fill_gaps="mean"` or `all_columns`, or drop a column with '
+                "`ignore_columns`."
             )
 
     @cached_property
@@ -62,7 +63,7 @@ class Measurements:
         given, means = str(self._options.fill_gaps), self._options.expected.means
         if given != "mean":
             if not parse_plain([given]):
-                raise ValueError(f"--fill-gaps takes a number or the word mean, not {given!r}")
+                raise ValueError(f"`fill_gaps` takes a number or the word mean, not {given!r}")
             return [float(given)] * len(self.names)
         if means is not None and len(means) == len(self.names):
             return list(map(float, means))

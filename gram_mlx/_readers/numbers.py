@@ -51,11 +51,14 @@ def parse_number(cell: str, mark: str | None) -> float:
     """The value of ``cell`` in a table with this decimal mark. The error says what is wrong."""
     readings = _readings(cell)
     if not readings:
-        raise ValueError("is not a number. Correct it, or leave its column out (--ignore-column)")
+        raise ValueError(
+            "is not a number. Correct it, or leave its column out (`ignore_columns`), or make it a "
+            "category (`roles`)"
+        )
     if mark is None and len(set(readings.values())) == 2:
         raise ValueError(
             f"may be {readings['.']:g} or {readings[',']:g}. Name the decimal mark, with "
-            "--decimal point for the first or --decimal comma for the second"
+            '`decimal="point"` for the first or `decimal="comma"` for the second'
         )
     value = readings.get(mark or next(iter(readings)))
     if value is None:

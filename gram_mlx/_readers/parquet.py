@@ -96,7 +96,7 @@ def _class_names(
     found = {name: classes for name, classes in found.items() if classes}
     labels = {
         names.plain(dict(enumerate(header, 1)).get(int(name), name) if name.isdecimal() else name)
-        for name in options.label_columns
+        for name in names.label_columns(options)
     }
     labels = labels or (names.LABELS | names.TAGS) & {*map(names.plain, header)}
     features = {*options.use_columns, *(options.expected.feature_names or ())}

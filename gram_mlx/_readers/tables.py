@@ -1,16 +1,18 @@
-"""Examples from a table of texts, of numbers or of the paths of pictures."""
+"""Examples from a table: its texts, its numbers, the files that it names, or its whole rows."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gram_mlx._readers import column_checks
 from gram_mlx._readers.cells import file_item, kind_of_files
-from gram_mlx._readers.columns import Columns
+from gram_mlx._readers.columns import Columns, InMemory, Layout
 from gram_mlx._readers.examples import (
+    BATCH_FILES,
     Examples,
     RowLabel,
     Skipped,
@@ -25,72 +27,105 @@ from gram_mlx._readers.numbers import find_decimal_mark
 from gram_mlx._readers.options import Kind, Options
 from gram_mlx._readers.targets import Targets
 from gram_mlx._readers.text_files import MAX_FIELD, File
+from gram_mlx._readers.whole_rows import WholeRows
 
-KINDS: dict[str, Kind] = {"words": "text", "vectors": "vectors"}
+KINDS: dict[str | None, Kind] = {"words": "text", "vectors": "vectors", "rows": "rows"}
 MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
+_ID = "numbers the rows, so not used"
+
+
+class _Example(NamedTuple):
+    number: int
+    id: str
+    item: Any
+    label: RowLabel
+    carried: tuple[str, ...]
+    pick: str | None
 
 
 class TableSource(Source):
     carries = True
 
-    def __init__(self, file: File, grid: Grid, options: Options):
+    def __init__(self, file: File, grid: Grid, options: Options, memory: InMemory | None = None):
         super().__init__(file.name, options)
         self._file, self._grid = file, grid
         sample = [cells for _, cells in islice(grid.rows(), SAMPLE_ROWS) if cells != grid.header]
         if not sample:
             raise ValueError(f"{self.path} has no rows under its header")
-        self._columns = columns = Columns(self.path, grid, sample, options)
+        self._columns = columns = Columns(self.path, grid, sample, options, memory or InMemory())
         self._lower_header = list(map(str.lower, grid.header))
         self._header_cells = set(self._lower_header)
         self._carried = list(map(columns.find, options.carry))
         self._labels = columns.labels if options.reads_labels else []
         self.has_ids = columns.id is not None
         self.kind = KINDS.get(columns.content, "table")
+        self._whole = WholeRows(columns) if self.kind == "rows" else None
         if columns.content == "files":
-            are_files = column_checks.are_files(self.path, columns, self._file_item)
+            are_files = column_checks.are_files(columns, columns.examples[0])
             kind: Any = kind_of_files(columns.values[columns.examples[0]]).name
             self.kind = kind if are_files else "text"
 
         mark = MARKS.get(options.decimal) or self._decimal_mark()
         self._numbers = None
-        if self.kind in ("table", "vectors"):
+        self._read_item: Any = self._text if self.kind == "text" else self._file_item
+        if self._whole:
+            self._read_item = self._whole.reader(mark)
+        elif not self.needs_encoder:
             self._numbers = Measurements(self.path, grid, columns, mark, options)
+            self._read_item = self._numbers.read
             # Saved models have the entries of a list in JSON Lines as their named columns.
             if file.suffix in (".jsonl", ".ndjson") and not options.expected.kind:
                 self.kind = "table"
             if self.kind == "table" and grid.is_named:
                 self.feature_names = self._numbers.names
         self._targets = self._open_targets(mark)
-        self._label = Targets(options).of(options.label, "--label")
+        self._label = Targets(options).of(options.label, "`label`")
         self._unused = column_checks.UnusedColumns(columns)
         self._rows = 0
         self._describe()
+        if (layout := self._layout()) != Layout():
+            self.layout = asdict(layout)
 
     def batches(self) -> Iterator[Examples]:
+        return (examples for _, examples in self.numbered_batches())
+
+    def numbered_batches(self) -> Iterator[tuple[list[int], Examples]]:
+        """Each batch, with the numbers of its rows."""
         self.skipped, self._rows, self._targets.blanks = Skipped(), 0, 0
         if self._numbers:
             self._numbers.gaps.clear()
             self._numbers.rows_with_gaps = 0
-        # A row of Python floats is four times the size of its array.
-        size = rows_per_batch(4 * len(self._numbers.names) if self._numbers else 1)
-        for chunk in chunks(self._examples(), size):
-            ids, items, labels, carried = map(list, zip(*chunk, strict=True))
-            yield Examples(ids, np.array(items) if self._numbers else items, labels, carried)
+        for chunk in chunks(self._examples(), self._batch_rows()):
+            numbers, ids, items, labels, carried, picks = map(list, zip(*chunk, strict=True))
+            picks = picks if any(picks) else None
+            yield (
+                numbers,
+                Examples(ids, np.array(items) if self._numbers else items, labels, carried, picks),
+            )
 
     def warnings(self) -> Iterator[str]:
         if self._numbers:
-            yield from self._numbers.doubts(self._rows)
+            yield from self._numbers.warnings(self._rows)
         if self._targets.blanks and not self.options.blank_tags:
             yield (
                 f"{self._targets.blanks:,} rows of {self.path} have a blank for their tags, and "
-                "count as having none. If they are not tagged yet, give --blank-tags skip."
+                'count as having none. If they are not tagged yet, give `blank_tags="skip"`.'
             )
+        if self._whole:
+            yield from self._whole.warnings
         if self.options.labels == "required" and self.options.split == "train":
-            yield from column_checks.doubts(self.path, self._columns, self.options)
-            yield from self._unused.doubts(self.path)
+            yield from column_checks.warnings(self._columns)
+            yield from self._unused.warnings()
 
-    def _examples(self) -> Iterator[tuple[str, Any, RowLabel, tuple[str, ...]]]:
-        id_column = self._columns.id
+    def _batch_rows(self) -> int:
+        held = {self._columns.holds[at] for at in self._columns.examples}
+        if "files" in held or (self._whole and "vectors" in held):
+            return BATCH_FILES
+        # A row of Python floats is four times the size of its array.
+        return rows_per_batch(4 * len(self._numbers.names if self._numbers else self._grid.header))
+
+    def _examples(self) -> Iterator[_Example]:
+        id_column, picked = self._columns.id, self._grid.picked
         for number, cells in self._grid.rows():
             where = f"{self.path}:{number}"
             self._rows += 1
@@ -101,17 +136,22 @@ class TableSource(Source):
             if label is None and self.options.labels == "required":
                 self.skipped.add("no label", where)
                 continue
-            item = (self._numbers.read if self._numbers else self._text)(number, cells)
-            if not item:
+            if (item := self._read_item(number, cells)) is None:
                 self.skipped.add("a missing number" if self._numbers else "no text", where)
                 continue
-            if self._columns.content == "files" and self.kind != "text":
-                item = self._file_item(item)
-                where = str(item) if isinstance(item, Path) else where
+            if isinstance(item, Path):
+                where = str(item)
             if id_column is not None and not (where := cells[id_column]):
                 raise ValueError(f"{self.path}, row {number}, has no id. Fill it in.")
             self._unused.see(cells, label)
-            yield where, item, label, tuple(cells[at] for at in self._carried)
+            pick = (
+                cells[picked]
+                if picked is not None and cells[picked] in ("random", "hard")
+                else None
+            )
+            yield _Example(
+                number, where, item, label, tuple(cells[at] for at in self._carried), pick
+            )
 
     def _is_the_header(self, number: int, cells: list[str]) -> bool:
         """Files that were joined have a header at each seam."""
@@ -126,17 +166,18 @@ class TableSource(Source):
             )
         return cells == header
 
-    def _text(self, number: int, cells: list[str]) -> Any:
+    def _text(self, number: int, cells: list[str]) -> str | None:
         text = cells[self._columns.examples[0]]
         if len(text) > MAX_FIELD:
             raise ValueError(
                 f"{self.path}, row {number}, has a field of more than {MAX_FIELD:,} characters. "
                 "Shorten it."
             )
-        return tidy(text) if self.kind == "text" else text
+        return tidy(text) or None
 
-    def _file_item(self, cell: Any) -> Any:
-        return file_item(cell, self.path, self.options)
+    def _file_item(self, number: int, cells: list[str]) -> Any:
+        cell = cells[self._columns.examples[0]]
+        return file_item(cell, self.path, self.options) if cell else None
 
     def _read_label(self, number: int, cells: list[str]) -> RowLabel:
         try:
@@ -147,6 +188,7 @@ class TableSource(Source):
     def _decimal_mark(self) -> str | None:
         columns = self._columns
         places = columns.examples if self.kind == "table" else []
+        places = self._whole.having("number") if self._whole else places
         places = places + self._labels if self.options.task == "numbers" else places
         places = [at for at in places if columns.holds[at] != "vectors"]
         rows = ([cells[at] for at in places] for _, cells in self._grid.rows())
@@ -164,18 +206,50 @@ class TableSource(Source):
         values = [value for at in self._labels for value in columns.values[at]]
         return Targets.of_columns(options, self._grid, values, names if are_ticks else (), mark)
 
+    def _layout(self) -> Layout:
+        """All of whole rows. Of other tables, only what the user had to name."""
+        columns, options, old = self._columns, self.options, self._columns.layout
+        names = list(map(tidy, self._grid.header))
+        roles = {}
+        if self._whole:
+            roles = {self._whole.names[at]: role for at, role in self._whole.roles.items()}
+        elif not self.feature_names and (
+            columns.roles or options.use_columns or options.ignore_columns
+        ):
+            roles = {names[at]: self.columns[self._grid.header[at]] for at in columns.examples}
+        labels = [names[at] for at in columns.labels] if options.label_columns else old.labels
+        has_id = options.id_column and self._grid.id is None and columns.id is not None
+        named = options.label_columns or has_id or roles
+        given = {*old.given, *(names[at] for at in columns.roles)} & roles.keys()
+        return Layout(
+            roles=roles,
+            is_whole_row=bool(self._whole),
+            given=sorted(given) if self._whole else [],
+            labels=labels,
+            id=names[columns.id] if has_id and columns.id is not None else old.id,
+            width=len(names) if named and not self._grid.is_named else old.width,
+        )
+
     def _describe(self) -> None:
         columns, header = self._columns, self._grid.header
         role = {"table": "numbers", "images": "pictures"}.get(self.kind, self.kind)
+        used = self._whole.roles if self._whole else dict.fromkeys(columns.examples, role)
         roles = {at: "not used" for at in range(len(header)) if columns.values[at]}
-        roles |= dict.fromkeys(columns.ids, "numbers the rows, so not used")
+        roles |= dict.fromkeys(columns.ids, _ID)
+        if self._whole:
+            roles |= {at: f"{why}, so not used" for at, why in self._whole.reasons.items()}
         roles |= dict.fromkeys(self._carried, "carried")
         roles |= {} if columns.id is None else {columns.id: "ids"}
-        roles |= dict.fromkeys(self._labels, "labels") | dict.fromkeys(columns.examples, role)
+        roles |= dict.fromkeys(self._labels, "labels") | used
         self.columns = {header[at]: role for at, role in sorted(roles.items())}
-        parts = []
-        for what in (role, "labels", "ids", "numbers the rows, so not used", "not used"):
-            if places := [at for at in sorted(roles) if roles[at] == what]:
-                joint = ":" if what.endswith("used") else " from"
-                parts.append(f"{what}{joint} {columns.listing(places, 4)}")
+        groups: dict[str, list[int]] = {what: [] for what in (*used.values(), "labels", "ids", _ID)}
+        for at, what in sorted(roles.items()):
+            groups.setdefault(what, []).append(at)
+        parts = [
+            f"{what}{':' if what.endswith('used') else ' from'} {columns.listing(places, 4)}"
+            for what, places in groups.items()
+            if places and what != "carried"
+        ]
         self.notes += ["; ".join(parts), *self._grid.notes]
+        if self.options.needs_labels and columns.is_new:
+            self.notes += column_checks.advice(columns)

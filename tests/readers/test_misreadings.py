@@ -136,7 +136,7 @@ def test_the_paths_of_pictures_are_taken_from_the_tables_folder(read):
     assert read(content) == list(zip(pictures, "xy", strict=True))
     assert read.source.kind == "images"
     assert read("path,text,label\npics/c.JPG,a cat,x\n") == [("a cat", "x")]
-    assert "--use-column 'path'" in read.warnings
+    assert "`use_columns='path'`" in read.warnings
     assert read("path,text,label\npics/c.JPG,a cat,x\n", use_columns="path") == [(pictures[1], "x")]
 
 
@@ -173,7 +173,7 @@ def test_a_running_number_is_no_feature(read, name, values):
 @pytest.mark.parametrize("delimiter", ";\t")
 def test_points_that_may_group_thousands_are_asked_about(read, delimiter):
     rows = [("preis", "km", "label"), (950, "120.000", "alt"), ("12.500", "45.000", "neu")]
-    with pytest.raises(ValueError, match=r"row 2.*120 or 120000.*--decimal"):
+    with pytest.raises(ValueError, match=r"row 2.*120 or 120000.*`decimal="):
         read(lines(rows, delimiter))
     assert read(lines(rows, delimiter), decimal="comma")[1] == ([12_500, 45_000], "neu")
     assert read(lines(rows, delimiter), decimal="point")[1] == ([12.5, 45], "neu")
@@ -185,7 +185,7 @@ def test_many_rows_lost_to_gaps_are_warned_of_and_can_be_kept(read):
     content = "w,h,d,label\n1,,5,a\n3,4,,b\n5,,7,a\n7,8,9,b\n"
     assert read(content) == [([7, 8, 9], "b")]
     assert "3 of the 4 rows" in read.warnings
-    assert "under 'h', 'd'. Keep the rows with --fill-gaps" in read.warnings
+    assert "under 'h', 'd'. Keep the rows with `fill_gaps" in read.warnings
     assert [x for x, _ in read(content, fill_gaps="mean")][:2] == [[1, 6, 5], [3, 4, 7]]
     assert not read.warnings
     assert read(content, fill_gaps="-1")[0] == ([1, -1, 5], "a")

@@ -153,10 +153,8 @@ def test_every_row_left_out_is_counted(read):
         ('text,label\nhi,a\n"open,a\nho,b\n', "line 3, has a quote that is not closed"),
         (b"text,label\n\x81,ab\n", "not text in one encoding.*`encoding`"),
         (b"PK\x03\x04\x14\x00\x06\x00", "line 1 holds a NUL"),
-        ("text,label,category\nhi,a,b\n", "among 'label', 'category'.*--label-column"),
-        ("title,body,label\nhi,you,a\n", "--text-column"),
-        ("w,h,colour,label\n1,2,red,a\n", "--ignore-column"),
-        ("text,text,label\nhi,you,a\n", "--text-column"),
+        ("text,label,category\nhi,a,b\n", "among 'label', 'category'.*`label_columns`"),
+        ("text,text,label\nhi,you,a\n", "same name"),
         ("w,W,label\n1,2,a\n", "same name"),
         ("w,h,label\n1,2,a\n3,4,a\n5,6 cm,b\n", "row 4, column 'h': '6 cm' is not a number"),
         ("w,h,label\n1,2,a\n3,4,a\n5,6_0,b\n", "'6_0' is not a number"),
@@ -203,7 +201,7 @@ def test_banking77_has_all_its_rows_and_classes(read, shared_data):
     assert any(label.endswith("?") for _, label in rows)
 
 
-letters = st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff")
+letters = st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff\u00a0")
 cells = (
     st.text(st.sampled_from(',;\t|"\n x') | letters, min_size=1)
     .map(lambda text: unicodedata.normalize("NFC", text.strip()))

@@ -1,0 +1,204 @@
+"""A table's row as one vector: blocks of numbers side by side, each times its own gain.
+
+The Gaussian kernel of the whole vector is the product of the blocks' kernels, so a block's weight
+says how much a difference in it counts. Only IEEE arithmetic and square roots are used, so a row
+gives the same bits on any machine and in any batch.
+
+A row is a dict of cells. A gap is None, a date is ISO text, and a text, picture or sound has
+been replaced by its embedding.
+"""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._features.rounding import round_rows
+
+Row = Mapping[str, Any]
+
+#: A number has this many steps, or one for each value if it has at most twice as many values.
+STEPS = 16
+#: All the columns of numbers share this many steps, and all the categories this many slots.
+MAX_STEPS, MAX_SLOTS = 1024, 1536
+#: The length of a category's code. It is longer where the sample has categories that occur once,
+#: since more new ones are then to be expected.
+SHORT_CODE, LONG_CODE = 16, 64
+#: A shorter vector is taken for separate measurements.
+NARROWEST_EMBEDDING = 32
+_LARGEST = 1e150  # Its square is finite.
+_EMBEDDING_LEVELS = 2047
+
+DATE_PARTS: dict[str, Callable[[datetime], float]] = {
+    "time": lambda date: (date - datetime(1970, 1, 1)).total_seconds(),
+    "hour": lambda date: date.hour + date.minute / 60,
+    "weekday": datetime.weekday,
+    "day": lambda date: date.day,
+    "month": lambda date: date.month,
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """One view of one column."""
+
+    column: str
+    #: A key of `FORMS`.
+    form: str
+    width: int
+    #: The centre and scale of a "line", the edges of "steps", or the hashes that have "slots".
+    points: Sequence[Any] = ()
+    #: Which number of the cell: a key of `DATE_PARTS`, a place in a vector, or None for the cell.
+    part: str | int | None = None
+    #: The block's variance in the first import, and the variance that its gain gives it.
+    variance: float = 1.0
+    weight: float = 1.0
+
+
+def encode(blocks: Sequence[Block], rows: Sequence[Row]) -> np.ndarray:
+    """The rows' vectors, as float32."""
+    vectors = np.empty((len(rows), sum(block.width for block in blocks)), np.float32)
+    start, source, values = 0, None, None
+    for block in blocks:
+        if source != (block.column, block.part):  # Neighbouring blocks read the same values.
+            source = (block.column, block.part)
+            values = _part([row[block.column] for row in rows], block.part)
+        gain = math.sqrt(block.weight / block.variance)
+        vectors[:, start : start + block.width] = FORMS[block.form](block, values) * gain
+        start += block.width
+    return vectors
+
+
+def choose_blocks(roles: Mapping[str, str], rows: Sequence[Row]) -> list[Block]:
+    """The blocks for columns with these roles, scaled to a sample of rows, and all of weight 1."""
+    blocks: list[Block] = []
+    numbers: list[tuple[str, str | int | None]] = []
+    categories: dict[str, Counter[str]] = {}
+    for name, role in sorted(roles.items()):
+        cells = [row[name] for row in rows if row[name] is not None]
+        if role == "category":
+            categories[name] = Counter(_category_hash(cell)[:16] for cell in cells)
+        elif role in ("number", "boolean"):
+            numbers.append((name, None))
+        elif role.startswith("date"):
+            numbers += [(name, part) for part in DATE_PARTS]
+        elif not cells:
+            raise ValueError(f"The column {name!r} is empty. Leave it out with `ignore_columns`.")
+        elif role == "vector" and len(cells[0]) < NARROWEST_EMBEDDING:
+            numbers += [(name, at) for at in range(len(cells[0]))]
+        else:
+            blocks.append(Block(name, "embedding", len(cells[0])))
+    for name, part in numbers:
+        values = _numbers(_part([row[name] for row in rows], part))
+        blocks += _number_blocks(name, part, values, min(STEPS, MAX_STEPS // len(numbers)))
+    return blocks + list(_category_blocks(categories))
+
+
+def _number_blocks(
+    name: str, part: str | int | None, values: np.ndarray, steps: int
+) -> Iterator[Block]:
+    values = np.sort(values[~np.isnan(values)]) + 0.0  # Adding zero turns -0.0 into 0.0.
+    distinct = np.unique(values)
+    centre = float(values[len(values) // 2]) if len(values) else 0.0
+    scale = float(values.std()) if len(distinct) > 1 else abs(centre)
+    yield Block(name, "line", 1, [centre, float(f"{scale:.2g}") or 1.0], part)
+    if len(distinct) > 2 and steps > 1:
+        edges = distinct
+        if len(distinct) > 2 * steps:
+            # Quantiles of the rows alone would all be 0 in a column that is mostly 0.
+            extra = np.repeat(distinct, max(1, len(values) // len(distinct) // 2))
+            pool = np.sort(np.concatenate([values, extra]))
+            edges = np.unique(pool[np.arange(steps + 1) * (len(pool) - 1) // steps])
+        yield Block(name, "steps", len(edges) - 1, edges.tolist(), part)
+    if part in (None, "time") or isinstance(part, int):
+        yield Block(name, "gap", 1, part=part)
+
+
+def _category_blocks(categories: Mapping[str, Counter[str]]) -> Iterator[Block]:
+    counts = sorted((n for column in categories.values() for n in column.values()), reverse=True)
+    too_rare = counts[MAX_SLOTS] if len(counts) > MAX_SLOTS else 1
+    for name, column in categories.items():
+        slots = sorted(key for key, count in column.items() if count > too_rare)
+        code = SHORT_CODE if len(slots) == len(column) else LONG_CODE
+        yield Block(name, "slots", 1 + len(slots) + code, slots)
+
+
+def _part(cells: list[Any], part: str | int | None) -> list[Any]:
+    if part is None:
+        return cells
+    if isinstance(part, int):
+        return [cell[part] if cell and part < len(cell) else None for cell in cells]
+    return [cell and DATE_PARTS[part](datetime.fromisoformat(cell)) for cell in cells]
+
+
+def _numbers(values: list[Any]) -> np.ndarray:
+    """With NaN for gaps."""
+    return np.array(values, np.float64).clip(-_LARGEST, _LARGEST)
+
+
+def _category_hash(category: str) -> str:
+    return hashlib.sha256(category.casefold().encode()).hexdigest()
+
+
+def _line(block: Block, values: list[Any]) -> np.ndarray:
+    """The standard score, squashed to within 4 so that an outlier stays near the other rows."""
+    centre, scale = block.points
+    score = np.nan_to_num(_numbers(values) - centre).clip(-1e6 * scale, 1e6 * scale) / scale
+    return (score / np.sqrt(1 + score * score / 16))[:, None]
+
+
+def _steps(block: Block, values: list[Any]) -> np.ndarray:
+    """How far the number is through each interval between two edges: from 0 to 1.
+
+    The squared distance between two numbers is then about the count of edges between them. That
+    lets the fit jump at a threshold, as a tree does. Counting from the middle keeps vectors short.
+    """
+    edges = np.array(block.points, np.float64)
+    low, high = edges[:-1], edges[1:]
+    passed = (_numbers(values)[:, None].clip(low, high) - low) / (high - low)
+    passed[:, : block.width // 2] -= 1
+    return np.nan_to_num(passed)
+
+
+def _gap(block: Block, values: list[Any]) -> np.ndarray:
+    return np.isnan(_numbers(values))[:, None]
+
+
+def _slots(block: Block, values: list[Any]) -> np.ndarray:
+    """One-hot, with the first slot for a gap. Other categories get a ±1 code from their hash."""
+    slots = {key: at for at, key in enumerate(block.points, 1)}
+    length = block.width - 1 - len(slots)
+    places = {category: at for at, category in enumerate(dict.fromkeys(values))}
+    table = np.zeros((len(places), block.width), np.float32)
+    for row, category in zip(table, places, strict=True):
+        if category is None:
+            row[0] = 1
+        elif (digest := _category_hash(category))[:16] in slots:
+            row[slots[digest[:16]]] = 1
+        else:
+            bits = np.unpackbits(np.frombuffer(bytes.fromhex(digest), np.uint8))[-length:]
+            row[-length:] = (2.0 * bits - 1) / math.sqrt(length)
+    return table[[places[category] for category in values]]
+
+
+def _embedding(block: Block, values: list[Any]) -> np.ndarray:
+    """At unit length, as a model of that column alone would take it. A gap is zero."""
+    vectors = np.zeros((len(values), block.width))
+    for row, vector in zip(vectors, values, strict=True):
+        if vector is not None and len(vector) != block.width:
+            raise ValueError(
+                f"A vector in {block.column!r} has {len(vector):,} numbers, where "
+                f"{block.width:,} are expected. Use one encoder throughout."
+            )
+        row[:] = 0 if vector is None else np.array(vector, np.float64)
+    directions = np.empty(vectors.shape, np.int16)
+    round_rows(np.nan_to_num(vectors, copy=False), _EMBEDDING_LEVELS, directions)
+    return directions / _EMBEDDING_LEVELS
+
+
+FORMS = {"line": _line, "steps": _steps, "gap": _gap, "slots": _slots, "embedding": _embedding}
