@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
         "unsure_threshold": info.threshold if info.task == "classes" else None,
         "tag_threshold": info.threshold if info.task == "tags" else None,
         "width": info.width,
+        "columns": info.columns,
         "feature_names": info.feature_names,
         "target_names": info.target_names,
         "readout_only": info.readout_only,
@@ -41,6 +42,10 @@ def run(args: argparse.Namespace) -> int:
         "digest": digest,
     }
     parts = [table([*_facts(info, size), ("digest", digest)])]
+    if info.kind == "rows" and info.columns:
+        columns = sorted(info.columns.items(), key=lambda pair: -pair[1]["weight"])
+        weights = [[name, each["role"], f"{each['weight']:.1%}"] for name, each in columns]
+        parts.append(table([["column", "role", "weight"], *weights], right=(2,)))
     if info.counts:
         header = ["tag" if info.task == "tags" else "class", "examples"]
         rows = [[str(label), f"{number:,}"] for label, number in info.counts.items()]
@@ -70,7 +75,10 @@ def _facts(info: "Info", size: int) -> list[tuple[str, str]]:
         ("holds", holdings(info)),
         ("file", f"{size / 1e6:,.1f} MB, {content}"),
         ("encoder", describe(info.settings["encoder"])),
-        ("columns", listing(info.feature_names) if info.feature_names else f"{info.width:,}"),
+        (
+            "columns",
+            listing(names) if (names := info.feature_names or info.columns) else f"{info.width:,}",
+        ),
         ("settings", settings.format(**info.settings)),
         ("tuning", ", ".join(tuned)),
     ]

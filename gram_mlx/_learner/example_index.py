@@ -173,12 +173,21 @@ def _put(rows: Rows, places: np.ndarray, others: Rows) -> None:
 def _inputs(examples: Examples, feature_names: Sequence[str] | None) -> list[Any]:
     """What `keep_inputs` keeps: texts, cells and whole paths. Anything else is too large."""
     if isinstance(examples.items, list):
-        return [
-            Path(os.path.abspath(item))
-            if isinstance(item, os.PathLike)
-            else (item if isinstance(item, str | dict) else None)
-            for item in examples.items
-        ]
+        return list(map(_input, examples.items))
     if not feature_names:
         return [None] * len(examples)
     return [dict(zip(feature_names, row, strict=True)) for row in examples.items.tolist()]
+
+
+def _input(item: Any) -> Any:
+    if isinstance(item, os.PathLike):
+        return Path(os.path.abspath(item))
+    if not isinstance(item, dict):
+        return item if isinstance(item, str) else None
+    # The cells are saved as JSON. Their columns' roles say which are paths.
+    cells = {name: os.path.abspath(x) if isinstance(x, Path) else x for name, x in item.items()}
+    return (
+        cells
+        if all(isinstance(x, str | int | float | list | None) for x in cells.values())
+        else None
+    )

@@ -4,8 +4,8 @@ import os
 from dataclasses import fields
 from typing import Any
 
+from gram_mlx._readers.frames import as_frame, is_dicts
 from gram_mlx._readers.options import Options
-from gram_mlx._system.atomic import StrPath
 
 _NOT_THE_USERS = {"labels", "split", "expected"}
 READING = tuple(field.name for field in fields(Options) if field.name not in _NOT_THE_USERS)
@@ -17,7 +17,8 @@ class Files:
     Parameters
     ----------
     *paths : str or path
-        What the commands take as inputs: pictures, folders of them, tables or arrays.
+        What the commands take as inputs: pictures, folders of them, tables or arrays. Or one
+        data frame or list of dicts, which is read like the same table in a file.
     **reading
         The commands' flags for reading, such as `text_column="body"` or `label="roses"`.
         Those that may be repeated are plural and take a list: `ignore_columns=["date"]`.
@@ -27,8 +28,11 @@ class Files:
     >>> learner.learn(Files("monday.csv", "tuesday.csv", text_column="body"))  # doctest: +SKIP
     """
 
-    def __init__(self, *paths: StrPath, **reading: Any) -> None:
-        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+    def __init__(self, *paths: Any, **reading: Any) -> None:
+        self.table = None
+        if len(paths) == 1 and (is_dicts(paths[0]) or as_frame(paths[0]) is not None):
+            self.table, paths = paths[0], ()
+        elif not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise ValueError('Files takes one or more paths, as in Files("a.csv", "b.csv").')
         if unknown := sorted(reading.keys() - set(READING)):
             raise TypeError(f"Files has no option {unknown[0]!r}. It has {', '.join(READING)}.")
@@ -43,13 +47,14 @@ class Files:
 
     def __repr__(self) -> str:
         options = [f"{name}={value!r}" for name, value in self.reading.items()]
-        return f"Files({', '.join([*map(repr, self.paths), *options])})"
+        inputs = list(map(repr, self.paths)) or [f"<{type(self.table).__name__}>"]
+        return f"Files({', '.join([*inputs, *options])})"
 
 
 def as_files(examples: Any) -> Files | None:
     """A lone path names a file. None for examples that are in memory."""
     if isinstance(examples, Files):
-        return examples
+        return examples if examples.paths else None
     return Files(examples) if isinstance(examples, str | os.PathLike) else None
 
 

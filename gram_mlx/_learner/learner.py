@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gram_mlx._embedding.embedder import Embedder, Known, Stream
+from gram_mlx._embedding.rows import open_stream
 from gram_mlx._evaluation import tuning
 from gram_mlx._evaluation.audit import Audit
 from gram_mlx._evaluation.evaluation import Evaluation
@@ -217,9 +218,8 @@ class Learner:
         """
         with writing(path), self._changing():
             model = self._settled(self._existing())
-            with self._embedder.cache(model.settings.encoder) as cache:
-                for gone in self._forgotten:
-                    purging.announce(model, path, gone, cache)
+            for gone in self._forgotten:
+                purging.announce(model, path, gone, self._embedder)
             storage.save(model, path)
             self._path = os.fspath(path)
             self._forgotten.clear()
@@ -298,13 +298,14 @@ class Learner:
             index, stream, found, label_type = self._take_in(Listed(examples, labels, ids), True)
             refitted = None
             if self._slot.model and index.model.feature_map.scaler:
-                found = list(found)
-                if fresh := self._wanted.refitted(index.model, found):
-                    refitted = (
-                        fresh[0],
-                        learning.joined(ExampleIndex(fresh[0], index.space), fresh[1]),
-                    )
-            plan = learning.synchronisation(index, stream, learning.joined(index, found), refitted)
+                fresh, found = self._wanted.refitted(index.model, stream, found)
+                if fresh:
+                    refitted = fresh, learning.joined(ExampleIndex(fresh, index.space), found)
+            # Whole rows are known by their cells, and their vectors may have another width now.
+            wanted = (
+                refitted[1] if refitted and stream.kind == "rows" else learning.joined(index, found)
+            )
+            plan = learning.synchronisation(index, stream, wanted, refitted)
             return self._apply(plan, label_type, dry_run, confirm)
 
     def correct(self, ids: Any, labels: Any, *, dry_run: bool = False) -> Change:
@@ -713,9 +714,11 @@ class Learner:
         expected = like or reading.expected_by(self._slot.model, reads_labels=use != "ignored")
         options |= {"task": self._wanted.task, "encoder": self._embedder.given}
         inputs = reading.open_inputs(given, expected, labels=use, split=split, **options)
-        return Stream(self._embedder, inputs, known, fills_cache)
+        return open_stream(self._embedder, inputs, known, fills_cache)
 
-    def _take_in(self, given: Listed, may_refit: bool = False) -> _Intake:
+    def _take_in(
+        self, given: Listed, may_refit: bool = False, like: Expected | None = None
+    ) -> _Intake:
         model, known = self._slot.model, None
         if model:
             model.statistics("learn")
@@ -723,7 +726,8 @@ class Learner:
                 self._wanted.check_scaler(model)
             # Fitting the scaler again takes every example's vector.
             known = None if may_refit and model.feature_map.scaler else ExampleIndex(model).known
-        stream = self._read(given, "required", "train", known)
+            like = self._wanted.expected_by_sync(reading.expected_by(model)) if may_refit else None
+        stream = self._read(given, "required", "train", known, like)
         model, examples = (model, stream) if model else self._wanted.made_for(stream)
         names, types = stream.inputs.classes, stream.inputs.label_types
         model, space, label_type = label_space.ready_for(model, names, types)
@@ -760,9 +764,9 @@ class Learner:
 
     # Making changes, and publishing them
 
-    def _learn(self, given: Listed) -> Change:
+    def _learn(self, given: Listed, like: Expected | None = None) -> Change:
         with self._changing():
-            index, stream, examples, label_type = self._take_in(given)
+            index, stream, examples, label_type = self._take_in(given, like=like)
             spare = self._spare(index.model)
             change = learning.learn(index, stream, map(index.batch, examples), spare)
             if change.added or index.model is not self._slot.model:
@@ -780,7 +784,8 @@ class Learner:
             task=task.name, cache=self._embedder.uses_cache, keep_inputs=True, **settings
         )
         other._is_new = False
-        other._learn(Listed(items, labels.tolist(), kept.ids.tolist(), kept.picks.tolist()))
+        given = Listed(items, labels.tolist(), kept.ids.tolist(), kept.picks.tolist())
+        other._learn(given, reading.expected_by_rebuild(model, settings["encoder"]))
         return other._existing()
 
     def _apply(
@@ -830,8 +835,7 @@ class Learner:
 
     def _purge(self, path: StrPath) -> None:
         if self._embedder.uses_cache and purging.is_due(path):
-            with self._embedder.cache(self._existing().settings.encoder) as cache:
-                purging.purge(self._existing(), path, cache)
+            purging.purge(self._existing(), path, self._embedder)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -15,8 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gram_mlx._embedding import encoder_resolver
+from gram_mlx._embedding import encoder_resolver, rows
 from gram_mlx._embedding.cache import Cache, cache_folder
+from gram_mlx._embedding.embedder import Embedder
 from gram_mlx._features.rows import Batch
 from gram_mlx._format import storage
 from gram_mlx._learner.example_index import ExampleIndex
@@ -37,16 +38,15 @@ def register(model: Model, path: StrPath) -> None:
         (_links() / _short_name(path)).symlink_to(os.path.realpath(path))
 
 
-def announce(model: Model, path: StrPath, gone: Batch, cache: Cache) -> None:
+def announce(model: Model, path: StrPath, gone: Batch, embedder: Embedder) -> None:
     """Write down what must leave the cache once `model`, which has forgotten `gone`, is saved.
 
     The note outlives a process that is stopped between the save and the purge.
     """
-    keys = set(cache.get({key for key in gone.keys if key is not None}))
-    if None in gone.keys.tolist():  # They came as bare vectors.
-        for part in cache.scan():
-            found = np.isin(cached_batch(model, part).rows.hashes(), gone.rows.hashes())
-            keys.update(compress(part, found))
+    keys: set[bytes] = set()
+    for tag in _encoders(model):
+        with embedder.cache(tag) as cache:
+            keys.update(_cached(model, gone, cache))
     if keys:
         _note(path).parent.mkdir(exist_ok=True)
         with _note(path).open("a") as note:
@@ -57,28 +57,50 @@ def is_due(path: StrPath) -> bool:
     return os.path.exists(_note(path))
 
 
-def purge(model: Model, path: StrPath, cache: Cache) -> None:
+def purge(model: Model, path: StrPath, embedder: Embedder) -> None:
     """Do what was announced, for `model` as it is saved at `path`. What it holds stays."""
     lines = _note(path).read_text().splitlines(keepends=True)
     keys = {bytes.fromhex(line) for line in lines if line.endswith("\n")}
-    entries = _not_held(model, cache.get(keys))
-    for name, other in _dependants(model, path) if entries else ():
-        spare = _not_held(other, entries)
-        if len(spare) < len(entries):
-            log.info(f"{len(entries) - len(spare):,} vectors stay in the cache, for {name}.")
-        entries = spare
-    cache.purge(entries)
+    for tag in _encoders(model):
+        with embedder.cache(tag) as cache:
+            entries = _not_held(model, cache.get(keys))
+            for name, other in _dependants(tag, path) if entries else ():
+                spare = _not_held(other, entries)
+                if len(spare) < len(entries):
+                    log.info(
+                        f"{len(entries) - len(spare):,} vectors stay in the cache, for {name}."
+                    )
+                entries = spare
+            cache.purge(entries)
     _note(path).unlink()
 
 
+def _encoders(model: Model) -> list[str | None]:
+    """The cache has the texts and pictures of whole rows, not the rows."""
+    if model.columns and rows.is_of_rows(model.columns):
+        return list(model.columns["encoders"].values())
+    return [model.settings.encoder]
+
+
+def _cached(model: Model, gone: Batch, cache: Cache) -> Iterator[bytes]:
+    keys = {key for key in gone.keys if key is not None}
+    if model.columns and rows.is_of_rows(model.columns):
+        yield from rows.cached_cells(model.columns, keys, cache)
+        return
+    yield from cache.get(keys)
+    for part in cache.scan() if None in gone.keys.tolist() else ():  # They came as bare vectors.
+        found = np.isin(cached_batch(model, part).rows.hashes(), gone.rows.hashes())
+        yield from compress(part, found)
+
+
 def _not_held(model: Model, entries: dict[bytes, np.ndarray]) -> dict[bytes, np.ndarray]:
-    if not entries or model.readout_only:
+    if not entries or model.readout_only or rows.is_of_rows(model.columns):
         return entries
     found = zip(entries, ExampleIndex(model).copies(cached_batch(model, entries)), strict=True)
     return {key: entries[key] for key, copies in found if not copies.labels()}
 
 
-def _dependants(model: Model, path: StrPath) -> Iterator[tuple[Path, Model]]:
+def _dependants(tag: str | None, path: StrPath) -> Iterator[tuple[Path, Model]]:
     own = Path(path).resolve()
     beside = [file for file in own.parent.glob("*") if file.suffix == own.suffix]
     for file in sorted({Path(os.path.realpath(f)) for f in [*beside, *_links().glob("*")]}):
@@ -86,14 +108,14 @@ def _dependants(model: Model, path: StrPath) -> Iterator[tuple[Path, Model]]:
             continue
         try:
             other = storage.load(file)
-            if _needs_cache_of(model, other):
+            if _needs_cache_of(tag, other):
                 yield file, other
         except (ValueError, OSError):
             continue
 
 
-def _needs_cache_of(model: Model, other: Model) -> bool:
-    ours, theirs = model.settings.encoder, other.settings.encoder
+def _needs_cache_of(ours: str | None, other: Model) -> bool:
+    theirs = other.settings.encoder
     can_forget = other.settings.track_rows and not other.readout_only
     is_alike = bool(ours and theirs and encoder_resolver.is_same(ours, theirs))
     return can_forget and is_alike and not other.keeps_all()

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._embedding.embedder import Stream
-from gram_mlx._learner.files import as_files
+from gram_mlx._embedding.rows import reopened
+from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.suggesting import Suggestion
 from gram_mlx._model import Model
 from gram_mlx._readers.examples import listing
@@ -28,7 +29,9 @@ def open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
     if files:
         _check_file_call(given)
     else:
-        given = _without_suggestions(given)
+        table = given.examples if isinstance(given.examples, Files) else None
+        reading |= table.reading if table else {}
+        given = _without_suggestions(replace(given, examples=table.table) if table else given)
         if expected.task is None:
             _check_first_list(given, reading.get("task"))
     options = Options(**reading | (files.reading if files else {}), expected=expected)
@@ -65,7 +68,16 @@ def expected_after(stream: Stream) -> Expected:
         kind=tag and tag.kind,
         feature_names=inputs.feature_names,
         target_names=inputs.target_names,
+        columns=(layout := inputs.sources[0].layout) and {"layout": layout},
     )
+
+
+def expected_by_rebuild(model: Model, encoder: Any) -> Expected:
+    """How a new model is to read the inputs that `model` keeps."""
+    if (expected := expected_by(model)).kind != "rows":
+        return Expected(feature_names=model.feature_names)
+    columns = reopened(expected).columns or {}
+    return Expected(columns=columns if encoder == expected.encoder else columns | {"encoders": {}})
 
 
 def is_empty(examples: Any) -> bool:
@@ -123,7 +135,8 @@ def _check_first_list(given: Listed, task: str | None) -> None:
 
 def _head(values: Any) -> Iterable[Any]:
     """The first few. None of an iterator, which could not be read again."""
-    return islice(values, 100) if isinstance(values, Collection) else ()
+    is_list = isinstance(values, Collection) and not hasattr(type(values), "columns")
+    return islice(values, 100) if is_list else ()
 
 
 def _warn_of_positions(inputs: Inputs) -> None:

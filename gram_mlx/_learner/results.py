@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from gram_mlx._embedding.rows import describe_columns
 from gram_mlx._features.labels import Label
 from gram_mlx._model import Model
 from gram_mlx._system.encoder_tag import Tag
@@ -124,6 +125,8 @@ class Info:
         Whether it keeps its examples' texts, paths or cells.
     tuning : dict
         For each setting that can be tuned, whether it was "chosen", "given", or is the "default".
+    columns : dict or None
+        For each column that it remembers, its "role", and in whole rows its share of the "weight".
     """
 
     task: str
@@ -139,6 +142,7 @@ class Info:
     kind: str = "vectors"
     keep_inputs: bool = False
     tuning: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, dict[str, Any]] | None = None
 
     @classmethod
     def _of(cls, model: Model) -> "Info":
@@ -157,4 +161,5 @@ class Info:
             kind=tag.kind if tag else "table" if model.feature_names else "vectors",
             keep_inputs=model.keep_inputs,
             tuning=model.tuning.origins(model.task),
+            columns=describe_columns(model.columns),
         )

@@ -395,6 +395,8 @@ class ModelSlot:
 
 def _difference(ours: Model, theirs: Model) -> str:
     our_map, their_map = ours.feature_map, theirs.feature_map
+    if (ours.columns or {}).get("blocks") != (theirs.columns or {}).get("blocks"):
+        return "table has other columns, or other scales and weights for them"
     if difference := ours.settings.differences(theirs.settings):
         return difference
     if our_map.width != their_map.width:
@@ -403,8 +405,6 @@ def _difference(ours: Model, theirs: Model) -> str:
         return "columns have other names, or another order"
     if len({ours.target_names, theirs.target_names} - {None}) > 1:
         return "targets have other names, or another order"
-    if ours.columns and theirs.columns and ours.columns != theirs.columns:
-        return "table has other columns, or other scales and weights for them"
     if our_map.fingerprint == their_map.fingerprint:
         return ""
     if np.array_equal(our_map.weights, their_map.weights):
