@@ -198,9 +198,7 @@ def speed(args: argparse.Namespace) -> Iterator[Row]:
             raise RuntimeError("`gram-mlx learn` failed")
         started = time.perf_counter()
         columns = for_peers(frame)
-        columns = columns.astype(
-            dict.fromkeys(columns.select_dtypes(exclude="number"), "category")
-        )
+        columns = columns.astype(dict.fromkeys(columns.select_dtypes(exclude="number"), "category"))
         HistGradientBoostingClassifier().fit(columns, frame["label"])
         boosting = time.perf_counter() - started
         megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
