@@ -53,7 +53,6 @@ def read(file: File, options: Options) -> Grid:
             file.reporting_damage(),
             parquet.ParquetFile(file.path, buffer_size=1 << 16, pre_buffer=False) as opened,
         ):
-            _check_averages(opened.metadata, ignored)
             for batch in opened.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
                 found = [
                     (name, _cells(name, column, class_names.get(name)))
@@ -67,7 +66,9 @@ def read(file: File, options: Options) -> Grid:
                     number += 1
                     yield number, list(cells)
 
-    return Grid(header, rows)
+    with file.reporting_damage():
+        _check_averages(parquet.read_metadata(file.path), ignored)
+    return Grid(header, rows, blank_is_gap=bool(class_names))
 
 
 def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> list[str]:
@@ -76,6 +77,11 @@ def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> list[s
     if class_names is not None:
 
         def named(value: Any) -> Any:
+            if isinstance(value, list) and {*value} <= {0, 1} and len({*value}) < len(value):
+                # A multi-hot list. The names are those of its places only if there are as many.
+                if len(value) != len(class_names.keys() - {-1}):
+                    return value
+                value = [at for at, is_set in enumerate(value) if is_set]
             if isinstance(value, list):
                 return list(filter(None, map(named, value)))
             return class_names.get(value, None if value is None else str(value))
@@ -125,19 +131,20 @@ def _names_of(feature: Any) -> list[str]:
 def _check_averages(metadata: Any, ignored: set[str]) -> None:
     """Refuse what the footer shows to be too long, since unpacking takes thrice a field's size."""
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        for at in range(group.num_columns if group.total_byte_size > MAX_LINE else 0):
+        for at in range(group.num_columns):
             chunk, rows = group.column(at), group.num_rows
-            name = chunk.path_in_schema.partition(".")[0]
+            size, name = chunk.total_uncompressed_size, chunk.path_in_schema.partition(".")[0]
             is_text = metadata.schema.column(at).logical_type.type == "STRING"
-            limit = max(MAX_LINE, rows * MAX_FIELD) if is_text else rows * MAX_STORED_FILE
-            too_many = chunk.num_values > rows * MAX_WIDTH
-            if (too_many or chunk.total_uncompressed_size > limit) and names.plain(
-                name
-            ) not in ignored:
-                what = "characters" if is_text else "bytes"
-                most = f"{MAX_FIELD if is_text else MAX_STORED_FILE:,} {what}"
-                most = f"{MAX_WIDTH:,} entries" if too_many else most
-                raise TooLargeError(f"has a field of more than {most} under {name!r}. {_REMEDY}")
+            if chunk.num_values > rows * MAX_WIDTH:
+                limit = f"{MAX_WIDTH:,} entries"
+            elif is_text and size > max(MAX_LINE, rows * MAX_FIELD):
+                limit = f"{MAX_FIELD:,} bytes"
+            elif size > max(1, rows) * MAX_STORED_FILE:
+                limit = f"{MAX_STORED_FILE:,} bytes"
+            else:
+                continue
+            if names.plain(name) not in ignored:
+                raise TooLargeError(f"has a field of more than {limit} under {name!r}. {_REMEDY}")
 
 
 def _check_lengths(name: str, column: Any) -> None:

@@ -1,6 +1,7 @@
 """A row's label from its cells: a class, tags or numbers."""
 
 import re
+import warnings
 from collections.abc import Callable, Sequence
 
 from gram_mlx._readers.cells import Vector, parse_list
@@ -9,6 +10,7 @@ from gram_mlx._readers.grids import Grid
 from gram_mlx._readers.labelling_tools import plain_answer
 from gram_mlx._readers.numbers import is_missing, parse_number
 from gram_mlx._readers.options import Options
+from gram_mlx._system.errors import InputWarning
 
 SEPARATORS = ",;|"
 TICKS = {
@@ -54,7 +56,15 @@ class Targets:
             targets.blank_is_no_tags = not (grid.blank_is_gap or lists)
         # [0, 1] alone may be the tags 0 and 1, but not in a column where every list is a pair.
         are_pairs = bool(lists) and all(len(x) == 2 and {*x} <= _BITS.keys() for x in lists)
-        targets._is_multi_hot = are_pairs and len(options.expected.classes) <= 2
+        if are_pairs and options.task == "tags" and len(options.expected.classes) <= 2:
+            targets._is_multi_hot = any(entries != ["0", "1"] for entries in lists)
+            if not targets._is_multi_hot:
+                warnings.warn(
+                    "every row has the list [0, 1], which is read as the tags 0 and 1. If it is a "
+                    "multi-hot list, and so means the tag 1 alone, write [1].",
+                    InputWarning,
+                    stacklevel=2,
+                )
         return targets
 
     def of(self, cells: str | list[str] | None, where: str) -> RowLabel:

@@ -147,6 +147,8 @@ def test_a_list_of_zeros_and_ones_has_a_place_for_each_tag(read, name, width, ki
 def test_lists_of_the_tags_zero_and_one_stay_so(read):
     content = lines({"text": "hi there", "labels": tags} for tags in ([0, 1], [1], [0]))
     assert labels_of(read(content, "t.jsonl", task="tags")) == [("0", "1"), ("1",), ("0",)]
+    assert labels_of(read(content.split("\n")[0], "t.jsonl", task="tags")) == [("0", "1")]
+    assert "multi-hot" in read.warnings
 
 
 def hugging_face(path, columns, features):
@@ -170,9 +172,16 @@ def test_parquet_names_its_classes_unless_the_model_has_the_integers(read, tmp_p
 
 @pytest.mark.parametrize("feature", [[CLASSES], {"_type": "List", "feature": CLASSES}])
 def test_parquet_names_its_tags(read, tmp_path, feature):
-    columns = {"text": ["hi", "ho"], "labels": [[0, 1], []]}
+    columns = {"text": ["hi", "ho", "ha"], "labels": [[0, 1], [], [0, 0]]}
     path = hugging_face(tmp_path / "t.parquet", columns, {"labels": feature})
-    assert labels_of(read.paths(path, task="tags")) == [("billing", "delivery"), ()]
+    assert labels_of(read.paths(path, task="tags")) == [("billing", "delivery"), (), ()]
+
+
+def test_parquet_names_the_places_of_a_multi_hot_list(read, tmp_path):
+    feature = [{"_type": "ClassLabel", "names": ["a", "b", "c"]}]
+    columns = {"text": ["hi", "ho"], "labels": [[1, 0, 1], [0, 1, 0]]}
+    path = hugging_face(tmp_path / "t.parquet", columns, {"labels": feature})
+    assert labels_of(read.paths(path, task="tags")) == [("a", "c"), ("b",)]
 
 
 @pytest.mark.parametrize("prefix", ["", "suggested_"])
