@@ -19,6 +19,8 @@ class Plan:
     add: Batch
     gone: Batch
     change: Change
+    #: The model's `label_type` afterwards.
+    label_type: type | None
 
 
 def outcome(model: Model, removed: Iterable[Any], added: Iterable[Any]) -> dict[str, Any]:

@@ -1,23 +1,15 @@
-"""Changes that need no new examples: renaming classes, merging models, and rebuilding one."""
+"""Changes that need no new examples: renaming classes, and merging models."""
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gram_mlx._features.labels import as_label
-from gram_mlx._features.rows import Batch, Rows
 from gram_mlx._learner.label_space import LabelSpace, ready_for
-from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.results import Change
 from gram_mlx._model import Model
 from gram_mlx._readers.examples import tidy
 from gram_mlx._readers.labels import Speller
-from gram_mlx._system.settings import Settings
-from gram_mlx.encoders._kinds import kind_of
 
 log = logging.getLogger("gram_mlx")
 
@@ -77,58 +69,3 @@ def merge(model: Model, other: Model) -> tuple[Model, Change]:
         log.info("The merged model keeps no examples, since the first does not.")
     new_classes = [label for label in result.class_counts() if label not in before]
     return result, Change(added=added, examples=result.rows(), new_classes=new_classes)
-
-
-def rebuilt_from_vectors(model: Model, settings: Settings) -> Model:
-    """The same examples under another feature map. A row's direction does not depend on it."""
-    old, kept = model.feature_map, model.kept()
-    fresh = Model.create(settings, model.options, old.width, old.scaler, model.task)
-    if fresh.feature_map.levels != old.levels:
-        raise ValueError(
-            "Nothing was rebuilt: vectors this wide are rounded anew for each feature map. "
-            "Learn the data into a new model."
-        )
-    steps = kept.rows.steps
-    if settings.gamma != old.gamma:
-        if old.scaler and None in kept.lengths.tolist():
-            raise ValueError(
-                "Nothing was rebuilt: another gamma needs the lengths of the scaled vectors, and "
-                "the model lacks some. Run `sync` on its data once, which gives it them."
-            )
-        lengths = kept.lengths.astype(float) if old.scaler else np.ones(len(kept))
-        steps = fresh.feature_map.steps(lengths)
-    fresh.take_attributes(model)
-    fresh.add(replace(kept, rows=Rows(kept.rows.directions, steps)))
-    return fresh
-
-
-def adjusted(fresh: Model, old: Model) -> Model:
-    """A model that has learned the inputs of `old` anew, with what those do not say."""
-    if fresh.task.has_classes:
-        space = LabelSpace(old)
-        fresh.relabel({name: space.require(name) for name in fresh.counts()})
-    fresh.target_names, fresh.label_type = old.target_names, old.label_type
-    fresh.threshold, fresh.tuning = old.threshold, old.tuning.after(old.rows())
-    fresh.columns = fresh.columns or old.columns
-    return fresh
-
-
-def inputs_to_relearn(kept: Batch, why: str) -> list[Any]:
-    """The kept inputs, if all are there and still what was learned."""
-    names = [f"example {at}" if name is None else name for at, name in enumerate(kept.ids)]
-    if absent := [name for name, item in zip(names, kept.inputs, strict=True) if item is None]:
-        raise ValueError(
-            f"Nothing was rebuilt: {why} needs the examples themselves, and the model lacks "
-            f"{first_of(absent)}. Run `sync` on its data with `keep_inputs=True` first."
-        )
-    changed = [
-        str(item)
-        for item, key in zip(kept.inputs, kept.keys, strict=True)
-        if isinstance(item, Path) and (kind := kind_of(item)) and kind.content_hash(item) != key
-    ]
-    if changed:
-        raise ValueError(
-            f"Nothing was rebuilt: {first_of(changed)} is gone, or has changed since it was "
-            "learned. Put it back, or run `sync` first."
-        )
-    return list(kept.inputs)

@@ -139,7 +139,7 @@ class Selection:
             edits=list(edits(gone, None)),
             **outcome(self._model, gone.labels, ()),
         )
-        return Plan(self._model, gone, gone[:0], gone, change)
+        return Plan(self._model, gone, gone[:0], gone, change, self._model.label_type)
 
     def _take_from(self, path: str) -> bool:
         starts = tuple(os.path.normpath(path) + mark for mark in "/:")

@@ -2,22 +2,20 @@
 
 import logging
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gram_mlx._embedding.embedder import Embedder, Known, Stream
-from gram_mlx._embedding.rows import open_stream
 from gram_mlx._evaluation import tuning
 from gram_mlx._evaluation.audit import Audit
 from gram_mlx._evaluation.evaluation import Evaluation
 from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import Batch, objects
+from gram_mlx._features.rows import Batch
 from gram_mlx._format import storage
 from gram_mlx._learner import (
     editing,
@@ -30,23 +28,25 @@ from gram_mlx._learner import (
     predicting,
     purging,
     reading,
+    rebuilding,
     suggesting,
+    syncing,
 )
 from gram_mlx._learner.changes import Plan
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.explaining import Explanation, Match
 from gram_mlx._learner.files import as_files, files_read
+from gram_mlx._learner.live_model import LiveModel, settled
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import check_output, writing
 from gram_mlx._learner.results import Change, Example, Info, Prediction
 from gram_mlx._learner.suggesting import Suggestion
-from gram_mlx._model import Model, ModelSlot
+from gram_mlx._model import Model
 from gram_mlx._model.predictor import Predictor
 from gram_mlx._readers.examples import Examples
 from gram_mlx._readers.inputs import Description
-from gram_mlx._readers.labels import Speller, from_python
 from gram_mlx._readers.listed import Listed
-from gram_mlx._readers.options import Expected, LabelUse, Split
+from gram_mlx._readers.options import LabelUse, Split
 from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.settings import FREE, positive
 
@@ -54,23 +54,6 @@ AnyLearner = TypeVar("AnyLearner", bound="Learner")
 Confirm = Callable[[Change], bool]
 
 log = logging.getLogger("gram_mlx")
-
-
-class _Snapshot(NamedTuple):
-    """What predictions use while the model changes."""
-
-    model: Model
-    state: tuple[Any, ...]
-    predictor: Predictor
-
-
-class _Intake(NamedTuple):
-    """Examples to learn, and the model that is to take them, which may not be adopted yet."""
-
-    held: ExampleIndex
-    stream: Stream
-    examples: Iterable[Examples]
-    label_type: type | None
 
 
 class Learner:
@@ -125,16 +108,12 @@ class Learner:
         other = _model_of(like) if like else None
         given = settings | {"keep_examples": keep_examples}
         self._wanted = NewModel(given, task, other, tune, keep_inputs)
-        self._embedder = Embedder(encoder, cache)
-        self._slot = ModelSlot(other and self._wanted.made_like(other, "The model to be like"))
+        self._reader = reading.Reader(Embedder(encoder, cache), task)
+        self._live = LiveModel(other and self._wanted.made_like(other, "The model to be like"))
         self._estimator: Any = None
-        #: Held by whoever changes the model, or needs it to stand still.
-        self._lock = threading.RLock()
-        self._snapshot: _Snapshot | None = None
-        self._predicting_threads: set[int] = set()
         #: The file that `open` has locked, and the state of the model that was read or made.
         self._open_path: StrPath | None = None
-        self._first_state = self._state()
+        self._first_state = self._live.state()
         self._is_new = True
         #: The file that it was last loaded from or saved to, for a report to name.
         self._path: str | None = None
@@ -167,7 +146,7 @@ class Learner:
                 if keep
                 else f"{path} keeps its examples. To drop them, use `drop_examples`."
             )
-        learner._slot.model, learner._is_new = model, False
+        learner._live.model, learner._is_new = model, False
         learner._first_state, learner._path = model.state(), os.fspath(path)
         model.give(**{name: value for name, value in given.items() if name in FREE})
         if given.get("tune") and not model.tuning.is_on:
@@ -208,7 +187,7 @@ class Learner:
                 yield learner
             finally:
                 learner._open_path = None
-            if learner._state() != learner._first_state:
+            if learner._live.state() != learner._first_state:
                 learner.save(path)
 
     def save(self, path: StrPath) -> None:
@@ -216,29 +195,32 @@ class Learner:
 
         The vectors of the examples that it has forgotten then leave the embedding cache.
         """
-        with writing(path), self._changing():
-            model = self._settled(self._existing())
+        with writing(path), self._live.changing():
+            model = settled(self._live.existing())
             for gone in self._forgotten:
-                purging.announce(model, path, gone, self._embedder)
+                purging.announce(model, path, gone, self._reader.embedder)
             storage.save(model, path)
             self._path = os.fspath(path)
             self._forgotten.clear()
-            if self._embedder.uses_cache and model.settings.encoder:
+            if self._reader.embedder.uses_cache and model.settings.encoder:
                 purging.register(model, path)
             self._purge(path)
 
     def export(self, path: StrPath) -> None:
         """Write a small file that only predicts and holds no example: ONNX, if named `*.onnx`."""
-        with self._changing():
-            exporting.export(self._settled(self._fitted()), path)
+        with self._live.changing():
+            exporting.export(settled(self._live.fitted()), path)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, so that a pickle opens in later releases."""
-        with self._lock:
-            wanted, model = self._wanted, self._slot.model
+        with self._live.lock:
+            wanted, model = self._wanted, self._live.model
             return {
                 "arguments": wanted.given
-                | {"encoder": self._embedder.given, "cache": self._embedder.uses_cache}
+                | {
+                    "encoder": self._reader.embedder.given,
+                    "cache": self._reader.embedder.uses_cache,
+                }
                 | {"task": wanted.task, "tune": wanted.tune, "keep_inputs": wanted.keep_inputs},
                 "model": model and storage.pickled(model),
                 "backend": model and model.options.backend,
@@ -251,8 +233,8 @@ class Learner:
         if state["like"]:
             self._wanted = replace(self._wanted, like=storage.unpickled(*state["like"]))
         if state["model"]:
-            self._slot.model = storage.unpickled(*state["model"])
-            self._slot.model.give(backend=state["backend"])
+            self._live.model = storage.unpickled(*state["model"])
+            self._live.model.give(backend=state["backend"])
         self._picks, self._is_new = dict(state["picks"]), not state["model"]
 
     # Changing the model
@@ -268,7 +250,13 @@ class Learner:
         ids : list, optional
             Your name for each example, kept as text. A picture's default is its path.
         """
-        return self._learn(Listed(examples, labels, ids))
+        with self._live.changing():
+            given = Listed(examples, labels, ids)
+            intake = learning.take_in(self._reader, self._wanted, self._live.model, given)
+            spare = self._spare(intake.index.model)
+            change = learning.learn(intake.with_picks(self._picks), spare)
+            self._adopt(spare or intake.index.model)
+            return change
 
     def sync(
         self,
@@ -290,23 +278,15 @@ class Learner:
         confirm : callable, optional
             It is given the `Change` beforehand, and nothing is changed unless it returns True.
         """
-        with self._changing():
-            if self._slot.model:
-                learning.require_all_kept(self._slot.model, "sync")
+        with self._live.changing():
+            model, given = self._live.model, Listed(examples, labels, ids)
+            if model:
+                learning.require_all_kept(model, "sync")
             elif not self._wanted.options().keep_examples:
                 raise ValueError("sync needs a model that keeps its examples. Use `learn` instead.")
-            index, stream, found, label_type = self._take_in(Listed(examples, labels, ids), True)
-            refitted = None
-            if self._slot.model and index.model.feature_map.scaler:
-                fresh, found = self._wanted.refitted(index.model, stream, found)
-                if fresh:
-                    refitted = fresh, learning.joined(ExampleIndex(fresh, index.space), found)
-            # Whole rows are known by their cells, and their vectors may have another width now.
-            wanted = (
-                refitted[1] if refitted and stream.kind == "rows" else learning.joined(index, found)
-            )
-            plan = learning.synchronisation(index, stream, wanted, refitted)
-            return self._apply(plan, label_type, dry_run, confirm)
+            intake = learning.take_in(self._reader, self._wanted, model, given, may_refit=True)
+            plan = syncing.plan(intake.with_picks(self._picks), self._wanted)
+            return self._apply(plan, dry_run, confirm)
 
     def correct(self, ids: Any, labels: Any, *, dry_run: bool = False) -> Change:
         """Give kept examples other labels, in one step. An unknown id is an error.
@@ -320,20 +300,10 @@ class Learner:
         dry_run : bool, default=False
             Only say what would change.
         """
-        names = forgetting.as_ids(ids)
-        labels = [labels] if forgetting.is_one_id(ids) else labels
-        with self._changing():
-            model = self._existing()
-            model.statistics("be corrected")
-            if not names and reading.is_empty(labels):
-                return Change(examples=model.rows())
-            classes = reading.expected_by(model).classes
-            given, types = from_python(model.task, labels, len(names), classes)
-            spelled = list(map(Speller(model.task, classes).label, given))
-            new = {name for label in spelled for name in model.task.classes_in(label)}
-            model, space, label_type = label_space.ready_for(model, new, types)
-            plan = learning.correction(ExampleIndex(model, space), names, spelled)
-            return self._apply(plan, label_type, dry_run, None)
+        with self._live.changing():
+            return self._apply(
+                learning.correction(self._live.existing(), ids, labels), dry_run, None
+            )
 
     def forget(
         self,
@@ -365,8 +335,8 @@ class Learner:
         """
         if examples is None and ids is None and label is None:
             raise ValueError("Say what to forget: inputs that hold the examples, `ids` or `label`.")
-        with self._changing():
-            model = self._existing()
+        with self._live.changing():
+            model = self._live.existing()
             selection = forgetting.Selection(model)
             if ids is not None:
                 selection.take_ids(ids)
@@ -380,19 +350,19 @@ class Learner:
                     Listed(examples, labels), use, "train", selection.known, fills_cache=False
                 )
             if label is not None:
-                with self._embedder.cache(model.settings.encoder) as cache:
+                with self._reader.embedder.cache(model.settings.encoder) as cache:
                     selection.take_class(label, stream, cache, ignore_missing)
             elif stream:
                 selection.take_examples(stream)
             if not ignore_missing:
                 selection.require_all()
             plan = selection.plan(stream.skipped if stream else 0)
-            return self._apply(plan, model.label_type, dry_run, confirm)
+            return self._apply(plan, dry_run, confirm)
 
     def relabel(self, mapping: Mapping[Any, Any]) -> Change:
         """Rename classes or tags by `{old: new}`. One name joins them, and None drops a tag."""
-        with self._changing():
-            return editing.relabel(self._existing(), mapping)
+        with self._live.changing():
+            return editing.relabel(self._live.existing(), mapping)
 
     def merge(self, other: "Learner | StrPath") -> Change:
         """Add all that another `Learner`, or a model's file, has learned. It is left as it is."""
@@ -402,8 +372,8 @@ class Learner:
                 "For an estimator, use learner.classifier.merge."
             )
         theirs = _model_of(other)
-        with self._changing():
-            model = self._slot.model or self._wanted.made_like(theirs, "The model to merge")
+        with self._live.changing():
+            model = self._live.model or self._wanted.made_like(theirs, "The model to merge")
             model, change = editing.merge(model, theirs)
             self._adopt(model)
             return change
@@ -419,33 +389,18 @@ class Learner:
         **settings
             `encoder`, and the settings of `Learner`. Those that are left out stay as they are.
         """
-        embedder = self._embedder
-        if (encoder := settings.pop("encoder", None)) is not None:
-            embedder = Embedder(encoder, embedder.uses_cache)
-        with self._changing():
-            model = self._fitted()
-            learning.require_all_kept(model, "rebuild")
-            wanted, kept = NewModel(settings), model.kept()
-            frozen = wanted.settings(model.settings)
-            needs = "another encoder" if encoder is not None else None
-            needs = needs or (
-                "another scaling" if frozen.scaling != model.settings.scaling else None
-            )
-            if needs or (model.feature_map.scaler and None not in kept.inputs.tolist()):
-                items = editing.inputs_to_relearn(kept, needs or "fitting the columns again")
-                given = asdict(frozen) | asdict(model.options)
-                given["encoder"] = embedder.given or model.settings.encoder
-                fresh = editing.adjusted(self._relearned(model, items, given), model)
-            else:
-                fresh = editing.rebuilt_from_vectors(model, frozen)
-            fresh.give(**{name: value for name, value in settings.items() if name in FREE})
+        reader, encoder = self._reader, settings.pop("encoder", None)
+        if encoder is not None:
+            reader = replace(reader, embedder=Embedder(encoder, reader.embedder.uses_cache))
+        with self._live.changing():
+            fresh = rebuilding.rebuilt(self._live.fitted(), settings, reader, encoder is not None)
             self._wanted = replace(self._wanted, given=self._wanted.given | settings, like=None)
-            self._slot.model, self._embedder = fresh, embedder
+            self._live.model, self._reader = fresh, reader
 
     def drop_examples(self) -> None:
         """Keep no examples from now on, and drop those that are kept. Predictions do not change."""
-        with self._changing():
-            model = self._existing()
+        with self._live.changing():
+            model = self._live.existing()
             model.statistics("drop examples")
             tuning.refresh(model, exact=True)  # This is its last chance.
             model.give(keep_examples=False)
@@ -459,7 +414,7 @@ class Learner:
 
     def predict_proba(self, examples: Any) -> np.ndarray:
         """The (n, C) probabilities of `classes`. Those of tags need not add up to 1."""
-        if not self._existing().task.has_classes:
+        if not self._live.existing().task.has_classes:
             raise ValueError("A model of numbers gives no probabilities. Use `predict`.")
         predictor, stream = self._to_predict(Listed(examples))
         if stream is None:
@@ -492,8 +447,8 @@ class Learner:
             An older model, to test on the same examples.
         """
         others = [] if against is None else [_model_of(against)]
-        with self._changing():
-            models, paths = [self._fitted(), *others], [self._path]
+        with self._live.changing():
+            models, paths = [self._live.fitted(), *others], [self._path]
             if others:
                 paths.append(against._path if isinstance(against, Learner) else str(against))
                 evaluating.require_comparable(models[0], others[0], paths[1] or "The other model")
@@ -533,7 +488,7 @@ class Learner:
             For tags: set the threshold to the one with the best micro F1.
         """
         request = evaluating.TuningRequest(tune, tune_alpha, tune_unsure, tune_threshold)
-        with self._changing(), (model := self._fitted()).lock:
+        with self._live.changing(), (model := self._live.fitted()).lock:
             evaluating.check_audit(model, request)
             stream = None
             if examples is not None:
@@ -574,7 +529,7 @@ class Learner:
         top : int or None, default=5
             How many votes to list for the answer, and as many for the runner-up. None lists all.
         """
-        given = explaining.as_collection(example, self._fitted())
+        given = explaining.as_collection(example, self._live.fitted())
         found = list(islice(self._explain_each(given, top), 2))
         if len(found) != 1:
             raise ValueError("`explain` takes one example. Call it for each.")
@@ -599,13 +554,13 @@ class Learner:
             raise ValueError("Give either `like` or `label`, not both.")
         n = positive("n", n)
         if like is None:
-            snapshot = self._published()
+            snapshot = self._live.snapshot()
             score = explaining.score_of(snapshot.model, snapshot.predictor, label)
         model, _, examples, carry = self._pool(Listed(pool, ids=ids))
         if like is not None:
             given = Listed(explaining.as_collection(like, model))
             expected = reading.expected_by(model, False)
-            stream = self._read(given, "ignored", "test", like=expected, fills_cache=False)
+            stream = self._reader.open(given, expected, "ignored", "test", fills_cache=False)
             score = explaining.likeness_to(model, stream)
         return explaining.find(model, examples, carry, score, n)
 
@@ -614,18 +569,18 @@ class Learner:
     @property
     def task(self) -> str:
         """What the model learns: "classes", "tags" or "numbers"."""
-        model = self._slot.model
+        model = self._live.model
         return model.task.name if model else self._wanted.task or "classes"
 
     @property
     def classes(self) -> list[Label]:
         """The classes or tags, sorted. A model of numbers has none."""
-        return list(self._slot.model.class_counts()) if self._slot.model else []
+        return list(self._live.model.class_counts()) if self._live.model else []
 
     @property
     def target_names(self) -> tuple[str, ...] | None:
         """The columns that a model of numbers predicts, if they have names."""
-        return self._slot.model.target_names if self._slot.model else None
+        return self._live.model.target_names if self._live.model else None
 
     @property
     def estimator(self) -> Any:
@@ -635,10 +590,10 @@ class Learner:
         """
         from gram_mlx._estimators import estimator_of
 
-        with self._lock:
-            self._existing()
+        with self._live.lock:
+            self._live.existing()
             if self._estimator is None:
-                self._estimator = estimator_of(self._slot)
+                self._estimator = estimator_of(self._live)
         return self._estimator
 
     @property
@@ -648,8 +603,8 @@ class Learner:
 
     def info(self) -> Info:
         """Classes, counts and settings."""
-        with self._changing():
-            tuning.refresh(model := self._existing(), exact=False)
+        with self._live.changing():
+            tuning.refresh(model := self._live.existing(), exact=False)
             return Info._of(model)
 
     def examples(self, files: Any = None) -> list[Example]:
@@ -665,15 +620,15 @@ class Learner:
                 for part in inputs
                 for name, item in zip(part.ids, part.items, strict=True)
             ]
-        with self._lock:
-            kept, shown = self._existing().kept(), self._existing().task.shown
+        with self._live.lock:
+            kept, shown = self._live.existing().kept(), self._live.existing().task.shown
         rows = zip(kept.ids, kept.labels, kept.inputs, kept.keys, strict=True)
         return [Example(name, shown(y), item, key and key.hex()) for name, y, item, key in rows]
 
     def digest(self) -> str:
         """A hash of the feature map, labels and sums: equal for models of the same examples."""
-        with self._lock:
-            return self._existing().digest()
+        with self._live.lock:
+            return self._live.existing().digest()
 
     def preview(self, examples: Any, labels: Any = None) -> list[Description]:
         """How `learn` would read each input: columns, first examples, classes. None is encoded."""
@@ -695,64 +650,31 @@ class Learner:
             stream = self._read(Listed(examples), "optional", "train")
             return exporting.write_vectors(out, {"": stream})
         first = self._read(Listed(examples), "required", "train")
-        second = self._read(Listed(test), "required", "test", like=reading.expected_after(first))
+        second = self._reader.open(Listed(test), reading.expected_after(first), "required", "test")
         return exporting.write_vectors(out, {"_train": first, "_test": second})
 
     # Reading examples
 
     def _read(
-        self,
-        given: Listed,
-        use: LabelUse,
-        split: Split,
-        known: Known | None = None,
-        like: Expected | None = None,
-        fills_cache: bool = True,
-        **options: Any,
+        self, given: Listed, use: LabelUse, split: Split, known: Known | None = None, **how: Any
     ) -> Stream:
-        """Open files or lists as one stream of vectors that suit the model."""
-        expected = like or reading.expected_by(self._slot.model, reads_labels=use != "ignored")
-        options |= {"task": self._wanted.task, "encoder": self._embedder.given}
-        inputs = reading.open_inputs(given, expected, labels=use, split=split, **options)
-        return open_stream(self._embedder, inputs, known, fills_cache)
-
-    def _take_in(
-        self, given: Listed, may_refit: bool = False, like: Expected | None = None
-    ) -> _Intake:
-        model, known = self._slot.model, None
-        if model:
-            model.statistics("learn")
-            if not may_refit:
-                self._wanted.check_scaler(model)
-            # Fitting the scaler again takes every example's vector.
-            known = None if may_refit and model.feature_map.scaler else ExampleIndex(model).known
-            like = self._wanted.expected_by_sync(reading.expected_by(model)) if may_refit else None
-        stream = self._read(given, "required", "train", known, like)
-        model, examples = (model, stream) if model else self._wanted.made_for(stream)
-        names, types = stream.inputs.classes, stream.inputs.label_types
-        model, space, label_type = label_space.ready_for(model, names, types)
-        if self._picks:
-            examples = map(self._with_picks, examples)
-        return _Intake(ExampleIndex(model, space), stream, examples, label_type)
-
-    def _with_picks(self, examples: Examples) -> Examples:
-        given = zip(examples.picks or [None] * len(examples), examples.contents(), strict=True)
-        return replace(examples, picks=[pick or self._picks.get(key) for pick, key in given])
+        expected = reading.expected_by(self._live.model, reads_labels=use != "ignored")
+        return self._reader.open(given, expected, use, split, known, **how)
 
     def _to_predict(self, given: Listed) -> tuple[Predictor, Stream | None]:
-        model, _, predictor = self._published()
+        model, _, predictor = self._live.snapshot()
         if reading.is_empty(given.examples):
             return predictor, None
         # Queries from a program seldom come twice, and would fill the cache.
         like, cache = reading.expected_by(model, False), bool(as_files(given.examples))
-        return predictor, self._read(given, "ignored", "test", like=like, cache=cache)
+        return predictor, self._reader.open(given, like, "ignored", "test", cache=cache)
 
     def _pool(
         self, given: Listed
     ) -> tuple[Model, Predictor | None, Iterable[Examples], Sequence[str]]:
         """Unlabelled examples and their carried columns. With no model, an empty one is made."""
-        model = self._slot.model
-        snapshot = self._published() if model and not model.is_empty() else None
+        model = self._live.model
+        snapshot = self._live.snapshot() if model and not model.is_empty() else None
         stream = self._read(given, "ignored", "train")
         model, examples = (model, stream) if model else self._wanted.made_for(stream)
         return model, snapshot and snapshot.predictor, examples, stream.inputs.options.carry
@@ -760,44 +682,18 @@ class Learner:
     def _explain_each(self, examples: Any, top: int | None) -> Iterator[Explanation]:
         top = None if top is None else positive("top", top)
         _, stream = self._to_predict(Listed(examples))
-        return explaining.explain(self._fitted(), stream or (), top)
+        return explaining.explain(self._live.fitted(), stream or (), top)
 
-    # Making changes, and publishing them
+    # Making changes
 
-    def _learn(self, given: Listed, like: Expected | None = None) -> Change:
-        with self._changing():
-            index, stream, examples, label_type = self._take_in(given, like=like)
-            spare = self._spare(index.model)
-            change = learning.learn(index, stream, map(index.batch, examples), spare)
-            if change.added or index.model is not self._slot.model:
-                (spare or index.model).label_type = label_type
-                self._adopt(spare or index.model)
-            return change
-
-    def _relearned(self, model: Model, items: list[Any], settings: dict[str, Any]) -> Model:
-        """A new model of `items`, which are the inputs of those that `model` keeps."""
-        kept, task = model.kept(), model.task
-        # As lists, the tags 0 and 1 would pass for a row of a 0/1 matrix.
-        is_tagger = task.has_classes and not task.is_exclusive
-        labels = objects(map(set, kept.labels)) if is_tagger else kept.labels
-        other = Learner(
-            task=task.name, cache=self._embedder.uses_cache, keep_inputs=True, **settings
-        )
-        other._is_new = False
-        given = Listed(items, labels.tolist(), kept.ids.tolist(), kept.picks.tolist())
-        other._learn(given, reading.expected_by_rebuild(model, settings["encoder"]))
-        return other._existing()
-
-    def _apply(
-        self, plan: Plan, label_type: type | None, dry_run: bool, confirm: Confirm | None
-    ) -> Change:
+    def _apply(self, plan: Plan, dry_run: bool, confirm: Confirm | None) -> Change:
         foreseen = replace(plan.change, applied=False)
         if dry_run or (confirm and not confirm(foreseen)):
             return foreseen
         model = plan.model
         if len(plan.remove) or len(plan.add):
             model.update(plan.remove, plan.add)
-        model.label_type = label_type
+        model.label_type = plan.label_type
         self._adopt(model)
         label_space.settle_type(model)
         if len(plan.gone):
@@ -812,81 +708,22 @@ class Learner:
                 f"The model keeps its examples' {kept} and ids, so its file is as private as they "
                 "are. To keep none, create it with `keep_examples=False`."
             )
-        self._slot.model, self._is_new = model, False
+        self._live.model, self._is_new = model, False
 
     def _spare(self, model: Model) -> Model | None:
         """A copy of the model that a failure can throw away, where that saves memory."""
-        if model is not self._slot.model:
+        if model is not self._live.model:
             return model  # It is new, and has yet to be adopted.
-        is_as_saved = self._open_path is not None and self._state() == self._first_state
+        is_as_saved = self._open_path is not None and self._live.state() == self._first_state
         if not is_as_saved or model.options.keep_examples:
             return None
         spare = storage.load(self._open_path or "")
         spare.options = model.options
         return spare
 
-    @staticmethod
-    def _settled(model: Model) -> Model:
-        """`model` with nothing left of its history, in its settings or in rounding errors."""
-        with model.lock:
-            model.solution.discard_updates()
-            tuning.refresh(model, exact=True)
-        return model
-
     def _purge(self, path: StrPath) -> None:
-        if self._embedder.uses_cache and purging.is_due(path):
-            purging.purge(self._existing(), path, self._embedder)
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Keep other writers out. Predictions meanwhile use the snapshot.
-
-        Afterwards the model is solved at once if other threads predict, so that they never wait.
-        Otherwise that is left to the next prediction, and a run of changes costs one solve.
-        """
-        with self._lock:
-            try:
-                yield
-                if self._is_stale() and self._predicting_threads - {threading.get_ident()}:
-                    with suppress(ValueError):  # The prediction that needs this will raise it.
-                        self._publish()
-            finally:
-                if self._is_stale():
-                    self._snapshot = None
-
-    def _published(self) -> _Snapshot:
-        self._predicting_threads.add(threading.get_ident())
-        snapshot = self._snapshot
-        if not self._lock.acquire(blocking=snapshot is None):
-            assert snapshot
-            return snapshot
-        try:
-            return self._publish() if self._snapshot is None or self._is_stale() else self._snapshot
-        finally:
-            self._lock.release()
-
-    def _publish(self) -> _Snapshot:
-        model = self._fitted()
-        with model.lock:
-            tuning.refresh(model, exact=False)
-            self._snapshot = _Snapshot(model, model.state(), model.predictor())
-        return self._snapshot
-
-    def _is_stale(self) -> bool:
-        return self._snapshot is not None and self._snapshot.state != self._state()
-
-    def _state(self) -> tuple[Any, ...] | None:
-        return self._slot.model.state() if self._slot.model else None
-
-    def _existing(self) -> Model:
-        if self._slot.model is None:
-            raise ValueError("The model holds no examples yet. Teach it some with `learn`.")
-        return self._slot.model
-
-    def _fitted(self) -> Model:
-        if (model := self._existing()).is_empty():
-            raise ValueError("The model holds no examples. Teach it some with `learn`.")
-        return model
+        if self._reader.embedder.uses_cache and purging.is_due(path):
+            purging.purge(self._live.existing(), path, self._reader.embedder)
 
 
 def _as_cells(item: Any, names: Sequence[str] | None) -> Any:
@@ -896,4 +733,4 @@ def _as_cells(item: Any, names: Sequence[str] | None) -> Any:
 
 
 def _model_of(other: Learner | StrPath) -> Model:
-    return other._existing() if isinstance(other, Learner) else storage.load(other)
+    return other._live.existing() if isinstance(other, Learner) else storage.load(other)

@@ -1,35 +1,78 @@
-"""Give a model examples: add those that it lacks, correct their labels, or follow a data set."""
+"""Give a model examples: add those that it lacks, or correct the labels of those that it has."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._embedding.embedder import Stream
-from gram_mlx._features.rows import Batch, objects
+from gram_mlx._features.rows import Batch
 from gram_mlx._learner.changes import Plan, edits, outcome
 from gram_mlx._learner.example_index import ExampleIndex
+from gram_mlx._learner.forgetting import as_ids, is_one_id
+from gram_mlx._learner.label_space import ready_for
+from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import first_of
+from gram_mlx._learner.reading import Reader, expected_by, is_empty
 from gram_mlx._learner.results import Change
 from gram_mlx._model import Model
 from gram_mlx._readers.examples import Examples
+from gram_mlx._readers.labels import Speller, from_python
+from gram_mlx._readers.listed import Listed
 from gram_mlx._system.errors import InputWarning
 
-_UNPAIRED = -1
-#: What `sync` leaves with an example that now comes without it.
-_LASTING = ("ids", "keys", "picks", "inputs", "lengths")
+
+@dataclass(frozen=True)
+class Intake:
+    """Examples to learn, and the model that is to take them, which may be new or a copy."""
+
+    index: ExampleIndex
+    stream: Stream
+    examples: Iterable[Examples]
+    label_type: type | None
+    is_new: bool
+
+    def with_picks(self, picks: Mapping[bytes, str]) -> "Intake":
+        """`picks` says how `suggest` picked examples, by their content."""
+
+        def marked(part: Examples) -> Examples:
+            given = zip(part.picks or [None] * len(part), part.contents(), strict=True)
+            return replace(part, picks=[pick or picks.get(content) for pick, content in given])
+
+        return replace(self, examples=map(marked, self.examples)) if picks else self
 
 
-def learn(
-    index: ExampleIndex, stream: Stream, batches: Iterable[Batch], spare: Model | None
-) -> Change:
+def take_in(
+    reader: Reader, wanted: NewModel, model: Model | None, given: Listed, may_refit: bool = False
+) -> Intake:
+    expected, known = expected_by(model), None
+    if model:
+        model.statistics("learn")
+        if may_refit:
+            expected = wanted.expected_by_sync(expected)
+        else:
+            wanted.check_scaler(model)
+        # Fitting the scaler again takes every example's vector.
+        known = None if may_refit and model.feature_map.scaler else ExampleIndex(model).known
+    return intake_of(reader.open(given, expected, "required", "train", known), wanted, model)
+
+
+def intake_of(stream: Stream, wanted: NewModel, model: Model | None) -> Intake:
+    is_new = model is None
+    model, examples = (model, stream) if model else wanted.made_for(stream)
+    model, space, label_type = ready_for(model, stream.inputs.classes, stream.inputs.label_types)
+    return Intake(ExampleIndex(model, space), stream, examples, label_type, is_new)
+
+
+def learn(intake: Intake, spare: Model | None) -> Change:
     """Learn the examples that the model lacks. One that the inputs have twice counts twice.
 
     A `spare` copy of the model, which a failure can throw away, learns them batch by batch in flat
     memory. Without one, the model itself learns them in one step at the end.
     """
+    index, stream = intake.index, intake.stream
     model, target = index.model, spare or index.model
     before, rows_before = model.class_counts(), model.rows()
     can_tell = model.settings.track_rows or model.keeps_all()
@@ -37,7 +80,7 @@ def learn(
         warnings.warn("this model has track_rows=False, so repeats go unnoticed", stacklevel=3)
     conflicts = _Conflicts(index, stream.inputs.has_own_ids and model.options.keep_examples)
     known, waiting = 0, []
-    for batch in batches:
+    for batch in map(index.batch, intake.examples):
         if rows_before and can_tell:
             is_new = conflicts.find_new(batch)
             known += int((~is_new).sum())
@@ -50,6 +93,9 @@ def learn(
     conflicts.warn()
     if waiting:
         model.add(Batch.join(waiting))
+    if target.rows() > rows_before or spare:
+        target.label_type = intake.label_type
+        target.index().prepare()
     return Change(
         added=target.rows() - rows_before,
         already_known=known,
@@ -122,8 +168,18 @@ class _Conflicts:
                 warnings.warn(f"{found[0]}{others}. {advice}", InputWarning, stacklevel=4)
 
 
-def correction(index: ExampleIndex, ids: list[str], labels: Sequence[Any]) -> Plan:
+def correction(model: Model, ids: Any, labels: Any) -> Plan:
     """Every kept example with one of `ids` gets the label that goes with it."""
+    model.statistics("be corrected")
+    ids, labels = as_ids(ids), [labels] if is_one_id(ids) else labels
+    classes, types = expected_by(model).classes, set[type]()
+    if ids or not is_empty(labels):
+        labels, types = from_python(model.task, labels, len(ids), classes)
+    labels = list(map(Speller(model.task, classes).label, labels))
+    names = {name for label in labels for name in model.task.classes_in(label)}
+    model, space, label_type = ready_for(model, names, types)
+    index = ExampleIndex(model, space)
+
     wanted: dict[str, Any] = {}
     for name, label in zip(ids, index.space.labels(labels), strict=True):
         if wanted.setdefault(name, label) != label:
@@ -132,25 +188,23 @@ def correction(index: ExampleIndex, ids: list[str], labels: Sequence[Any]) -> Pl
     held = set(old.ids)
     if missing := [name for name in wanted if name not in held]:
         remedy = "`examples` lists those that it has."
-        if not index.model.keeps_all():
+        if not model.keeps_all():
             remedy = "It does not keep all its examples: `forget` such a one, and learn it again."
         raise ValueError(
             f"Nothing was corrected: the model has no example with the id {first_of(missing)}. "
             + remedy
         )
     new = old.with_labels(map(wanted.__getitem__, old.ids))
-    index.model.task.require_alike(
-        index.model.task.groups(new.labels), index.model.task.groups(old.labels)
-    )
+    model.task.require_alike(model.task.groups(new.labels), model.task.groups(old.labels))
     moves = old.labels != new.labels
     old, new = old[moves], new[moves]
     change = Change(
         moved=len(new),
         already_known=int((~moves).sum()),
         edits=list(edits(old, new)),
-        **outcome(index.model, old.labels, new.labels),
+        **outcome(model, old.labels, new.labels),
     )
-    return Plan(index.model, old, new, old[:0], change)
+    return Plan(model, old, new, old[:0], change, label_type)
 
 
 def require_all_kept(model: Model, purpose: str) -> None:
@@ -161,82 +215,3 @@ def require_all_kept(model: Model, purpose: str) -> None:
             f"{len(model.index()):,} of {model.rows():,}. Learn the data into a new model once, "
             "and name this one as its `like`."
         )
-
-
-def synchronisation(
-    index: ExampleIndex, stream: Stream, wanted: Batch, refitted: tuple[Model, Batch] | None
-) -> Plan:
-    """What makes the model hold the `wanted` examples and no others.
-
-    If a fresh model would scale them in another way, `refitted` is that model, still empty, and
-    the same examples as it takes them.
-    """
-    model, kept = index.model, index.model.kept()
-    partners = _pair(kept, wanted)
-    stays = partners != _UNPAIRED
-    old = kept[partners[stays]]
-    gone = kept.without(partners[stays])
-    if len(gone):
-        _require_whole(stream)
-
-    differs = moves = old.labels != wanted.labels[stays]
-    for name in _LASTING:
-        given, before = getattr(wanted, name), getattr(old, name)
-        given[stays] = objects([a or b for a, b in zip(given[stays], before, strict=True)])
-        differs = differs | (given[stays] != before)
-    new, come = wanted[stays], wanted[~stays]
-    remove, add = Batch.join([gone, old[differs]]), Batch.join([come, new[differs]])
-    change = Change(
-        added=len(come),
-        removed=len(gone),
-        moved=int(moves.sum()),
-        already_known=int((~moves).sum()),
-        skipped=stream.skipped,
-        edits=[*edits(None, come), *edits(gone, None), *edits(old[moves], new[moves])],
-        **outcome(model, remove.labels, add.labels),
-    )
-    if refitted is None:
-        return Plan(model, remove, add, gone, change)
-    fresh, rescaled = refitted
-    add = replace(wanted, rows=rescaled.rows, lengths=rescaled.lengths)
-    return Plan(fresh, add[:0], add, gone, replace(change, rescaled=True))
-
-
-def joined(index: ExampleIndex, examples: Iterable[Examples]) -> Batch:
-    return Batch.join(list(map(index.batch, examples)))
-
-
-def _pair(kept: Batch, wanted: Batch) -> np.ndarray:
-    """For each wanted example, the place of a kept one with its content. None is used twice.
-
-    Among copies, one with the same label and id is preferred, and then one with the same label.
-    """
-    contents: list[Sequence[Hashable]] = [kept.keys.tolist(), wanted.keys.tolist()]
-    if any(None in keys for keys in contents):
-        contents = [kept.rows.hashes().tolist(), wanted.rows.hashes().tolist()]
-    ours, theirs = (
-        list(zip(content, batch.labels, batch.ids, strict=True))
-        for content, batch in zip(contents, (kept, wanted), strict=True)
-    )
-    partners, taken = np.full(len(wanted), _UNPAIRED), set()
-    for depth in (3, 2, 1):
-        free: dict[Hashable, list[int]] = {}
-        for at, row in enumerate(ours):
-            if at not in taken:
-                free.setdefault(row[:depth], []).append(at)
-        for at in np.flatnonzero(partners == _UNPAIRED).tolist():
-            if candidates := free.get(theirs[at][:depth]):
-                partners[at] = place = candidates.pop()
-                taken.add(place)
-    return partners
-
-
-def _require_whole(stream: Stream) -> None:
-    """What cannot be read, as on a disk that is not mounted, has not been deleted."""
-    if paths := stream.inputs.skipped.unreachable:
-        problem = f"{first_of(paths)} cannot be opened. Mount, repair or delete that"
-    elif paths := [source.path for source in stream.inputs.sources if not source.used]:
-        problem = f"{first_of(paths)} gave no example. Repair that, or leave it out"
-    else:
-        return
-    raise ValueError(f"Nothing was changed: sync would remove examples, but {problem}.")

@@ -3,27 +3,49 @@
 import os
 import warnings
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._embedding.rows import reopened
+from gram_mlx._embedding.embedder import Embedder, Known, Stream
+from gram_mlx._embedding.rows import open_stream
 from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.suggesting import Suggestion
 from gram_mlx._model import Model
 from gram_mlx._readers.examples import listing
 from gram_mlx._readers.inputs import Inputs
 from gram_mlx._readers.listed import Listed
-from gram_mlx._readers.options import Expected, Options
+from gram_mlx._readers.options import Expected, LabelUse, Options, Split
 from gram_mlx._system.encoder_tag import Tag
 from gram_mlx._system.errors import InputWarning
 from gram_mlx.encoders._kinds import kind_of_file
 
 
-def open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
+@dataclass(frozen=True)
+class Reader:
+    """What all of a Learner's calls read with: its encoder, and the task if one was given."""
+
+    embedder: Embedder
+    task: str | None
+
+    def open(
+        self,
+        given: Listed,
+        expected: Expected,
+        use: LabelUse,
+        split: Split,
+        known: Known | None = None,
+        fills_cache: bool = True,
+        cache: bool = True,
+    ) -> Stream:
+        options = {"task": self.task, "encoder": self.embedder.given, "cache": cache}
+        inputs = _open_inputs(given, expected, labels=use, split=split, **options)
+        return open_stream(self.embedder, inputs, known, fills_cache)
+
+
+def _open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
     """The examples that are `given` may name files, whose options come before `reading`."""
     files = as_files(given.examples)
     if files:
@@ -70,14 +92,6 @@ def expected_after(stream: Stream) -> Expected:
         target_names=inputs.target_names,
         columns=(layout := inputs.sources[0].layout) and {"layout": layout},
     )
-
-
-def expected_by_rebuild(model: Model, encoder: Any) -> Expected:
-    """How a new model is to read the inputs that `model` keeps."""
-    if (expected := expected_by(model)).kind != "rows":
-        return Expected(feature_names=model.feature_names)
-    columns = reopened(expected).columns or {}
-    return Expected(columns=columns if encoder == expected.encoder else columns | {"encoders": {}})
 
 
 def is_empty(examples: Any) -> bool:

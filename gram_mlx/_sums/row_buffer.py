@@ -61,14 +61,18 @@ class _Run:
     def has_all_keys(self) -> bool:
         return None not in self.batch.keys.tolist()
 
-    def find(self, column: Column, codes: np.ndarray) -> np.ndarray:
-        """The positions of the rows whose code in `column` is one of the distinct `codes`."""
+    def index(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' codes in `column`, ascending, and the position of each."""
         if column not in self._indexes:
             batch = self.batch
             own = batch.rows.hashes() if column == "hashes" else _codes(getattr(batch, column))
             order = np.argsort(own)
             self._indexes[column] = own[order], order
-        ordered, order = self._indexes[column]
+        return self._indexes[column]
+
+    def find(self, column: Column, codes: np.ndarray) -> np.ndarray:
+        """The positions of the rows whose code in `column` is one of the distinct `codes`."""
+        ordered, order = self.index(column)
         starts = ordered.searchsorted(codes)
         lengths = ordered.searchsorted(codes, "right") - starts
         # The ranges from each start, one after another.
@@ -125,6 +129,13 @@ class RowBuffer:
     def has_all_keys(self) -> bool:
         """True only if every row has a content hash."""
         return all(segment.run.has_all_keys for segment in self._segments)
+
+    def prepare(self) -> None:
+        """Sort now, so that a large batch pays for its own index, and the next lookup does not."""
+        for segment in self._segments:
+            segment.run.index("hashes")
+            segment.run.index("ids")
+        self.has_all_keys()
 
     def find(self, column: Column, values: Collection[Any]) -> np.ndarray:
         """The ascending positions of the rows that have one of `values`. None matches no row."""

@@ -1,0 +1,113 @@
+"""A model of the same examples under other settings, from its kept vectors or its kept inputs."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._embedding.embedder import Embedder
+from gram_mlx._embedding.rows import reopened
+from gram_mlx._features.rows import Batch, Rows
+from gram_mlx._learner import learning
+from gram_mlx._learner.label_space import LabelSpace
+from gram_mlx._learner.new_model import NewModel
+from gram_mlx._learner.paths import first_of
+from gram_mlx._learner.reading import Reader, expected_by
+from gram_mlx._model import Model
+from gram_mlx._readers.listed import Listed
+from gram_mlx._readers.options import Expected
+from gram_mlx._system.settings import FREE, Settings
+from gram_mlx.encoders._kinds import kind_of
+
+
+def rebuilt(model: Model, given: dict[str, Any], reader: Reader, has_new_encoder: bool) -> Model:
+    """`model` is left as it is."""
+    learning.require_all_kept(model, "rebuild")
+    settings, kept = NewModel(given).settings(model.settings), model.kept()
+    can_refit = model.feature_map.scaler and None not in kept.inputs.tolist()
+    if has_new_encoder or settings.scaling != model.settings.scaling or can_refit:
+        items = _kept_inputs(kept, "another encoder" if has_new_encoder else "another scaling")
+        fresh = _from_inputs(model, items, settings, reader, has_new_encoder)
+    else:
+        fresh = _from_vectors(model, settings)
+    fresh.give(**{name: value for name, value in given.items() if name in FREE})
+    return fresh
+
+
+def _from_vectors(model: Model, settings: Settings) -> Model:
+    """The same examples under another feature map. A row's direction does not depend on it."""
+    old, kept = model.feature_map, model.kept()
+    fresh = Model.create(settings, model.options, old.width, old.scaler, model.task)
+    if fresh.feature_map.levels != old.levels:
+        raise ValueError(
+            "Nothing was rebuilt: vectors this wide are rounded anew for each feature map. "
+            "Learn the data into a new model."
+        )
+    steps = kept.rows.steps
+    if settings.gamma != old.gamma:
+        if old.scaler and None in kept.lengths.tolist():
+            raise ValueError(
+                "Nothing was rebuilt: another gamma needs the lengths of the scaled vectors, and "
+                "the model lacks some. Run `sync` on its data once, which gives it them."
+            )
+        lengths = kept.lengths.astype(float) if old.scaler else np.ones(len(kept))
+        steps = fresh.feature_map.steps(lengths)
+    fresh.take_attributes(model)
+    fresh.add(replace(kept, rows=Rows(kept.rows.directions, steps)))
+    return fresh
+
+
+def _from_inputs(
+    model: Model, items: list[Any], settings: Settings, reader: Reader, has_new_encoder: bool
+) -> Model:
+    kept, task, embedder = model.kept(), model.task, reader.embedder
+    embedder = embedder if embedder.given else Embedder(settings.encoder, embedder.uses_cache)
+    # As lists, the tags 0 and 1 would pass for a row of a 0/1 matrix.
+    is_tagger = task.has_classes and not task.is_exclusive
+    labels = list(map(set, kept.labels)) if is_tagger else kept.labels.tolist()
+    given = Listed(items, labels, kept.ids.tolist(), kept.picks.tolist())
+    expected = _expected(model, has_new_encoder)
+    stream = Reader(embedder, task.name).open(given, expected, "required", "train")
+
+    wanted = asdict(settings) | asdict(model.options)
+    del wanted["encoder"]
+    intake = learning.intake_of(stream, NewModel(wanted, keep_inputs=True), None)
+    learning.learn(intake, fresh := intake.index.model)
+
+    if task.has_classes:  # They keep their spelling and their type.
+        space = LabelSpace(model)
+        fresh.relabel({name: space.require(name) for name in fresh.counts()})
+    fresh.target_names, fresh.label_type = model.target_names, model.label_type
+    fresh.threshold, fresh.tuning = model.threshold, model.tuning.after(model.rows())
+    fresh.columns = fresh.columns or model.columns
+    return fresh
+
+
+def _expected(model: Model, has_new_encoder: bool) -> Expected:
+    """How a new model is to read the inputs that `model` keeps."""
+    if (expected := expected_by(model)).kind != "rows":
+        return Expected(feature_names=model.feature_names)
+    columns = reopened(expected).columns or {}
+    return Expected(columns=columns | {"encoders": {}} if has_new_encoder else columns)
+
+
+def _kept_inputs(kept: Batch, why: str) -> list[Any]:
+    """The kept inputs, if all are there and still what was learned."""
+    names = [f"example {at}" if name is None else name for at, name in enumerate(kept.ids)]
+    if absent := [name for name, item in zip(names, kept.inputs, strict=True) if item is None]:
+        raise ValueError(
+            f"Nothing was rebuilt: {why} needs the examples themselves, and the model lacks "
+            f"{first_of(absent)}. Run `sync` on its data with `keep_inputs=True` first."
+        )
+    changed = [
+        str(item)
+        for item, key in zip(kept.inputs, kept.keys, strict=True)
+        if isinstance(item, Path) and (kind := kind_of(item)) and kind.content_hash(item) != key
+    ]
+    if changed:
+        raise ValueError(
+            f"Nothing was rebuilt: {first_of(changed)} is gone, or has changed since it was "
+            "learned. Put it back, or run `sync` first."
+        )
+    return list(kept.inputs)
