@@ -22,7 +22,7 @@ MOST_ROWS = 1500
 def top_scores(
     data: Data, classes: int, shots: int | None, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How far above the threshold the known test rows score, and the strangers."""
+    """How far above the threshold the known test rows score, and those of untaught classes."""
     random = np.random.default_rng(seed)
     taught = random.permutation(np.unique(data.y_train))[:classes]
     rows = np.concatenate(
@@ -30,11 +30,11 @@ def top_scores(
     )
     classifier = GramClassifier(size).fit(data.x_train[rows], data.y_train[rows])
     is_known = np.isin(data.y_test, taught)
-    known, strangers = (
+    known, untaught = (
         classifier._model.best(random.permutation(data.x_test[side])[:MOST_ROWS])[1]
         for side in (is_known, ~is_known)
     )
-    return known - classifier.unsure_threshold_, strangers - classifier.unsure_threshold_
+    return known - classifier.unsure_threshold_, untaught - classifier.unsure_threshold_
 
 
 def measure(data: Data, size: int) -> Iterator[Sequence[object]]:
@@ -44,9 +44,9 @@ def measure(data: Data, size: int) -> Iterator[Sequence[object]]:
         for shots in SHOTS:
             seeds = range(10 if classes <= 5 else 3)
             draws = [top_scores(data, classes, shots, size, seed) for seed in seeds]
-            known, strangers = map(np.concatenate, zip(*draws, strict=True))
-            at_best = np.mean(strangers < np.quantile(known, 0.1))
-            cells += [f"{np.mean(strangers < 0):.0%} / {np.mean(known < 0):.0%}", f"{at_best:.0%}"]
+            known, untaught = map(np.concatenate, zip(*draws, strict=True))
+            at_best = np.mean(untaught < np.quantile(known, 0.1))
+            cells += [f"{np.mean(untaught < 0):.0%} / {np.mean(known < 0):.0%}", f"{at_best:.0%}"]
         yield classes, *cells
 
 
@@ -58,7 +58,7 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     header = ["classes"]
     for shots in SHOTS:
-        header += [f"{shots or 'all'} a class: strangers / known", "strangers at 10% of known"]
+        header += [f"{shots or 'all'} a class: untaught / taught", "untaught at 10% of taught"]
     for path in args.features:
         data = validation(Data.read(path)) if args.validation else Data.read(path)
         print(f"{path.stem}\n\n{table(header, measure(data, args.components))}\n", flush=True)

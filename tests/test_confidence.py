@@ -94,8 +94,8 @@ def test_a_far_blob_is_unsure_and_the_taught_ones_are_not(classes, rows):
 def test_the_default_threshold_on_real_features(shared_data, name, classes, shots):
     data = Data.read(shared_data / name)
     draws = [top_scores(data, classes, shots, 4000, seed) for seed in range(10)]
-    known, strangers = map(np.concatenate, zip(*draws, strict=True))
-    assert np.mean(strangers < 0) >= 0.6
+    known, untaught = map(np.concatenate, zip(*draws, strict=True))
+    assert np.mean(untaught < 0) >= 0.6
     assert np.mean(known < 0) <= 0.1
 
 

@@ -10,8 +10,8 @@ DEFAULT_TAG_THRESHOLD = 0.3
 def default_unsure(counts: Collection[int]) -> float:
     """The top score below which a model with these class sizes says "none of these".
 
-    The scores of a stranger add up to about 1, so its top score falls as classes are added. Those
-    of a known row rise with the examples of its class.
+    The scores of a row of an unknown class add up to about 1, so its top score falls as classes are
+    added. That of a known row rises with the examples of its class.
     """
     typical = max(sum(counts) / max(len(counts), 1), 3)
     if len(counts) < 2:
