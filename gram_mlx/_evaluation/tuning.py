@@ -73,8 +73,8 @@ def refresh(model: Model, exact: bool) -> None:
             model.tuning = replace(tuning, is_on=False, pending=0)
             warnings.warn(
                 "This model does not keep all its examples, so it cannot tune itself, and its "
-                "settings stay as they are. Learn with `keep_examples=True` to have them chosen, "
-                "or with `tune=False` to do without.",
+                "settings stay as they are. To have them chosen, learn a model without "
+                "`keep_examples=False`; to do without, give `tune=False`.",
                 stacklevel=3,
             )
             return

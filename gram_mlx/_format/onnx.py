@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 
 from gram_mlx import __version__
 from gram_mlx._format import storage
@@ -36,6 +37,12 @@ def save(model: Model, path: StrPath) -> None:
         exported.producer_name, exported.producer_version = _PRODUCER, __version__
         onnx.helper.set_model_props(exported, metadata)
         draft.write_bytes(exported.SerializeToString())
+    if "input" in metadata:
+        warnings.warn(
+            f"{path} takes {metadata['input']}. To predict from the columns themselves, export a "
+            "readout-only model instead.",
+            stacklevel=2,
+        )
 
 
 def is_export(path: StrPath) -> bool:
@@ -64,6 +71,11 @@ def _metadata(model: Model) -> dict[str, str]:
     metadata = {"task": model.task.name}
     if model.settings.encoder is not None:
         metadata["encoder"] = model.settings.encoder
+    if "blocks" in (model.columns or {}):
+        metadata["input"] = (
+            f"no columns, but the vectors of {model.feature_map.width:,} numbers that "
+            "Learner.vectors makes of whole rows with this model"
+        )
     lists = {
         "classes": None if model.task is NUMBERS else list(model.counts()),
         "feature_names": model.feature_names,

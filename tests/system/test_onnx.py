@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support import blobs, run_python, small
 
-from gram_mlx import GramClassifier, GramRegressor, GramTagger
+from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner
 from gram_mlx._format import onnx as export
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
@@ -117,6 +117,18 @@ def test_a_regressor_keeps_targets_of_any_size(exported, names):
     expected = regressor.predict(FRESH).reshape(len(FRESH), len(names))
     assert (np.abs(predicted - expected) <= 2e-3 * expected.std(axis=0) + 1e-12).all()
     assert json.loads(session.get_modelmeta().custom_metadata_map["target_names"]) == names
+
+
+def test_a_model_of_whole_rows_says_what_it_takes(tmp_path):
+    rows = pd.DataFrame({"size": X[:, 0], "colour": np.where(X[:, 1] > 1, "red", "blue")})
+    learner = Learner(n_components=300)
+    learner.learn(rows, y)
+    with pytest.warns(UserWarning, match="takes no columns"):
+        learner.export(tmp_path / "rows.onnx")
+    session = runtime.InferenceSession(str(tmp_path / "rows.onnx"))
+    assert "Learner.vectors" in session.get_modelmeta().custom_metadata_map["input"]
+    [labels] = session.run(["label"], {"X": learner.vectors(rows).astype(np.float32)})
+    assert (labels == learner.predict(rows)).mean() >= 0.99
 
 
 def test_a_saved_model_is_not_written_over(tmp_path):
