@@ -6,6 +6,7 @@ docs/exactness.md proves that float32 hardware rounds none of the steps.
 import hashlib
 import math
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 
 from gram_mlx._features import projection
 from gram_mlx._features.arrays import as_matrix, pieces, read_only, require_finite, slices
+from gram_mlx._features.compiled import Step, extension
 from gram_mlx._features.cosines import TABLE_BITS, look_up
 from gram_mlx._features.projection import Fill
 from gram_mlx._features.rounding import round_rows
@@ -47,10 +49,7 @@ class FeatureMap:
     def draw(cls, settings: Settings, width: int, scaler: Scaler | None) -> "FeatureMap":
         # NumPy has frozen RandomState's stream, so models made on different machines can merge.
         random = np.random.RandomState(settings.random_state)
-        weights = np.empty((settings.n_components, width), np.int8)
-        for piece in pieces(*weights.shape):
-            normal = random.normal(0, WEIGHT_SIGMA, weights[piece].shape)
-            weights[piece] = np.rint(normal, out=normal).clip(-WEIGHT_LEVELS, WEIGHT_LEVELS)
+        weights = draw_weights(random, settings.n_components * width).reshape(-1, width)
         phases = random.randint(0, 2**32, settings.n_components, dtype=np.uint32)
         angles = (np.arange(2**TABLE_BITS) + 0.5) * (math.tau / 2**TABLE_BITS)
         table = np.rint(FEATURE_LEVELS * np.cos(angles)).astype(np.int8)
@@ -201,3 +200,28 @@ class FeatureMap:
     def _float_weights(self) -> np.ndarray:
         # Fortran order halves the time to project a single row.
         return self.weights.astype(np.float32, order="F")
+
+
+def _draw_in_numpy(random: "np.random.RandomState", count: int) -> np.ndarray:
+    weights = np.empty(count, np.int8)
+    for piece in pieces(count, 1):
+        normal = random.normal(0, WEIGHT_SIGMA, len(weights[piece]))
+        weights[piece] = np.rint(normal, out=normal).clip(-WEIGHT_LEVELS, WEIGHT_LEVELS)
+    return weights
+
+
+def _draw_in_c(instructions: str, random: "np.random.RandomState", count: int) -> np.ndarray:
+    name, key, position, *_ = random.get_state()
+    weights, state = np.empty(count, np.int8), np.append(key, np.uint32(position))
+    extension.draw_weights(instructions, state, WEIGHT_SIGMA, weights)
+    random.set_state((name, state[:-1], int(state[-1]), 0, 0.0))
+    return weights
+
+
+def _try_drawing(draw: Callable[..., np.ndarray]) -> list[np.ndarray]:
+    random = np.random.RandomState(0)
+    return [draw(random, 9999), random.random_sample(3)]
+
+
+#: Takes a newly seeded generator and a count, and gives that many int8 weights.
+draw_weights = Step(_draw_in_numpy, _draw_in_c, _try_drawing)

@@ -29,13 +29,21 @@ class Float32Cholesky(Cholesky):
 
     def _solve_columns(self, columns: np.ndarray, pool: Executor) -> np.ndarray:
         def add(out: np.ndarray, matrix: np.ndarray, factor: np.ndarray) -> None:
-            # This thread takes a share too, which spares it a wait and a wake-up.
             is_large = matrix.size * factor.shape[1] > 4 * skinny.LEAST_SHARED
-            first, *rest = shares(len(out)) if is_large else [slice(None)]
-            others = [pool.submit(skinny.add_product, out[at], matrix[at], factor) for at in rest]
-            skinny.add_product(out[first], matrix[first], factor)
+            if not is_large:
+                jobs = [(out, matrix, factor)]
+            elif matrix.flags.c_contiguous:
+                jobs = [(out[part], matrix[part], factor) for part in shares(len(out))]
+            else:  # Each worker reads whole columns, and adds to a total of its own.
+                parts = shares(len(factor))
+                jobs = [(np.zeros_like(out), matrix[:, part], factor[part]) for part in parts]
+            # This thread takes a share too, which spares it a wait and a wake-up.
+            others = [pool.submit(skinny.add_product, *job) for job in jobs[1:]]
+            skinny.add_product(*jobs[0])
             for other in others:
                 other.result()
+            if is_large and not matrix.flags.c_contiguous:
+                out += sum(total for total, _, _ in jobs)
 
         def divide(own: np.ndarray, inverse: np.ndarray) -> None:
             before = skinny.as_columns(own.T, np.float32)

@@ -11,7 +11,7 @@ from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.rows import Rows
 from gram_mlx._system.cores import for_each, product_shares
 
-#: The C takes one column, or a multiple of this many.
+#: The C takes one column, or this many. For more, BLAS is faster even after converting.
 COLUMNS = 24
 #: NumPy converts this many columns at a time, so that they are used from the cache.
 _TILE = 256
@@ -20,8 +20,8 @@ LEAST_SHARED = 2**18
 
 
 def as_columns(rows: np.ndarray, dtype: type) -> np.ndarray:
-    """The transpose of `rows`, padded with columns of zeros to a width that the C takes."""
-    width = 1 if len(rows) == 1 else -(-len(rows) // COLUMNS) * COLUMNS
+    """The transpose of `rows`, padded with zeros if it is then of a width that the C takes."""
+    width = 1 if len(rows) == 1 else max(len(rows), COLUMNS)
     columns = on_cache_line((rows.shape[1], width), dtype)
     columns[:, : len(rows)] = rows.T
     return columns
@@ -67,9 +67,12 @@ def features_times(feature_map: FeatureMap, rows: Rows, vector: np.ndarray) -> n
 
 
 def _add_in_numpy(out: np.ndarray, matrix: np.ndarray, columns: np.ndarray) -> None:
-    for rows in slices(len(matrix), 2 * _TILE):
-        for part in slices(matrix.shape[1], 2 * _TILE):
-            out[rows] += matrix[rows, part].astype(out.dtype, copy=False) @ columns[part]
+    # One buffer serves every tile. Fresh ones would cost a third more, in page faults.
+    scratch = np.empty_like(matrix[: 2 * _TILE, : 2 * _TILE], out.dtype)
+    for rows, part in product(*(slices(length, 2 * _TILE) for length in matrix.shape)):
+        tile = scratch[: len(out[rows]), : len(columns[part])]
+        tile[...] = matrix[rows, part]
+        out[rows] += tile @ columns[part]
 
 
 def _add_in_c(instructions: str, out: np.ndarray, matrix: np.ndarray, columns: np.ndarray) -> None:
@@ -79,7 +82,7 @@ def _add_in_c(instructions: str, out: np.ndarray, matrix: np.ndarray, columns: n
         _add_in_numpy(out, matrix, columns)
     elif columns.shape[1] == 1:
         extension.add_matvec(instructions, stored, transposed, columns[:, 0], out[:, 0])
-    elif matrix.itemsize == 4 and instructions != "plain":
+    elif columns.shape[1] == COLUMNS and matrix.itemsize == 4 and instructions != "plain":
         extension.add_skinny(instructions, stored, transposed, columns, out)
     else:
         _add_in_numpy(out, matrix, columns)
@@ -91,7 +94,7 @@ def _try_adding(add_product: Callable[..., None]) -> list[np.ndarray]:
     cases = [(sums, np.int16, float), (features, np.int16, float)]
     results = []
     for given, entries, dtype in [*cases, (features.astype(np.float32), np.int8, np.float32)]:
-        for matrix, width in product((given, given.T), (1, 2 * COLUMNS)):
+        for matrix, width in product((given, given.T), (1, COLUMNS)):
             columns = noise((len(matrix.T), width), entries).astype(dtype)
             results.append(np.ones((len(matrix), width), dtype))
             add_product(results[-1], matrix, columns)

@@ -88,6 +88,13 @@ static void run(const InstructionSet *set, ptrdiff_t rows, ptrdiff_t columns, pt
     FILL(image, double, next() % 3);
     set->add_matvec(dots, 1, image, vector);
     note(vector);
+    Matrix key = matrix(1, TWISTER_WORDS, 4), weights = matrix(rows, length, 1);
+    FILL(key, uint32_t, next());
+    checksum += set->draw_weights(row_of(key, 0), 32, rows * length, row_of(weights, 0));
+    note(weights);
+    FILL(vector, double, next() % 3);
+    set->add_matvec(weights, 0, vector, image);
+    note(image);
     Matrix centred = matrix(columns, rows, 4), across = matrix(1, rows + columns, 8);
     FILL(across, double, next() / 7e6);
     set->centre(out, 0.3, row_of(across, 0), (double *)row_of(across, 0) + rows, centred);

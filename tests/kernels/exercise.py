@@ -142,6 +142,15 @@ def matrix_vector_products(native, name):
             assert np.array_equal(found, 1 + factor @ vector)
 
 
+def weights(native, name):
+    for seed, count in enumerate([1, 2, 245, 246, 247, 50_001]):
+        random = np.random.RandomState(seed)
+        state, found = np.append(random.get_state()[1], np.uint32(0)), np.empty(count, np.int8)
+        native.draw_weights(name, state, 50, found)
+        assert np.array_equal(found, np.rint(random.normal(0, 50, count)).clip(-127, 127))
+        assert np.array_equal(state, np.append(*random.get_state()[1:3]))
+
+
 def centring(native, name):
     for shape in [(1, 1), (64, 64), (65, 129), (131, 7)]:
         sums = random.integers(-(2**31), 2**31, shape, np.int32)
@@ -160,6 +169,7 @@ CHECKS = [
     hashes,
     skinny_products,
     matrix_vector_products,
+    weights,
     centring,
 ]
 

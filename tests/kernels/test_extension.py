@@ -87,6 +87,11 @@ def test_a_skinny_product_of_mixed_precisions_is_refused():
             native.add_skinny("plain", matrix, False, skinny, out)
 
 
+def test_a_generator_state_of_the_wrong_length_is_refused():
+    with pytest.raises(ValueError, match="do not fit"):
+        native.draw_weights("plain", np.zeros(624, np.uint32), 32, np.zeros(5, np.int8))
+
+
 def test_a_read_only_result_and_a_foreign_instruction_set_are_refused():
     values, strips, sums = good_calls()["pack"]
     with pytest.raises(ValueError, match="no such instruction set"):

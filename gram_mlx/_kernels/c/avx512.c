@@ -9,6 +9,7 @@
 #define VECTOR_BYTES 64
 #define VECTOR __m512i
 #define MM(operation) _mm512_##operation
+#define BYTES_AS_DOUBLES(from) _mm512_cvtepi32_pd(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)))
 
 static int runs_here(void) {
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&

@@ -201,6 +201,21 @@ static PyObject *add_matvec(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return finish(&held);
 }
 
+static PyObject *draw_weights(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const InstructionSet *set;
+    PyObject *given[2];
+    short sigma;
+    if (!PyArg_ParseTuple(arguments, "O&OhO", as_set, &set, given, &sigma, given + 1)) return NULL;
+    Held held = {0};
+    Matrix state = hold(&held, given[0], 1, "I", WRITE);
+    Matrix out = hold(&held, given[1], 1, "b", WRITE);
+    if (require(state.columns == TWISTER_WORDS + 1, MISFIT)) {
+        uint32_t *key = row_of(state, 0);
+        WITHOUT_GIL(key[TWISTER_WORDS] = set->draw_weights(key, sigma, out.columns, row_of(out, 0)))
+    }
+    return finish(&held);
+}
+
 static PyMethodDef METHODS[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS,
      "The names of the instruction sets that this processor runs, fastest first."},
@@ -228,6 +243,10 @@ static PyMethodDef METHODS[] = {
     {"add_matvec", add_matvec, METH_VARARGS,
      "add_matvec(set, matrix, transposed, vector, out): add_skinny for a single vector.\n"
      "The matrix may also be int8."},
+    {"draw_weights", draw_weights, METH_VARARGS,
+     "draw_weights(set, state, sigma, out): RandomState's normals, rounded and clipped to int8.\n"
+     "state is the key of a newly seeded generator, and one more word. It becomes the key and\n"
+     "the position after the draw."},
     {0},
 };
 

@@ -22,6 +22,8 @@ enum {
     TABLE_BITS = 12,
     // A skinny matrix has a multiple of this many columns: three of the widest vectors.
     SKINNY_COLUMNS = 24,
+    // The length of the Mersenne Twister's state.
+    TWISTER_WORDS = 624,
 };
 
 // Values of `item` bytes each. Those of a row are adjacent, and rows are `stride` bytes apart.
@@ -63,6 +65,7 @@ typedef struct {
     void (*centre)(Matrix sums, double scale, const double *left, const double *right, Matrix out);
     void (*add_skinny)(Matrix matrix, int transposed, Matrix skinny, Matrix out);
     void (*add_matvec)(Matrix matrix, int transposed, Matrix vector, Matrix out);
+    int (*draw_weights)(uint32_t *key, double sigma, ptrdiff_t count, int8_t *out);
 } InstructionSet;
 
 extern const InstructionSet avx512vnni, avx512, avx2, neon, plain;

@@ -26,40 +26,26 @@ TARGET static void add_skinny(Matrix matrix, int transposed, Matrix skinny, Matr
     (skinny.item == sizeof(float) ? add_skinny_float : add_skinny_double)(matrix, transposed, skinny, out);
 }
 
-// A matrix of ENTRY times one vector of REAL, at the speed of reading the matrix. The transposed
-// product takes four rows a pass. The plain one keeps PARTS running sums, so that it vectorises.
-enum { PARTS = 32 };
-#define DEFINE_MATVEC(name, ENTRY, REAL)                                                         \
-    TARGET static void name(Matrix matrix, int transposed, const REAL *restrict vector,          \
-                            REAL *restrict out) {                                                \
-        ptrdiff_t width = matrix.columns, row = 0;                                               \
-        for (; transposed && row + 4 <= matrix.rows; row += 4) {                                 \
-            const ENTRY *a = row_of(matrix, row), *b = row_of(matrix, row + 1);                  \
-            const ENTRY *c = row_of(matrix, row + 2), *d = row_of(matrix, row + 3);              \
-            const REAL *by = vector + row;                                                       \
-            for (ptrdiff_t i = 0; i < width; i++)                                                \
-                out[i] += (a[i] * by[0] + b[i] * by[1]) + (c[i] * by[2] + d[i] * by[3]);         \
-        }                                                                                        \
-        for (; row < matrix.rows; row++) {                                                       \
-            const ENTRY *a = row_of(matrix, row);                                                \
-            if (transposed) {                                                                    \
-                for (ptrdiff_t i = 0; i < width; i++) out[i] += a[i] * vector[row];              \
-                continue;                                                                        \
-            }                                                                                    \
-            REAL parts[PARTS] = {0}, sum = 0;                                                    \
-            ptrdiff_t at = 0;                                                                    \
-            for (; at + PARTS <= width; at += PARTS)                                             \
-                _Pragma("GCC unroll 1") for (int i = 0; i < PARTS; i++)                          \
-                    parts[i] += a[at + i] * vector[at + i];                                      \
-            for (; at < width; at++) sum += a[at] * vector[at];                                  \
-            for (int i = 0; i < PARTS; i++) sum += parts[i];                                     \
-            out[row] += sum;                                                                     \
-        }                                                                                        \
-    }
+#ifdef BYTES_AS_DOUBLES  // GCC would convert them one by one.
+#define WIDENED BYTES_AS_DOUBLES
+#endif
+#define MATVEC matvec_of_features
+#define ENTRY int8_t
+#define REAL double
+#define TYPED(name) name##_double
+#include "matvec.h"
 
-DEFINE_MATVEC(matvec_of_features, int8_t, double)
-DEFINE_MATVEC(matvec_of_sums, int32_t, double)
-DEFINE_MATVEC(matvec_of_factor, float, float)
+#define MATVEC matvec_of_sums
+#define ENTRY int32_t
+#define REAL double
+#define TYPED(name) name##_double
+#include "matvec.h"
+
+#define MATVEC matvec_of_factor
+#define ENTRY float
+#define REAL float
+#define TYPED(name) name##_float
+#include "matvec.h"
 
 TARGET static void add_matvec(Matrix matrix, int transposed, Matrix vector, Matrix out) {
     if (out.item == sizeof(float))

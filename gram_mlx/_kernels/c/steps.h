@@ -6,11 +6,12 @@
 #include "product.h"
 #include "rounding.h"
 #include "solve.h"
+#include "weights.h"
 
 #define QUOTED(name) #name
 #define AS_TEXT(name) QUOTED(name)
 
 const InstructionSet NAME = {
     AS_TEXT(NAME), runs_here, pack, multiply, look_up, project, round_rows, hash_rows,
-    centre, add_skinny, add_matvec,
+    centre, add_skinny, add_matvec, draw_weights,
 };
