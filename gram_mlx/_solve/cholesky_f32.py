@@ -3,21 +3,22 @@
 Its diagonal blocks are held inverted, and so every step is a product.
 """
 
-from collections.abc import Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
-import scipy
 
+from gram_mlx._features.arrays import slices
 from gram_mlx._features.compiled import instruction_sets
 from gram_mlx._solve import skinny_matmul as skinny
-from gram_mlx._solve.cholesky import Cholesky, split
+from gram_mlx._solve.cholesky import LEAF_ROWS, Cholesky, product, quarters, split
 from gram_mlx._system.cores import shares, workers
+
+#: A product with a triangle goes in strips of this width, which leave out most of its zeros.
+_STRIP = 256
 
 
 class Float32Cholesky(Cholesky):
-    def __init__(self, panels: Iterable[np.ndarray]) -> None:
-        super().__init__(np.float32, panels)
+    dtype = np.float32
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
         # BLAS copies the factor as it goes, which for a few rows takes longer than the products.
@@ -64,11 +65,17 @@ class Float32Cholesky(Cholesky):
             add(done, left.T, skinny.as_columns(-own.T, np.float32))
         return columns
 
-    def _keep(self, panel: np.ndarray) -> None:
-        scipy.linalg.lapack.strtri(split(panel)[1], lower=1, overwrite_c=1)
-        self._panels.append(panel)
+    def _factorise(self, block: np.ndarray) -> None:
+        """The inverse of [[A, 0], [B, C]] has the inverses of A and C, and -C^-1 B A^-1."""
+        super()._factorise(block)
+        if len(block) <= LEAF_ROWS:
+            block[...] = np.tril(np.linalg.inv(block))
+        else:
+            top, _, below, bottom = quarters(block)
+            below[...] = -product(bottom, product(below, top))
 
-    def _divide(self, rows: np.ndarray, corner: np.ndarray, transposed: bool) -> None:
-        scipy.linalg.blas.strmm(
-            1.0, corner, rows, side=1, lower=1, trans_a=transposed, overwrite_b=1
-        )
+    def _divide(self, rows: np.ndarray, block: np.ndarray, transposed: bool) -> None:
+        strips = slices(len(block), _STRIP)
+        for strip in reversed(strips) if transposed else strips:
+            used = slice(strip.stop) if transposed else slice(strip.start, None)
+            rows[:, strip] = product(rows[:, used], (block.T if transposed else block)[used, strip])

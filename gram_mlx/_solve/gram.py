@@ -8,9 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gram_mlx._features.arrays import slices
 from gram_mlx._solve import skinny_matmul as skinny
 from gram_mlx._solve.cholesky import PANEL_ROWS
 from gram_mlx._system.cores import for_each, workers
+
+#: This much of a panel is converted to float64 at a time, so that it is used from the cache.
+_TILE_COLUMNS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +55,12 @@ class CentredGram:
     def times(self, rows: np.ndarray) -> np.ndarray:
         """`rows @ S`, in float64."""
         columns = skinny.as_columns(rows, np.float64)
+        is_skinny = columns.shape[1] <= skinny.COLUMNS
+        products = (self._times_few if is_skinny else self._times_many)(columns).T[: len(rows)]
+        centring = np.outer(np.einsum("ij,j->i", rows, self.sums) / self.mass, self.sums)
+        return products * self.unit**2 - centring + self.alpha * rows
+
+    def _times_few(self, columns: np.ndarray) -> np.ndarray:
         parts = np.zeros((min(workers(), len(self.integers)), *columns.shape))
 
         def multiply(worker: int) -> None:
@@ -62,6 +72,18 @@ class CentredGram:
                 skinny.add_product(parts[worker, :start], panel[:, :start].T, columns[start:stop])
 
         for_each(multiply, range(len(parts)))
-        sums = self.sums
-        centring = np.outer(np.einsum("ij,j->i", rows, sums) / self.mass, sums)
-        return parts.sum(axis=0).T[: len(rows)] * self.unit**2 - centring + self.alpha * rows
+        return parts.sum(axis=0)
+
+    def _times_many(self, columns: np.ndarray) -> np.ndarray:
+        """On BLAS's threads, which are still awake from the factor's solve."""
+        products = np.zeros(columns.shape)
+        scratch = np.empty((max(map(len, self.integers)), min(len(self), _TILE_COLUMNS)))
+        for panel in self.integers:
+            start, stop = panel.shape[1] - len(panel), panel.shape[1]
+            for part in slices(stop, _TILE_COLUMNS):
+                tile = scratch[: len(panel), : panel[:, part].shape[1]]
+                tile[...] = panel[:, part]
+                products[start:stop] += tile @ columns[:stop][part]
+                mirrored = products[:start][part]
+                mirrored += tile[:, : len(mirrored)].T @ columns[start:stop]
+        return products

@@ -1,15 +1,14 @@
 """A float32 Cholesky factor made of plain MLX products, for `Refined` to use on a GPU.
 
 MLX's own `cholesky` runs on the CPU, and returns garbage for an indefinite matrix. So the small
-diagonal blocks are factorised and inverted by LAPACK, and all the rest is multiplication. TF32 is
+diagonal blocks are factorised and inverted on the host, and all the rest is multiplication. TF32 is
 off, or each step of refinement would gain three digits fewer.
 """
 
 import mlx.core as mx
 import numpy as np
-from scipy.linalg import lapack
 
-from gram_mlx._solve.cholesky import NotPositiveDefiniteError
+from gram_mlx._solve.cholesky_f32 import Float32Cholesky
 from gram_mlx._solve.gram import CentredGram
 
 
@@ -43,11 +42,9 @@ class MlxCholesky:
     def _eliminate(self, panels: list[mx.array], alpha: float) -> list[mx.array]:
         """Take the first block column out of `panels`, and return the triangle that remains."""
         height = len(panels[0])
-        corner = np.array(panels[0]).astype(float) + alpha * np.eye(height)
-        corner, failed = lapack.dpotrf(corner, lower=1, clean=1)
-        if failed:
-            raise NotPositiveDefiniteError
-        inverse = mx.array(np.tril(lapack.dtrtri(corner, lower=1)[0]).astype(np.float32, order="C"))
+        corner = np.asfortranarray(np.array(panels[0]).astype(float) + alpha * np.eye(height))
+        Float32Cholesky([corner])  # Leaves the inverse of the factor there, in the block's dtype.
+        inverse = mx.array(corner.astype(np.float32, order="C"))
         below, rest = mx.zeros((0, height)), []
         if panels[1:]:
             below = mx.concatenate([panel[:, :height] for panel in panels[1:]]) @ inverse.T

@@ -15,6 +15,7 @@ from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.labels import Label
 from gram_mlx._features.rows import Rows
 from gram_mlx._kernels.base import Scorer, rounded_sums
+from gram_mlx._solve.skinny_matmul import add_product
 from gram_mlx._system.cores import for_each, workers
 from gram_mlx._system.limits import BLOCK_ROWS, FEATURE_LEVELS
 
@@ -140,7 +141,7 @@ class Readout:
 
         def on_host(chunk: slice) -> None:
             with np.errstate(all="ignore"):  # `labels` runs a row again if float32 overflows.
-                finish(chunk, feature_map.times(rows[chunk], weights))
+                finish(chunk, _products(feature_map, rows[chunk], weights))
 
         work = len(rows) * feature_map.size * (feature_map.width + len(self.counts))
         device = _kernels.scorer(backend, work) if isinstance(backend, str) else backend
@@ -158,6 +159,15 @@ class Readout:
             finally:
                 device.release()
         for_each(on_host, _chunks(len(rows)))
+
+
+def _products(feature_map: FeatureMap, rows: Rows, weights: np.ndarray) -> np.ndarray:
+    if len(rows) > 1 or not weights.size:
+        return feature_map.times(rows, weights)
+    # One row goes through the C: BLAS would wake its threads, which then slow the next update.
+    features, products = feature_map.features(rows, fastest=True), np.zeros_like(weights[:1].T)
+    add_product(products, weights.T, features.astype(weights.dtype, copy=False))
+    return products.T.astype(float)
 
 
 def _chunks(rows: int) -> list[slice]:

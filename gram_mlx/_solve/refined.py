@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gram_mlx._solve.cholesky import Cholesky, SmallMatrix
+from gram_mlx._solve.cholesky import Cholesky
 from gram_mlx._solve.cholesky_f32 import Float32Cholesky
 from gram_mlx._solve.gram import CentredGram
 
@@ -37,10 +37,7 @@ class Factor(Protocol):
 def _float64_factor(gram: CentredGram) -> Factor:
     """The reference. A pivot no larger than the sums' rounding error is refused."""
     noise = min(1, 2 * gram.mass * float(np.finfo(np.float64).eps))
-    panels = gram.panels(np.float64)
-    if len(gram) <= SmallMatrix.MOST_ROWS:
-        return SmallMatrix(panels[0], noise)
-    return Cholesky(np.float64, panels, noise)
+    return Cholesky(gram.panels(np.float64), noise)
 
 
 def _gpu_factor(gram: CentredGram) -> Factor:
@@ -72,7 +69,7 @@ class Refined:
         known, self.gram = len(self.gram), gram
         if method == self.method and isinstance(self._factor, Cholesky):
             try:
-                for panel in gram.panels(np.float64 if method == FLOAT64 else np.float32, known):
+                for panel in gram.panels(self._factor.dtype, known):
                     self._factor.append(panel)
                 return
             except ArithmeticError:

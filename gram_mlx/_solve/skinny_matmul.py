@@ -30,23 +30,24 @@ def as_columns(rows: np.ndarray, dtype: type) -> np.ndarray:
 def matmul(matrix: np.ndarray, columns: np.ndarray, plus: np.ndarray | None = None) -> np.ndarray:
     """`matrix @ columns + plus` in float64, on all cores. `matrix` is int8 features, or float64.
 
-    BLAS's own threads would spin after the call, and slow the C's.
+    BLAS's threads spin for a tenth of a second after a call, and slow any others. So a product of
+    few columns, which comes among calls of the C, runs on our threads, and a wider one on BLAS's.
     """
     out, columns = np.zeros((len(matrix), columns.shape[1])), np.ascontiguousarray(columns)
 
     def multiply(part: slice) -> None:
         with np.errstate(all="ignore"):  # Weights that overflow are refused later.
-            if matrix.dtype != np.float64:
-                add_product(out[part], matrix[part], columns)
-            elif len(columns) == 1:  # An outer product, for which NumPy's matmul is slow.
+            if len(columns) == 1:  # An outer product, for which NumPy's matmul is slow.
                 np.multiply(matrix[part], columns, out=out[part])
-            else:
+            elif matrix.dtype == np.float64 and columns.shape[1] > 1:
                 np.matmul(matrix[part], columns, out=out[part])
+            else:
+                add_product(out[part], matrix[part], columns)
             if plus is not None:
                 out[part] += plus[part]
 
-    is_large = matrix.size * columns.shape[1] >= LEAST_SHARED
-    for_each(multiply, product_shares(len(out)) if is_large else [slice(None)])
+    is_shared = min(columns.shape) <= COLUMNS and matrix.size * columns.shape[1] >= LEAST_SHARED
+    for_each(multiply, product_shares(len(out)) if is_shared else [slice(None)])
     return out
 
 
@@ -68,8 +69,8 @@ def features_times(feature_map: FeatureMap, rows: Rows, vector: np.ndarray) -> n
 
 def _add_in_numpy(out: np.ndarray, matrix: np.ndarray, columns: np.ndarray) -> None:
     # One buffer serves every tile. Fresh ones would cost a third more, in page faults.
-    scratch = np.empty_like(matrix[: 2 * _TILE, : 2 * _TILE], out.dtype)
-    for rows, part in product(*(slices(length, 2 * _TILE) for length in matrix.shape)):
+    scratch = np.empty_like(matrix[: 4 * _TILE, : 4 * _TILE], out.dtype)
+    for rows, part in product(*(slices(length, 4 * _TILE) for length in matrix.shape)):
         tile = scratch[: len(out[rows]), : len(columns[part])]
         tile[...] = matrix[rows, part]
         out[rows] += tile @ columns[part]
@@ -78,7 +79,8 @@ def _add_in_numpy(out: np.ndarray, matrix: np.ndarray, columns: np.ndarray) -> N
 def _add_in_c(instructions: str, out: np.ndarray, matrix: np.ndarray, columns: np.ndarray) -> None:
     transposed = matrix.strides[1] != matrix.itemsize
     stored = matrix.T if transposed else matrix
-    if matrix.itemsize > 4 or not matrix.flags.aligned:
+    is_in_rows = stored.strides[1] == matrix.itemsize and matrix.flags.aligned
+    if matrix.dtype == np.int64 or not is_in_rows:
         _add_in_numpy(out, matrix, columns)
     elif columns.shape[1] == 1:
         extension.add_matvec(instructions, stored, transposed, columns[:, 0], out[:, 0])
@@ -91,7 +93,7 @@ def _add_in_c(instructions: str, out: np.ndarray, matrix: np.ndarray, columns: n
 def _try_adding(add_product: Callable[..., None]) -> list[np.ndarray]:
     # The sums of these integers stay below 2**53 and 2**24, so no order of adding rounds them.
     sums, features = noise((70, 67), np.int32) >> 8, noise((70, 67), np.int8)
-    cases = [(sums, np.int16, float), (features, np.int16, float)]
+    cases = [(sums, np.int16, float), (features, np.int16, float), (sums / 4, np.int8, float)]
     results = []
     for given, entries, dtype in [*cases, (features.astype(np.float32), np.int8, np.float32)]:
         for matrix, width in product((given, given.T), (1, COLUMNS)):

@@ -19,7 +19,7 @@ from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.labels import Label
 from gram_mlx._features.rows import Batch, Rows
 from gram_mlx._kernels.base import Kernel
-from gram_mlx._solve.cholesky import NotPositiveDefiniteError, SmallMatrix, is_well_conditioned
+from gram_mlx._solve.cholesky import NotPositiveDefiniteError
 from gram_mlx._solve.dual import Dual
 from gram_mlx._solve.primal import Primal
 from gram_mlx._solve.refined import FLOAT32, FLOAT64, GPU_FLOAT32, Refined
@@ -33,6 +33,8 @@ _SMALL = 1024
 _ROWS_AT_ONCE, _ROWS_IN_ALL = 1 / 16, 1 / 8
 #: More new rows than this, and than the columns, cost less as new rows of the dual's factor.
 _ROWS_TO_GROW = 64
+#: A smaller dual is made afresh in a few hundredths of a second.
+_LEAST_TO_GROW = 512
 #: The errors of updates add up, so each is solved more closely than a fresh fit is.
 _UPDATE_TOLERANCE = 1e-9
 #: Removing a row of leverage h multiplies errors by 1 / (1 - h). Past this, we solve afresh.
@@ -88,7 +90,7 @@ class Solver:
     def has_room(self, removed: int, added: int) -> bool:
         """Whether to `note` a change of this many rows, rather than start again."""
         rows = self._rows - removed + added
-        if removed >= self._rows or not is_well_conditioned(rows, self.alpha):
+        if removed >= self._rows or not _is_well_conditioned(rows, self.alpha):
             return False
         return self._can_update(removed + added) or (not removed and self._can_grow(rows))
 
@@ -158,7 +160,7 @@ class Solver:
         return (
             isinstance(self._base, Dual)
             and not self.has_history
-            and len(self._base.factor.gram) > SmallMatrix.MOST_ROWS
+            and len(self._base.factor.gram) > _LEAST_TO_GROW
             and _dual_is_cheaper(rows, self._feature_map.size, len(self._columns))
         )
 
@@ -236,7 +238,7 @@ def _factorisation(
     if (
         len(examples) == rows
         and _dual_is_cheaper(rows, size, columns)
-        and is_well_conditioned(rows, alpha)
+        and _is_well_conditioned(rows, alpha)
     ):
         batch, kernel = examples.joined(), _dual_kernel(rows, rows, size, backend)
         method = _method(rows, columns, backend)
@@ -245,6 +247,11 @@ def _factorisation(
         )
     totals = statistics.flush(backend)
     return Primal(feature_map, totals, statistics.panels(), alpha, _method(size, columns, backend))
+
+
+def _is_well_conditioned(rows: int, alpha: float) -> bool:
+    """rows / alpha bounds the condition number. Past 1e7, the dual and updates drift by 1e-8."""
+    return rows / alpha <= 1e7
 
 
 def _dual_is_cheaper(rows: int, size: int, columns: int) -> bool:

@@ -133,6 +133,7 @@ def skinny_products(native, name):
 def matrix_vector_products(native, name):
     shapes = [(1, 1), (4, 32), (65, 129), (131, 7), (0, 3)]
     kinds = [(np.int8, 2**7, float), (np.int32, 2**31, float), (np.float32, 2**10, np.float32)]
+    kinds.append((float, 2**31, float))
     for shape, (dtype, bound, real) in itertools.product(shapes, kinds):
         matrix = random.integers(-bound, bound, shape).astype(dtype)
         for transposed, factor in enumerate((matrix, matrix.T)):

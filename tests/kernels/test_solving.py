@@ -11,7 +11,7 @@ def error(classifier, X, y):
     return np.abs(weights_of(classifier) - right.T).max()
 
 
-def test_a_dual_grows_past_a_small_matrix_and_past_a_panel():
+def test_a_dual_grows_past_a_panel():
     X, y = blobs(3, 560, 3)
     classifier, known = small(1700), 0
     for rows in (3, 512, 513, 1680):
@@ -30,7 +30,7 @@ def test_updates_of_a_float32_factor_with_few_rows_and_with_many(size):
         known = rows
 
 
-def test_a_small_dual_is_solved_without_scipys_linear_algebra():
+def test_a_model_is_solved_without_scipys_linear_algebra():
     code = """
         import sys
         import numpy as np

@@ -191,7 +191,7 @@ static PyObject *add_matvec(PyObject *Py_UNUSED(module), PyObject *arguments) {
                           given + 2))
         return NULL;
     Held held = {0};
-    Matrix matrix = hold(&held, given[0], 2, "bif", READ);
+    Matrix matrix = hold(&held, given[0], 2, "bifd", READ);
     Matrix vector = hold(&held, given[1], 1, product_type(&held), READ);
     Matrix out = hold(&held, given[2], 1, product_type(&held), WRITE);
     if (require(matrix.rows == (transposed ? vector : out).columns &&
@@ -242,7 +242,7 @@ static PyMethodDef METHODS[] = {
      "matrix.T @ skinny. They are all float32, or the matrix is int32 and the others float64."},
     {"add_matvec", add_matvec, METH_VARARGS,
      "add_matvec(set, matrix, transposed, vector, out): add_skinny for a single vector.\n"
-     "The matrix may also be int8."},
+     "The matrix may also be int8 or float64."},
     {"draw_weights", draw_weights, METH_VARARGS,
      "draw_weights(set, state, sigma, out): RandomState's normals, rounded and clipped to int8.\n"
      "state is the key of a newly seeded generator, and one more word. It becomes the key and\n"

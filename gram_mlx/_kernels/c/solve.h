@@ -41,6 +41,12 @@ TARGET static void add_skinny(Matrix matrix, int transposed, Matrix skinny, Matr
 #define TYPED(name) name##_double
 #include "matvec.h"
 
+#define MATVEC matvec_of_weights
+#define ENTRY double
+#define REAL double
+#define TYPED(name) name##_double
+#include "matvec.h"
+
 #define MATVEC matvec_of_factor
 #define ENTRY float
 #define REAL float
@@ -50,6 +56,8 @@ TARGET static void add_skinny(Matrix matrix, int transposed, Matrix skinny, Matr
 TARGET static void add_matvec(Matrix matrix, int transposed, Matrix vector, Matrix out) {
     if (out.item == sizeof(float))
         matvec_of_factor(matrix, transposed, row_of(vector, 0), row_of(out, 0));
+    else if (matrix.item == sizeof(double))
+        matvec_of_weights(matrix, transposed, row_of(vector, 0), row_of(out, 0));
     else if (matrix.item == sizeof(int32_t))
         matvec_of_sums(matrix, transposed, row_of(vector, 0), row_of(out, 0));
     else
