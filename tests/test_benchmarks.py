@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sklearn
 
-from benchmarks import exported, ours, peers, plots, quality, report, suites
+from benchmarks import exported, live, ours, peers, plots, quality, report, suites
 from benchmarks.__main__ import main
 from benchmarks.data import Work, made_up
 from benchmarks.jobs import Job
@@ -105,6 +105,11 @@ def test_the_table_of_exports(features, capsys):
     pytest.importorskip("onnxruntime")
     exported.main([features, "--components", "100"])
     assert capsys.readouterr().out.count("240 of 240") == 2
+
+
+def test_the_table_of_live_changes(features, capsys):
+    live.main(["--features", features, "--sizes", "200", "--components", "300", "--seconds", "0.1"])
+    assert capsys.readouterr().out.count(" x ") == len(live.TARGETS) + 1
 
 
 def test_the_quality_tables(features, capsys):

@@ -134,6 +134,15 @@ def test_discarding_the_updates_gives_the_bits_of_a_fresh_solve(size):
     np.testing.assert_array_equal(weights_of(classifier), fresh)
 
 
+@pytest.mark.parametrize(("classes", "form"), [(2, "Dual"), (80, "Primal")])
+def test_just_below_r_rows_the_cheaper_form_depends_on_the_classes(classes, form):
+    X, y = np.random.default_rng(0).normal(size=(1050, 32)), np.arange(1050) % classes
+    classifier = GramClassifier(1100).fit(X, y)
+    with mock.patch.object(solver, form, wraps=getattr(solver, form)) as spy:
+        assert error(classifier, X, y) < 1e-8
+    assert spy.call_count == 1
+
+
 @each_form
 @pytest.mark.parametrize("kind", DRAW_LABEL)
 def test_votes_add_up_to_the_scores_before_and_after_a_change(size, kind):

@@ -1,15 +1,20 @@
 """From projections to features: an angle modulo one turn, and its cosine from a table."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from gram_mlx._features.arrays import adjacent, pieces
-from gram_mlx._features.compiled import Step, extension, noise
+from gram_mlx._features.compiled import Packed, Step, extension, instruction_sets, noise
+from gram_mlx._features.rows import Rows
 
 TABLE_BITS = 12
 #: The top bits of a uint32 angle pick its cosine.
 TABLE_SHIFT = 32 - TABLE_BITS
+
+#: Writes some rows' features in a range to an int8 or float32 array of shape (features, rows).
+Fill = Callable[[slice, np.ndarray], None]
 
 
 def _in_numpy(
@@ -49,3 +54,36 @@ def _trial(look_up: Callable[..., None]) -> list[np.ndarray]:
 #: Takes float32 projections (a row a feature), the steps, the phases, the int8 table and `out`.
 #: That is int8 or float32, and may be the projections' own array.
 look_up = Step(_in_numpy, _in_c, _trial)
+
+
+def int16_filler(
+    instructions: str, weights: np.ndarray, phases: np.ndarray, table: np.ndarray, rows: Rows
+) -> Fill:
+    """Project in int16 and look up the cosines in one pass, which beats BLAS on x86."""
+    strips = Packed.of(instructions, adjacent(rows.directions).view(np.int8)).strips
+    weights, steps, phases = map(adjacent, (weights, rows.steps, phases))
+
+    def fill(tile: slice, out: np.ndarray) -> None:
+        extension.project(instructions, weights[tile], strips, steps, phases[tile], table, out)
+
+    return fill
+
+
+@cache
+def projecting_set() -> str | None:
+    """The fastest instruction set that has a projection, and gets a trial of it right."""
+    weights, phases = noise((11, 67), np.int8), noise((11,), np.uint32)
+    table = noise((2**TABLE_BITS,), np.int8)
+    rows = Rows(noise((37, 67), np.int16) >> 4, noise((37,), np.uint32))
+    right = np.zeros((len(weights), len(rows)), np.int8)
+    look_up.in_numpy(weights.astype(int) @ rows.directions.T, rows.steps, phases, table, right)
+
+    def is_right(name: str, count: int) -> bool:
+        found = np.zeros((len(weights), count), np.int8)
+        int16_filler(name, weights, phases, table, rows[:count])(slice(None), found)
+        return np.array_equal(found, right[:, :count])
+
+    for name in instruction_sets():
+        if name.startswith("avx") and is_right(name, 3) and is_right(name, len(rows)):
+            return name
+    return None

@@ -13,11 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._features import projection
 from gram_mlx._features.arrays import as_matrix, pieces, read_only, require_finite, slices
 from gram_mlx._features.compiled import Step, extension
-from gram_mlx._features.cosines import TABLE_BITS, look_up
-from gram_mlx._features.projection import Fill
+from gram_mlx._features.cosines import TABLE_BITS, Fill, int16_filler, look_up, projecting_set
 from gram_mlx._features.rounding import round_rows
 from gram_mlx._features.rows import Rows
 from gram_mlx._features.scaler import Scaler
@@ -175,8 +173,8 @@ class FeatureMap:
 
     def filler(self, rows: Rows) -> Fill:
         """The fastest way to make the features of `rows`."""
-        if instructions := projection.instructions():
-            return projection.filler(instructions, self.weights, self.phases, self.table, rows)
+        if instructions := projecting_set():
+            return int16_filler(instructions, self.weights, self.phases, self.table, rows)
         return self._blas_filler(rows)
 
     def _blas_filler(self, rows: Rows) -> Fill:

@@ -1,4 +1,4 @@
-"""The hash by which a model knows a row. Model files hold these, so the recipe is frozen."""
+"""The hash that identifies a row. Model files hold these, so it can never change."""
 
 from collections.abc import Callable
 from hashlib import blake2b

@@ -13,7 +13,7 @@ _FLOATS = [np.dtype(kind) for kind in (np.float16, np.float32, np.float64)]
 def _in_numpy(values: np.ndarray, levels: int, directions: np.ndarray) -> np.ndarray:
     values = values.astype(np.float64)
     largest = np.abs(values).max(axis=1)
-    # On a grid of integers the sum of squares is exact, so its order is free.
+    # On a grid of integers the sum of squares is exact, so the order of adding cannot matter.
     grid = np.rint(values / np.where(largest, largest, 1)[:, None] * 2**16)
     norms = np.sqrt(np.einsum("ij,ij->i", grid, grid))
     directions[...] = np.rint(grid * (levels / norms.clip(1))[:, None])

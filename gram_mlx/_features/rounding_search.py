@@ -18,9 +18,9 @@ from gram_mlx._features.rows import Batch, Rows
 
 #: How far a number may be off, as a share of the root mean square of its row.
 _ERROR = 3e-5
-_GRID = 2**16  # as in `FeatureMap.quantise`
+_GRID = 2**16  # as in `round_rows`
 #: Only the numbers nearest to an edge are tried: 2**8 rows at most, and about ten as a rule.
-_MOST_DOUBTS = 8
+_MOST_BORDERLINE = 8
 _ROWS_AT_A_TIME = 1024
 
 
@@ -31,21 +31,21 @@ def as_learned(
 
     ``holds`` gives a bool for each row of a batch. A row held in no rounding stays as it is.
     """
-    strangers = np.flatnonzero(~holds(batch))
-    if not len(strangers):
+    missing = np.flatnonzero(~holds(batch))
+    if not len(missing):
         return batch
     matrix, table = as_matrix(X), _table(batch.rows)
-    for start in range(0, len(strangers), _ROWS_AT_A_TIME):
-        at = strangers[start : start + _ROWS_AT_A_TIME]
-        doubts = _doubts(feature_map, matrix[at].astype(np.float64), table[at])
-        table[at] = _search(batch[at], *doubts, holds)
+    for start in range(0, len(missing), _ROWS_AT_A_TIME):
+        at = missing[start : start + _ROWS_AT_A_TIME]
+        borderline = _borderline(feature_map, matrix[at].astype(np.float64), table[at])
+        table[at] = _search(batch[at], *borderline, holds)
     return replace(batch, rows=_rows(table))
 
 
-def _doubts(
+def _borderline(
     feature_map: FeatureMap, X: np.ndarray, table: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's likeliest columns to have been rounded the other way, and that way: 1, -1 or 0."""
+    """Each row's columns nearest to a rounding edge, and the step across it: 1, -1, or 0 if far."""
     scaler = feature_map.scaler
     scaled = scaler.apply(X) if scaler else X
     # Quantising rounds twice: to a fine grid, and from there to the levels.
@@ -53,38 +53,38 @@ def _doubts(
     exact = scaled / np.where(largest, largest, 1) * _GRID
     grid = np.rint(exact)
     length = np.linalg.norm(grid, axis=1, keepdims=True).clip(1)
-    a_level = length / feature_map.levels
+    level_size = length / feature_map.levels
     directions = table[:, :-1]
-    ways = np.where(grid > directions * a_level, 1, -1)
-    edges = (directions + ways / 2) * a_level
-    # The first point of the grid that is past the edge, if the row's length is a little off too.
-    beyond = np.ceil(ways * edges - np.abs(edges) * _ERROR / 3)
-    errors = (beyond - 0.5 - ways * exact) / (length / np.sqrt(X.shape[1]))
+    nudges = np.where(grid > directions * level_size, 1, -1)
+    edges = (directions + nudges / 2) * level_size
+    # The first grid point that rounds to the next level, allowing for an error in the row's length.
+    beyond = np.ceil(nudges * edges - np.abs(edges) * _ERROR / 3)
+    errors = (beyond - 0.5 - nudges * exact) / (length / np.sqrt(X.shape[1]))
 
-    step_ways = np.zeros(len(X), np.int64)
+    step_nudges = np.zeros(len(X), np.int64)
     if scaler:  # Only then does the step follow the row's length.
         for stretch in (1 - _ERROR, 1 + _ERROR):
             stretched = scaler.mean + (X - scaler.mean) * stretch
-            step_ways += np.sign(feature_map.quantise(stretched).steps - table[:, -1])
-    ways = np.column_stack([np.where(errors < _ERROR, ways, 0), step_ways])
+            step_nudges += np.sign(feature_map.quantise(stretched).steps - table[:, -1])
+    nudges = np.column_stack([np.where(errors < _ERROR, nudges, 0), step_nudges])
     errors = np.column_stack([errors, np.zeros(len(X))])
-    columns = np.argsort(np.where(ways, errors, np.inf), axis=1)[:, :_MOST_DOUBTS]
-    return columns, np.take_along_axis(ways, columns, axis=1)
+    columns = np.argsort(np.where(nudges, errors, np.inf), axis=1)[:, :_MOST_BORDERLINE]
+    return columns, np.take_along_axis(nudges, columns, axis=1)
 
 
 def _search(
-    batch: Batch, columns: np.ndarray, ways: np.ndarray, holds: Callable[[Batch], np.ndarray]
+    batch: Batch, columns: np.ndarray, nudges: np.ndarray, holds: Callable[[Batch], np.ndarray]
 ) -> np.ndarray:
-    """Try every subset of each row's doubts, the likeliest first."""
+    """Try every subset of each row's borderline numbers, the likeliest first."""
     table = _table(batch.rows)
     found = np.zeros(len(table), bool)
     places = np.arange(columns.shape[1])
     for subset in range(1, 2 ** len(places)):
-        at = np.flatnonzero(~found & (ways[:, subset.bit_length() - 1] != 0))
+        at = np.flatnonzero(~found & (nudges[:, subset.bit_length() - 1] != 0))
         if not len(at):
             break
         tried = table[at]
-        tried[np.arange(len(at))[:, None], columns[at]] += ways[at] * (subset >> places & 1)
+        tried[np.arange(len(at))[:, None], columns[at]] += nudges[at] * (subset >> places & 1)
         held = holds(replace(batch[at], rows=_rows(tried)))
         table[at[held]], found[at[held]] = tried[held], True
     return table

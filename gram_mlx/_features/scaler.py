@@ -8,8 +8,9 @@ import numpy as np
 from gram_mlx._features.arrays import read_only, require_finite
 
 #: Embeddings have dead columns, with a std near 1e-8. Dividing by it turns noise into signal.
-#: A table's columns may differ as widely by their units alone, so a dead one must be in rows as
-#: wide as an embedding, tiny beside the others, and also no more than float32's rounding noise.
+#: But a table's columns can differ that much by their units alone. So a column counts as dead only
+#: if the rows are as wide as an embedding, and its std is both a tiny share of the median std and
+#: as small as float32's rounding noise.
 _NARROWEST_EMBEDDING, _DEAD_SHARE, _DEAD_STD = 32, 1e-4, 1e-6
 
 

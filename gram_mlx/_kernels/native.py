@@ -10,8 +10,8 @@ from itertools import product
 import numpy as np
 
 from gram_mlx._features.arrays import slices
+from gram_mlx._features.compiled import STRIP, Packed
 from gram_mlx._features.feature_map import FeatureMap
-from gram_mlx._features.packed import STRIP, Packed
 from gram_mlx._features.rows import Rows
 from gram_mlx._kernels.base import Cut, Kernel, Panel, in_groups
 from gram_mlx._kernels.blas import trim_heap
@@ -27,7 +27,7 @@ _GROUP_ENTRIES = 2**24
 
 class NativeKernel(Kernel):
     name = "native"
-    #: Each block costs a copy of the triangle. This one takes the memory of a float32 block.
+    #: Each block costs a pass over the triangle. This takes the memory of 4,096 float32 rows.
     block_rows = 16_384
 
     def __init__(self, instructions: str) -> None:
@@ -63,7 +63,7 @@ class NativeKernel(Kernel):
         return _product(left, Packed.of(self.instructions, right))
 
     def row_panels(self, features: np.ndarray, cuts: Sequence[Cut]) -> list[np.ndarray]:
-        """The triangle of a block whose rows and features have changed places."""
+        """ZZ' is the Gram matrix of Z', so a block's own product makes it."""
         packed = Packed.empty(self.instructions, *features.shape)
         for_each(lambda part: packed[part].fill(features[part]), slices(len(packed), _TASK_ROWS))
         panels = NativeBlock(packed).plus(dict.fromkeys(cuts), 1, np.dtype(np.int32))

@@ -1,4 +1,4 @@
-"""The float32 factor on the CPU. It is only a start for refinement, so it can be made for speed.
+"""The float32 factor on the CPU. Refinement corrects it, so it can trade accuracy for speed.
 
 Its diagonal blocks are held inverted, and so every step is a product.
 """

@@ -171,7 +171,7 @@ def _products(feature_map: FeatureMap, rows: Rows, weights: np.ndarray) -> np.nd
 
 
 def _chunks(rows: int) -> list[slice]:
-    """A share for each core, unless that is too many rows, or too few to be worth a thread."""
+    """An equal share for each core, cut to fit the cache. A few rows stay in one chunk."""
     if rows < _SHARED_ROWS:
         return slices(rows, _SHARED_ROWS)
     return slices(rows, min(_CHUNK_ROWS, math.ceil(rows / workers())))

@@ -1,4 +1,4 @@
-"""A large matrix times a few columns, and the centring of the sums for the factor."""
+"""A large matrix times a few columns, and the centring of the sums, in C where that is faster."""
 
 from collections.abc import Callable
 from itertools import product

@@ -255,7 +255,15 @@ def _is_well_conditioned(rows: int, alpha: float) -> bool:
 
 
 def _dual_is_cheaper(rows: int, size: int, columns: int) -> bool:
-    return rows <= size
+    """The two forms mirror each other, but for the dual's last product, so they meet below R."""
+
+    def cost(order: int, depth: int) -> float:
+        """In int8 multiply-adds. One in float32 takes about two, and one in float64 about five."""
+        return order**2 * (depth / 2 + order / 3 + 9 * columns)
+
+    if size <= _SMALL:
+        return rows <= size
+    return cost(rows, size) + 5 * rows * size * columns <= cost(size, rows)
 
 
 def _dual_kernel(new_rows: int, rows: int, size: int, backend: str) -> Kernel:

@@ -8,8 +8,10 @@ Apple's Accelerate cannot be held, or asked for its limit. It threads each produ
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -19,7 +21,7 @@ from gram_mlx._system.hardware import cores
 Item = TypeVar("Item")
 
 _THREAD_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
-#: Two callers that each limited BLAS and then restored it could leave it limited.
+#: Held while BLAS is limited. Of two callers that overlapped, one would restore the limit of 1.
 _sharing = threading.RLock()
 
 
@@ -58,8 +60,22 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:
         for item in items:
             work(item)
         return
-    with _sharing, ThreadPoolExecutor(workers()) as pool, _blas().limit(limits=1):
-        list(pool.map(work, items))
+    pending, helpers = iter(items), min(workers(), len(items)) - 1
+
+    def work_through() -> None:
+        try:
+            for item in pending:
+                work(item)
+        finally:
+            deque(pending, maxlen=0)  # After a failure, the other threads stop too.
+
+    lock = _sharing if _blas().lib_controllers else nullcontext()
+    with lock, _blas().limit(limits=1), ThreadPoolExecutor(max(1, helpers)) as pool:
+        # This thread works too, so that a short job need not wait for another to start.
+        others = [pool.submit(work_through) for _ in range(helpers)]
+        work_through()
+        for other in others:
+            other.result()
 
 
 @cache

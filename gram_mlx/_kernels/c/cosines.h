@@ -1,7 +1,7 @@
-// From projections to features. Both steps give the bits of their twins in _features/.
+// From projections to features. Both steps give the bits of their NumPy versions in _features/.
 #include <string.h>
 
-// Rows that are worked on at a time. Their directions stay in the second-level cache.
+// Rows that are worked on at a time. Their directions stay in the L2 cache.
 enum { PIECE = 128 };
 
 // Writes the features of `count` projections to row `row` of `out`, from column `first` on.

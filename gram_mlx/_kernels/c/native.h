@@ -11,11 +11,11 @@ enum {
     STRIP = 32,
     QUAD = 4,
     QUAD_BYTES = STRIP * QUAD,
-    // The left side of a product is copied to bands, which are strips of fewer rows, and raised
-    // by OFFSET on the way, since x86 multiplies unsigned bytes by signed ones.
+    // The left side of a product is copied to bands, which are strips of fewer rows. OFFSET is
+    // added on the way to make its values unsigned, since x86 multiplies unsigned bytes by signed.
     BAND = 8,
     OFFSET = 64,
-    // So many bands, of so many quads, are copied at a time. They stay in the second cache.
+    // This many bands, of this many quads, are copied at a time. They stay in the L2 cache.
     RUN_BANDS = 16,
     RUN_QUADS = 512,
     SCRATCH_BYTES = RUN_BANDS * RUN_QUADS * BAND * QUAD,
@@ -32,7 +32,7 @@ typedef struct {
     ptrdiff_t rows, columns, stride, item;
 } Matrix;
 
-// A projection's angle is its row's step times itself, plus its feature's phase.
+// The angle is the projection times the row's step, plus the feature's phase.
 typedef struct {
     const uint32_t *steps, *phases;
     const int8_t *table;

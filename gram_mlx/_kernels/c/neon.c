@@ -1,5 +1,5 @@
 // NEON with dot products: Apple's chips, and most other Arm cores since ARMv8.2.
-// The raised left side is at most 127, so it serves as signed bytes.
+// With its OFFSET the left side is still at most 127, so it can be read as signed bytes.
 #include "native.h"
 
 #if defined(__aarch64__)

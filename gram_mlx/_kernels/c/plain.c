@@ -10,7 +10,7 @@
 static int runs_here(void) { return 1; }
 
 // The products of each row of a band with each row of a strip, over an even number of quads.
-// A faster tile also brings into the cache, from `ahead` on, 1 / RUN_BANDS of a strip's bytes.
+// A faster tile also prefetches its share of the next strip, which starts at `ahead`.
 static inline void tile(const int8_t *left, const int8_t *right, ptrdiff_t quads,
                         const int8_t *ahead, int32_t out[BAND][STRIP]) {
     (void)ahead;

@@ -34,8 +34,8 @@ TARGET static void pack(Matrix values, Matrix packed, int32_t *sums) {
     }
 }
 
-TARGET static inline void raise_band(const int8_t *restrict strip, ptrdiff_t quads,
-                                     int8_t *restrict band) {
+TARGET static inline void offset_band(const int8_t *restrict strip, ptrdiff_t quads,
+                                      int8_t *restrict band) {
     for (ptrdiff_t quad = 0; quad < quads; quad++, strip += QUAD_BYTES, band += BAND * QUAD)
 #pragma GCC unroll 1  // Unrolled, it would no longer be one vector addition.
         for (int i = 0; i < BAND * QUAD; i++) band[i] = (int8_t)(strip[i] + OFFSET);
@@ -79,13 +79,13 @@ TARGET static void multiply(Matrix left, Matrix right, const int32_t *sums, Matr
             ptrdiff_t band_bytes = quads * BAND * QUAD;
             for (ptrdiff_t i = 0, row = top; i < bands; i++, row += BAND) {
                 const int8_t *strip = (int8_t *)row_of(left, row / STRIP) + at;
-                raise_band(strip + row % STRIP * QUAD, quads, scratch + i * band_bytes);
+                offset_band(strip + row % STRIP * QUAD, quads, scratch + i * band_bytes);
             }
 
             for (ptrdiff_t j = 0, first = 0; j < right.rows; j++, first += STRIP) {
                 const int8_t *strip = (int8_t *)row_of(right, j) + at;
                 const int8_t *next = (int8_t *)row_of(right, least(j + 1, right.rows - 1)) + at;
-                // Raising the left side adds OFFSET times a right row's sum. It is taken off once.
+                // The left side's OFFSET adds OFFSET times a right row's sum: subtract that once.
                 uint32_t excess[STRIP] = {0};
                 for (ptrdiff_t i = 0; at == 0 && i < least(STRIP, out.columns - first); i++)
                     excess[i] = OFFSET * (uint32_t)sums[first + i];

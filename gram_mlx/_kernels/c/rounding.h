@@ -27,7 +27,7 @@ TARGET static void round_rows(Matrix values, double levels, Matrix directions, d
         else
             memcpy(grid, from, (size_t)width * sizeof *grid);
 
-        // Sizes are in the order of their bits, with infinity and NaN last.
+        // Absolute IEEE values sort like their bit patterns, with infinity and NaN last.
         int64_t most = 0;
         for (ptrdiff_t i = 0; i < width; i++) {
             int64_t bits;

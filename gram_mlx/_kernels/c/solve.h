@@ -11,7 +11,7 @@ enum { SQUARE = 64, SKINNY_ROWS = VECTOR_BYTES == 32 ? 4 : 8 };
 #define TYPED(name) name##_double
 #include "skinny_matmul.h"
 
-// The float32 factor. Three of AVX-512's vectors are wider than a skinny matrix, so AVX2 serves.
+// The float32 factor. Three of AVX-512's vectors are wider than a skinny matrix, so use AVX2's.
 #if VECTOR_BYTES == 64
 #define add_skinny_float avx2.add_skinny
 #else
