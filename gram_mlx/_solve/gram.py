@@ -38,7 +38,8 @@ class CentredGram:
                     groups.append([])
                 groups[-1].append(integers)
         shapes = [(sum(map(len, parts)), parts[-1].shape[1]) for parts in groups]
-        panels, sums = [np.zeros(shape, dtype, order="F") for shape in shapes], self.sums
+        panels: list[np.ndarray] = [np.zeros(shape, dtype, order="F") for shape in shapes]
+        sums = self.sums
 
         def fill(task: tuple[list[np.ndarray], np.ndarray]) -> None:
             parts, panel = task
