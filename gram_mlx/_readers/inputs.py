@@ -43,6 +43,8 @@ class Description:
     def text(self) -> str:
         title = f"{self.path} ({self.kind}): {self.examples:,} example"
         lines = [title if self.examples == 1 else f"{title}s", *self.notes]
+        if self.kind == "rows":
+            lines += [f"{name!r}: {role}" for name, role in self.columns.items()]
         for shown in self.first:
             label = "" if shown["label"] is None else f" -> {shown['label']!r}"
             example = repr(shown["example"]) if self.kind in KINDS else shown["example"]
