@@ -34,9 +34,9 @@ LAST_START_SECONDS = 240
 
 def main(argv: list[str] | None = None) -> int:
     started, args = time.monotonic(), _parse(argv)
-    features = args.features or (CIFAR if CIFAR.exists() and not args.rows else None)
+    features = CIFAR if CIFAR.exists() and not args.rows else None
     args.out.mkdir(parents=True, exist_ok=True)
-    path = str(features.resolve()) if features else None
+    path = str(features) if features else None
     work = Work(path, "", args.components, args.rows or Work.rows)
     doctor = _doctor.examine(size=min(args.components, 4000))
     if "mlx" in doctor["absent"]:
@@ -130,14 +130,10 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks"), metavar="DIR")
     parser.add_argument("--components", type=int, default=Work.n_components, metavar="R")
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--features", type=Path, help="an .npz as the experiment takes")
-    source.add_argument("--rows", type=int, help="make up this many training rows")
+    parser.add_argument("--rows", type=int, help="how many training rows to make up")
     args = parser.parse_args(argv)
     if args.components < 10 or (args.rows is not None and args.rows < 100):
         parser.error("give at least 10 components and 100 rows")
-    if args.features and not args.features.is_file():
-        parser.error(f"there is no file {args.features}")
     if args.components > 2000 and not _kernels.has_gpu():
         parser.error(
             "MLX has no GPU here (`gram-mlx doctor` says why), and its CPU device would take "

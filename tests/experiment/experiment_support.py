@@ -14,5 +14,5 @@ def blobs(n_rows, seed=0):
     return (centres[y] + 2 * rng.normal(size=(n_rows, WIDTH))).astype(np.float32), y
 
 
-def lessons(x, y):
+def by_task(x, y):
     return [(x[np.isin(y, task)], y[np.isin(y, task)]) for task in TASKS]

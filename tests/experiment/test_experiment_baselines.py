@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from experiment_support import N_CLASSES, TASKS, WIDTH, blobs, lessons
+from experiment_support import N_CLASSES, TASKS, WIDTH, blobs, by_task
 from scipy.special import softmax
 from sklearn.covariance import OAS
 
@@ -24,7 +24,7 @@ def ridge_fit(h, y, ridge):
 def test_acil_equals_the_recursion_of_its_paper(size):
     head = Acil(N_CLASSES, WIDTH, size, seed=0, ridge=3.0)
     inverse, weights = np.eye(size) / 3.0, np.zeros((size, N_CLASSES))
-    for x, y in lessons(*blobs(600)):
+    for x, y in by_task(*blobs(600)):
         h = relu(x, head)
         inverse -= inverse @ h.T @ np.linalg.inv(np.eye(len(h)) + h @ inverse @ h.T) @ h @ inverse
         weights += inverse @ h.T @ (ONE_HOT[y] - h @ weights)
@@ -34,7 +34,7 @@ def test_acil_equals_the_recursion_of_its_paper(size):
     assert head.predict(queries).tolist() == (relu(queries, head) @ weights).argmax(1).tolist()
 
 
-def test_the_ridge_may_change_after_a_lesson_of_several_blocks():
+def test_the_ridge_may_change_after_a_task_of_several_blocks():
     x, y = blobs(BLOCK_ROWS + 50)
     head = Acil(N_CLASSES, WIDTH, 30, seed=0, ridge=1.0)
     head.partial_fit(x, y)
@@ -62,8 +62,8 @@ def test_ranpacs_search_equals_seventeen_plain_solves(size):
 def test_ranpac_is_ridge_on_all_rows_so_far_at_the_ridge_that_it_chose():
     x, y = blobs(600)
     head = RanPac(N_CLASSES, WIDTH, 100, seed=0)
-    for lesson in lessons(x, y):
-        head.partial_fit(*lesson)
+    for task in by_task(x, y):
+        head.partial_fit(*task)
     assert len(head.ridges) == 3
     assert all(100 <= ridge <= 1e5 for ridge in head.ridges)
     expected = ridge_fit(relu(x, head), y, head.ridges[-1])
@@ -80,8 +80,8 @@ def test_a_ridge_below_the_rounding_errors_still_fits_the_rows():
 def test_streaming_lda_equals_a_loop_over_single_rows():
     x, y = blobs(600)
     x = x.astype(float)
-    # The last lesson brings more rows of old classes, as a blurry stream does.
-    (x_base, y_base), *later = [*lessons(x[:500], y[:500]), (x[500:], y[500:])]
+    # The last task brings more rows of old classes, as a blurry stream does.
+    (x_base, y_base), *later = [*by_task(x[:500], y[:500]), (x[500:], y[500:])]
     means, counts = np.zeros((N_CLASSES, WIDTH)), np.bincount(y_base, minlength=N_CLASSES)
     for label in TASKS[0]:
         means[label] = x_base[y_base == label].mean(axis=0)
@@ -125,7 +125,7 @@ def test_logistic_equals_plain_gradient_descent():
 )
 def test_a_baseline_predicts_only_classes_that_it_was_taught(head):
     x, y = blobs(600)
-    head.partial_fit(*lessons(x, y)[0])
+    head.partial_fit(*by_task(x, y)[0])
     assert set(head.predict(np.vstack([x, -x, 0 * x]))) == set(TASKS[0])
 
 
