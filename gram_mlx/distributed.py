@@ -1,6 +1,7 @@
 """Learn across machines: each rank learns its shard, and `all_merge` sums the models."""
 
 from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -31,7 +32,8 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
     Every rank must call this once, with the same settings. A rank may hold any labels, or be
     unfitted. If the models cannot merge, every rank raises ValueError; if a peer dies, the
     others raise ConnectionError. Either way the local model stays as it was. Kept examples
-    are exchanged only if every rank has `keep_examples`.
+    are exchanged only if every rank has `keep_examples`, and their texts, cells and paths only if
+    every rank has `keep_inputs`.
 
     Parameters
     ----------
@@ -51,13 +53,17 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         raise ValueError("No rank has learned anything. Call partial_fit before all_merge.")
     _require_alike(cards)
     share_examples = all(card["keep_examples"] for card in cards)
+    share_inputs = all(card["keep_inputs"] for card in cards)
 
     prepared: list[tuple[Model, bytes]] = []
 
     def prepare() -> Card:
         model = _local_model(classifier, fitted[0])
         totals, _ = model.summed("merge")
-        shared = totals if share_examples else replace(totals, kept=RowBuffer())
+        parts = totals.kept.batches if share_examples else []
+        if not share_inputs:
+            parts = [replace(part, inputs=None) for part in parts]
+        shared = replace(totals, kept=RowBuffer().plus(*parts))
         prepared.append((model, save(codec.pack_rows(shared, sorted(totals.sums)))))
         return {"rows": model.rows(), "columns": len(model.counts())}
 
@@ -76,7 +82,9 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         keys = sorted({key for theirs in ranks for key in theirs.sum_keys})
         zeros = np.zeros_like(own.total)
         total, *sums = peers.sum(np.array([own.total, *(own.sums.get(k, zeros) for k in keys)]))
-        kept = RowBuffer().plus(*(theirs.kept for theirs in ranks)) if share_examples else own.kept
+        # A rank's own examples keep their inputs, even if those were not sent.
+        parts = [own.kept.batches if at == peers.rank else [r.kept] for at, r in enumerate(ranks)]
+        kept = RowBuffer().plus(*chain(*parts))
         joint = Totals(ledger, total, kept=kept).plus_sums(zip(keys, sums, strict=True))
         # Each rank's sums may fit in int32 when their total does not.
         panels = [peers.sum(panel.astype(dtype_for(rows), copy=False)) for panel in panels]
@@ -86,6 +94,7 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
     model.replace_statistics(summed)
     for name in ("feature_names", "target_names"):
         setattr(model, name, next((tuple(card[name]) for card in cards if name in card), None))
+    model.columns = next((card["columns"] for card in cards if "columns" in card), None)
     classifier._model = model
     return classifier
 
@@ -112,17 +121,20 @@ def _card(classifier: GramEstimator) -> Card:
         "task": classifier._task.name,
         "encoder": identity(settings.encoder),
         "keep_examples": classifier._options().keep_examples,
+        "keep_inputs": False,
     }
     if hasattr(classifier, "_model"):
         model = classifier._unchanged()
         feature_map, scaler = model.feature_map, model.feature_map.scaler
         card |= {
+            "keep_inputs": model.keep_inputs,
             "width": feature_map.width,
             "scaler": scaler and [scaler.mean.tolist(), scaler.gain.tolist()],
             "map": feature_map.fingerprint.hex(),
         }
-        names = {"feature_names": model.feature_names, "target_names": model.target_names}
-        card |= {name: value for name, value in names.items() if value}
+        for name in ("feature_names", "target_names", "columns"):
+            if value := getattr(model, name):
+                card[name] = value
     return card
 
 
@@ -131,7 +143,7 @@ def _require_alike(cards: list[Card]) -> None:
     for rank, card in enumerate(cards):
         for name, value in card.items():
             other_rank, other = first.setdefault(name, (rank, value))
-            if name != "keep_examples" and value != other:
+            if name not in ("keep_examples", "keep_inputs") and value != other:
                 raise ValueError(
                     f"Cannot merge: {name} is {value!r:.60} on rank {rank} and {other!r:.60} on "
                     f"rank {other_rank}. Give all ranks the same settings, encoder and scaler pool."

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import warnings
+from dataclasses import replace
 
 import mlx.core as mx
 import numpy as np
@@ -43,11 +44,24 @@ def doubled(times):
     return model
 
 
+def with_inputs(rows, keeps):
+    """As a Learner's estimator, which holds the texts that the rows came from if it `keeps`."""
+    classifier = small(keep_examples=True).fit(X[rows[:1]], LABELS[rows[:1]])
+    model = classifier._model
+    model.forget(model.kept())
+    model.keep_inputs = keeps
+    texts = np.array([f"row {row}" if keeps else None for row in rows], object)
+    model.add(replace(model.batch(X[rows], LABELS[rows]), inputs=texts))
+    return classifier
+
+
 def model_for(scenario, rank, ranks):
     rows = shard(rank, ranks)
     last = rank == ranks - 1
     if scenario in ("tags", "numbers"):
         return estimator(scenario).fit(X[rows], targets(scenario)[rows])
+    if scenario in ("all keep inputs", "one keeps none"):
+        return with_inputs(rows, scenario == "all keep inputs" or not last)
     if scenario == "past int32":
         return doubled(19)
     if scenario == "another task" and last:
@@ -103,6 +117,7 @@ def main():
                 result["predicted"] = model.predict(X).tolist()
                 known = model.track_rows and model.has_learned(X, targets(scenario)).sum()
                 result["known"], result["kept"] = int(known), len(model._model.kept())
+                result["inputs"] = sorted(filter(None, model._model.kept().inputs))
             except (ValueError, ConnectionError, KeyboardInterrupt) as error:
                 result["error"] = f"{type(error).__name__}: {error}"
         result["warnings"] = [str(warning.message) for warning in caught]

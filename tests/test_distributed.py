@@ -32,6 +32,8 @@ SCENARIOS = [
     "tags",
     "numbers",
     "past int32",
+    "all keep inputs",
+    "one keeps none",
     *MISMATCHES,
     "a peer dies",
 ]
@@ -102,6 +104,16 @@ def test_taggers_and_regressors_merge_with_their_examples(ranks, scenario):
         assert results[scenario]["after"] == joint.digest()
         assert results[scenario]["known"] == results[scenario]["kept"] == len(X)
         np.testing.assert_allclose(results[scenario]["predicted"], joint.predict(X), atol=1e-6)
+
+
+def test_inputs_cross_the_network_only_if_every_rank_keeps_them(ranks):
+    from rank import X, shard
+
+    for rank, results in enumerate(ranks):
+        own = shard(rank, len(ranks)) if rank < len(ranks) - 1 else []
+        assert results["all keep inputs"]["inputs"] == sorted(f"row {at}" for at in range(len(X)))
+        assert results["one keeps none"]["inputs"] == sorted(f"row {at}" for at in own)
+        assert results["one keeps none"]["kept"] == len(X)
 
 
 def test_sums_that_pass_int32_only_together(ranks):

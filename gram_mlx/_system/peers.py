@@ -12,7 +12,7 @@ import numpy as np
 from gram_mlx._system.extras import require
 
 #: The version of the messages, sent first in every exchange.
-_PROTOCOL = 0x6772616D_0002
+_PROTOCOL = 0x6772616D_0003
 
 #: What a rank tells the others about itself, as JSON.
 Card = dict[str, Any]
@@ -31,6 +31,10 @@ class Peers:
             raise ConnectionError(
                 f"There is no group of ranks ({error}). Start the script with mlx.launch."
             ) from error
+
+    @property
+    def rank(self) -> int:
+        return self._group.rank()
 
     def sum(self, array: np.ndarray) -> np.ndarray:
         return self._run(self._mx.distributed.all_sum, array)
