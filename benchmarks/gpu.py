@@ -52,7 +52,8 @@ def main(argv: list[str] | None = None) -> int:
         return comparisons
 
     comparisons = run(one_pass(work, "native" if "native" in doctor["backends"] else "blas"))
-    if seconds := report.readings(runs, ON_GPU, "accumulate_s"):
+    # With the solve, since that also sums the rows that were waiting for a full block.
+    if seconds := report.readings(runs, ON_GPU, TOTAL):
         passes = max(1, min(MOST_PASSES, int(STREAM_SECONDS / seconds[0])))
         comparisons += run(long_stream(work, passes))
 
@@ -99,13 +100,8 @@ def render(results: dict[str, Any], comparisons: list[Comparison]) -> str:
     device = doctor["backends"]["mlx"]["device"]
     if not any(name in device for name in ("H100", "H200")):
         comparisons = [replace(each, at_least=None, at_most=None) for each in comparisons]
-    jobs = [
-        [name, _seconds(run, TOTAL), _seconds(run, "accumulate_s"), _seconds(run, "predict_s")]
-        + [run.get(key, "") for key in ("device", "solver")]
-        + [f"{run['accuracy']:.2%}" if "accuracy" in run else "", run.get("digest", "")[:8]]
-        for name, (run,) in runs.items()
-    ]
-    header = ["job", "learn and solve, s", "accumulate", "predict", "device", "factor"]
+    jobs = [[name, *_cells(run)] for name, (run,) in runs.items()]
+    header = ["job", "learn and solve, s", "accumulate", "predict", "PyTorch on", "factor"]
     parts = [
         f"# gram-mlx with MLX on {device}",
         f"Data: {results['data']}. R = {results['n_components']:,}. Each job ran once, in a "
@@ -122,8 +118,15 @@ def render(results: dict[str, Any], comparisons: list[Comparison]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _seconds(run: dict[str, Any], name: str) -> str:
-    return f"{run[name]:.3g}" if name in run else ""
+def _cells(run: dict[str, Any]) -> list[str]:
+    phases = (TOTAL, "accumulate_s", "predict_s")
+    return [
+        *(f"{run[phase]:.3g}" if phase in run else "" for phase in phases),
+        run.get("device", ""),
+        run.get("solver", ""),
+        f"{run['accuracy']:.2%}" if "accuracy" in run else "",
+        run.get("digest", "")[:8],
+    ]
 
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:

@@ -29,7 +29,7 @@ def test_help_and_predict_import_nothing_slow(cli, vectors):
 def test_every_command_module_is_listed():
     files = Path(_cli.__file__).parent.glob("[a-z]*.py")
     modules = {path.stem.replace("_", "-") for path in files}
-    assert modules == set(_cli.COMMANDS)
+    assert modules == {name for group in _cli.COMMANDS.values() for name in group}
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,6 @@ def test_results_are_utf_8_in_any_locale(cli, vectors, monkeypatch):
 def test_progress_shows_on_a_terminal_only(cli, vectors, monkeypatch):
     monkeypatch.setattr(embedder, "PROGRESS_DELAY", 0)
     vectors("1.npz", ["a", "b"])
-    assert cli("learn m 1.npz --components 64 --no-keep-examples").err == ""
+    assert cli("learn m 1.npz --components 64 --no-keep-examples --no-tune").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "0/20" in cli("predict m 1.npz").err

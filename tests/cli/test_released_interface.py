@@ -111,10 +111,10 @@ def command(cli):
     """Runs a line beside two tables, and the models of the first that the line names."""
     random = np.random.default_rng(0)
     for name, rows in (("old.csv", range(30)), ("new.csv", range(30, 50))):
+        # Every tenth label is wrong, and one number, so that each audit has a suspect.
         lines = [
             f"r{at},{random.normal() + 3 * (at % 2) + 9 * (at in (7, 37)):.2f},"
-            f"{random.normal():.2f},"
-            + ("xy"[at % 2] if at % 10 else "y")  # every tenth label is wrong
+            f"{random.normal():.2f}," + ("xy"[at % 2] if at % 10 else "y")
             for at in rows
         ]
         Path(name).write_text("\n".join(["id,a,b,label", *lines]))
@@ -140,7 +140,7 @@ def test_files_takes_the_keyword(keyword):
     assert Files("a.csv", **{keyword: READING[keyword]}).reading == {keyword: READING[keyword]}
 
 
-@pytest.mark.filterwarnings("ignore:this model has track_rows")
+@pytest.mark.filterwarnings("ignore:this model has track_rows", "ignore:.*cannot tune itself")
 def test_a_learner_takes_the_settings():
     learner = Learner(**SETTINGS)
     learner.learn(np.random.default_rng(0).normal(size=(4, 32)), list("abab"))
