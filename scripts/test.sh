@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# Set up .venv and run the tests. Arguments go to pytest.
+# Set up .venv and run the tests, on every core. Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 setup dev
 cd "$root"
-exec pytest "$@"
+# Idle BLAS threads sleep rather than spin, since other tests need their cores.
+export OPENBLAS_THREAD_TIMEOUT=12 OMP_WAIT_POLICY=passive
+exec pytest --numprocesses auto --dist loadfile "$@"
