@@ -387,7 +387,7 @@ class Learner:
         Parameters
         ----------
         **settings
-            `encoder`, and the settings of `Learner`. Those that are left out stay as they are.
+            `encoder`, and the settings of `GramClassifier`. Those left out stay as they are.
         """
         reader, encoder = self._reader, settings.pop("encoder", None)
         if encoder is not None:

@@ -1,7 +1,7 @@
 """Give a model examples: add those that it lacks, or correct the labels of those that it has."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from gram_mlx._learner.forgetting import as_ids, is_one_id
 from gram_mlx._learner.label_space import ready_for
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import first_of
-from gram_mlx._learner.reading import Reader, expected_by, is_empty
+from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._learner.results import Change
 from gram_mlx._model import Model
 from gram_mlx._readers.examples import Examples
@@ -173,10 +173,14 @@ def correction(model: Model, ids: Any, labels: Any) -> Plan:
     model.statistics("be corrected")
     ids, labels = as_ids(ids), [labels] if is_one_id(ids) else labels
     classes, types = expected_by(model).classes, set[type]()
-    if ids or not is_empty(labels):
+    if isinstance(labels, str) or (isinstance(labels, Sized) and len(labels) != len(ids)):
+        raise ValueError(f"There are {len(ids):,} ids. Give a list with one label for each.")
+    if ids:
         labels, types = from_python(model.task, labels, len(ids), classes)
     labels = list(map(Speller(model.task, classes).label, labels))
     names = {name for label in labels for name in model.task.classes_in(label)}
+    if "" in names and "" not in classes:
+        raise ValueError("A label is blank. To take an example out, use `forget`.")
     model, space, label_type = ready_for(model, names, types)
     index = ExampleIndex(model, space)
 

@@ -35,6 +35,7 @@ def test_correct_is_one_step_and_says_what_moved(data):
         ("classes", ["r0", "nobody"], ["b", "b"], "no example with the id nobody"),
         ("classes", ["r0", "r0"], ["b", "c"], "r0 is given two labels"),
         ("classes", ["r0", "r1"], ["b"], "one label for each"),
+        ("classes", ["r0"], [" "], "is blank"),
         ("classes", ["r0"], [None], "is None"),
         ("numbers", ["r0"], [[1.0, 2.0]], "would mix 1 and 2 targets"),
     ],
