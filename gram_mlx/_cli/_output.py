@@ -33,7 +33,8 @@ def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}es" if thing.endswith("s") else f"{number:,} {thing}s"
 
 
-def holdings(info: "Info") -> str:
+def described(info: "Info") -> str:
+    """What a model holds, as in "20 examples in 2 classes"."""
     examples = count(info.examples, "example")
     if info.task == "classes":
         return f"{examples} in {count(len(info.counts), 'class')}"

@@ -3,7 +3,7 @@
 import argparse
 
 from gram_mlx._cli import _flags, _removing
-from gram_mlx._cli._output import count, holdings, show_change, totals
+from gram_mlx._cli._output import count, described, show_change, totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     info = learner.info()
     text = (
         f"Dropped {count(dropped, 'kept example')}. {args.model} holds the sums of "
-        f"{holdings(info)}, and keeps no example from now on."
+        f"{described(info)}, and keeps no example from now on."
     )
     show_change({"dropped": dropped} | totals(info), text, args)
     return 0

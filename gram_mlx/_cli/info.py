@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import holdings, show, table, totals
+from gram_mlx._cli._output import described, show, table, totals
 
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Info
@@ -72,7 +72,7 @@ def _facts(info: "Info", size: int) -> list[tuple[str, str]]:
         for name, origin in info.tuning.items()
     ]
     facts = [
-        ("holds", holdings(info)),
+        ("holds", described(info)),
         ("file", f"{size / 1e6:,.1f} MB, {content}"),
         ("encoder", describe(info.settings["encoder"])),
         (
