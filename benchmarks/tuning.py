@@ -193,17 +193,20 @@ def others(args: argparse.Namespace) -> Iterator[Row]:
 def seconds(args: argparse.Namespace) -> Iterator[Row]:
     """To learn and save, on CIFAR-100."""
     whole = sets.CLASSES["CIFAR-100"][1](args.scratch)
+
+    def timed(data: Data, tune: bool) -> float:
+        started, path = time.perf_counter(), args.scratch / "timed.gram"
+        learner = Learner(n_components=args.components, tune=tune)
+        learner.learn(data.x_train, data.y_train)
+        learner.save(path)
+        taken = time.perf_counter() - started
+        path.unlink()
+        return taken
+
+    timed(drawn(whole, "600", 0), False)  # This one pays for the imports.
     for rows in args.rows:
-        data, times = drawn(whole, str(rows), 0), []
-        for tune in (False, True):
-            started = time.perf_counter()
-            learner = Learner(n_components=args.components, tune=tune)
-            learner.learn(data.x_train, data.y_train)
-            learner.save(args.scratch / "timed.gram")
-            times.append(time.perf_counter() - started)
-            del learner
-            (args.scratch / "timed.gram").unlink()
-        yield f"{rows:,}", *(f"{each:.2f}" for each in (*times, 1.25 * times[0] + 2))
+        untuned, tuned = (timed(drawn(whole, str(rows), 0), tune) for tune in (False, True))
+        yield f"{rows:,}", *(f"{each:.2f}" for each in (untuned, tuned, 1.25 * untuned + 2))
 
 
 TABLES = {

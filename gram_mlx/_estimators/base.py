@@ -348,7 +348,7 @@ class GramEstimator(BaseEstimator):
     @classmethod
     def _view(cls: type[Self], slot: ModelSlot) -> Self:
         view = cls.__new__(cls)
-        vars(view)["_slot"] = slot
+        view.__dict__["_slot"] = slot
         return view
 
     def _hold(self, model: Model) -> None:
@@ -356,9 +356,9 @@ class GramEstimator(BaseEstimator):
         self._model = model
         if (model.tuning.is_on or model.tuning.has_chosen) and "_slot" not in vars(self):
             model.options = replace(model.options, backend=self.backend)  # No file has one.
-            vars(self)["_slot"] = ModelSlot(model)
+            self.__dict__["_slot"] = ModelSlot(model)
             for name in ("_model", *FREE):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
 
     def _targets(self, model: Model | None, y: Any) -> Any:
         """A user's y as the task takes it."""
