@@ -41,6 +41,7 @@ class Cache:
                 "PRAGMA secure_delete = ON;"  # a purged vector is overwritten, not just unlinked
                 "CREATE TABLE IF NOT EXISTS vectors (encoder BLOB, content BLOB, vector BLOB,"
                 " checksum INTEGER, PRIMARY KEY (encoder, content));"
+                # What was wrong with a text. Earlier releases share the file, and so the name.
                 "CREATE TABLE IF NOT EXISTS doubts (encoder BLOB, content BLOB, flags INTEGER,"
                 " PRIMARY KEY (encoder, content))"
             )
@@ -69,7 +70,7 @@ class Cache:
         self._change("DELETE FROM vectors WHERE encoder = ? AND content = ?", rows)
         self._change("DELETE FROM doubts WHERE encoder = ? AND content = ?", rows)
 
-    def get_doubts(self, keys: Iterable[bytes]) -> dict[bytes, int]:
+    def get_flags(self, keys: Iterable[bytes]) -> dict[bytes, int]:
         """What was wrong with those of these texts that the encoder could not read in full."""
         found: dict[bytes, int] = {}
         query = "SELECT content, flags FROM doubts WHERE encoder = ? AND content = ?"
@@ -79,7 +80,7 @@ class Cache:
                     found.update(self._database.execute(query, (self._encoder, key)))
         return found
 
-    def put_doubts(self, flags: Mapping[bytes, int]) -> None:
+    def put_flags(self, flags: Mapping[bytes, int]) -> None:
         rows = [(self._encoder, key, flag) for key, flag in flags.items() if flag]
         self._change("INSERT OR REPLACE INTO doubts VALUES (?, ?, ?)", rows)
 
@@ -89,19 +90,19 @@ class Cache:
         self._database = None
 
     def _select(self, condition: str, key: bytes) -> tuple[dict[bytes, np.ndarray], bytes | None]:
-        """The sound entries that meet ``condition``, and the last key that met it."""
+        """The undamaged entries that meet ``condition``, and the last key that met it."""
         rows = []
         query = f"SELECT content, vector, checksum FROM vectors WHERE encoder = ? AND {condition}"
         with self._surviving_faults():
             if self._database:
                 rows = self._database.execute(query, (self._encoder, key)).fetchall()
         # SQLite does not notice a flipped bit inside a value, and the model would learn it.
-        sound = {
+        undamaged = {
             content: np.frombuffer(blob, "<f4")
             for content, blob, checksum in rows
             if isinstance(blob, bytes) and zlib.crc32(content + blob) == checksum
         }
-        return sound, rows[-1][0] if rows else None
+        return undamaged, rows[-1][0] if rows else None
 
     def _change(self, statement: str, rows: list) -> None:
         with self._surviving_faults():

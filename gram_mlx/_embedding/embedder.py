@@ -6,20 +6,21 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding import encoder_resolver
-from gram_mlx._embedding.cache import Cache, cache_folder
-from gram_mlx._embedding.encoding import Advance, encode
+from gram_mlx._embedding import encoder_resolver, windows
+from gram_mlx._embedding.cache import FILE_NAME, Cache, cache_folder
+from gram_mlx._embedding.encoding import Advance, Encoding
 from gram_mlx._readers.examples import Examples, Source
 from gram_mlx._readers.inputs import Inputs
 from gram_mlx._readers.listed import ListedSource
-from gram_mlx._system.encoder_tag import Tag
-from gram_mlx._system.errors import InputWarning
-from gram_mlx.encoders._doubts import Doubts
-from gram_mlx.encoders._kinds import KINDS
+from gram_mlx._system.encoder_tag import Tag, identity
+from gram_mlx._system.errors import EncoderError, InputWarning
+from gram_mlx.encoders._custom import ITEMS, check_encoder, is_custom
+from gram_mlx.encoders._kinds import KINDS, SOUNDS, TEXT, InputKind
 from gram_mlx.encoders._protocol import UnreadableError
 
 PROGRESS_DELAY = 0.5  # seconds; a quick command shows no bar
@@ -32,30 +33,37 @@ class Embedder:
     """A Learner's encoder and embedding cache, for all its calls."""
 
     def __init__(self, given: Any, uses_cache: bool) -> None:
+        if is_custom(given):
+            check_encoder(given)
         #: An encoder, its name, or None for the model's own.
         self.given = os.fspath(given) if isinstance(given, os.PathLike) else given
         self.uses_cache = uses_cache
         # Finding an encoder by its name takes time, and loading it takes seconds.
         self._encoders: dict[tuple[str, str | None, str | None], Any] = {}
 
-    def encoder(self, kind: str, tag: str | None, given: Any, is_new: bool) -> Any:
+    def encoder(
+        self, kind: str, tag: str | None, given: Any, is_new: bool, prefix: str | None
+    ) -> Any:
         """The encoder of a model with this `tag`, for this `kind` of input."""
         if not isinstance(given, str | None):
             return encoder_resolver.checked(given, kind, tag)
         if encoder := self._encoders.get((kind, tag, given)):
             return encoder
         if is_new:
-            encoder = encoder_resolver.new_encoder(kind, given)
+            arguments = {"prefix": prefix} if kind == TEXT.name else {}
+            encoder = encoder_resolver.new_encoder(kind, given, **arguments)
             return self._encoders.setdefault((kind, encoder.tag, given), encoder)
         encoder = encoder_resolver.encoder_of_model(kind, tag, given)
         return self._encoders.setdefault((kind, tag, given), encoder)
 
     def cache(self, tag: str | None, read_only: bool = False) -> closing[Cache]:
         """The cache of the encoder with this tag. One that keeps nothing, if it has none."""
-        parsed = Tag.parse(tag)
-        if not self.uses_cache or parsed is None:
+        if not (tag and self.uses_cache):
             return closing(Cache(None, ""))
-        return closing(Cache(cache_folder(), str(parsed.anonymous()), read_only))
+        # A free tag may be only the name of some vectors, for which no cache should be made.
+        if not (Tag.parse(tag) or is_custom(self.given) or (cache_folder() / FILE_NAME).exists()):
+            return closing(Cache(None, ""))
+        return closing(Cache(cache_folder(), identity(tag) or tag, read_only))
 
 
 class Stream:
@@ -65,13 +73,18 @@ class Stream:
     are not encoded again. Unless it `fills_cache`, new vectors are not kept.
     """
 
+    _has_windows = False
+    _window: float | None = None
+
     def __init__(
         self, embedder: Embedder, inputs: Inputs, known: Known | None, fills_cache: bool
     ) -> None:
         options, expected = inputs.options, inputs.options.expected
         self.inputs, self.tag, self.width = inputs, expected.encoder, expected.width
         self._embedder, self._known, self._fills_cache = embedder, known, fills_cache
-        self._given = options.encoder or embedder.given
+        self._given = embedder.given if options.encoder is None else options.encoder
+        if is_custom(self._given):
+            check_encoder(self._given)
         self._name = self._given if isinstance(self._given, str | None) else self._given.tag
         self._is_new = expected.task is None
 
@@ -90,20 +103,23 @@ class Stream:
         elif self._is_new:
             named = (source.encoder for source in inputs.sources if source.encoder)
             self.tag = next(named, self._name)
+        if options.prefix is not None:
+            encoder_resolver.require_prefix(self.kind and self._encoder(), options.prefix)
         for source in inputs.sources:
             if not (source.needs_encoder or isinstance(source, ListedSource)):
                 self._check_origin(source)
 
     def __iter__(self) -> Iterator[Examples]:
         sizes = [source.size for source in self.inputs.sources]
-        total, doubts = None if None in sizes else sum(filter(None, sizes)), Doubts()
+        total = None if None in sizes or self._has_windows else sum(filter(None, sizes))
         with (
             self._embedder.cache(self._cache_tag, read_only=not self._fills_cache) as cache,
             _progress(total) as advance,
         ):
-            for examples in self.inputs:
+            encoding = Encoding(cache, advance)
+            for examples in self._batches():
                 if isinstance(examples.items, list):
-                    examples = self._encoded(examples, cache, advance, doubts)
+                    examples = self._encoded(examples, encoding)
                 else:
                     examples = replace(examples, vectors=examples.items)
                     advance(len(examples))
@@ -111,44 +127,71 @@ class Stream:
                     self._check_width(examples)
                 if len(examples):
                     yield examples
-        doubts.warn()
+        encoding.warn()
+
+    def cut_into_windows(self, seconds: float | None) -> None:
+        """Give long sounds as runs of windows. A custom encoder gets them only for `seconds`."""
+        if seconds is None:
+            self._has_windows = self.kind == SOUNDS.name and not is_custom(self._given)
+            return
+        if not (isinstance(seconds, Real) and seconds >= windows.SHORTEST_WINDOW):
+            raise ValueError(f"`window` must be {windows.SHORTEST_WINDOW} seconds or more.")
+        if self.kind not in (SOUNDS.name, ITEMS.name):
+            raise ValueError("`window` is for sounds, and these examples are none. Leave it out.")
+        self._has_windows, self._window = True, seconds
 
     @property
     def skipped(self) -> int:
         """Files and rows that could not be used, once the stream has ended."""
         return self.inputs.skipped.counts.total()
 
+    def _batches(self) -> Iterator[Examples]:
+        for examples in self.inputs:
+            if self._has_windows and isinstance(examples.items, list):
+                yield from windows.in_windows(examples, self._window, self._skip)
+            else:
+                yield examples
+
     def _encoder(self) -> Any:
         assert self.kind
         is_new = self._is_new and self.tag is None
-        return self._embedder.encoder(self.kind, self.tag, self._given, is_new)
+        return self._embedder.encoder(
+            self.kind, self.tag, self._given, is_new, self.inputs.options.prefix
+        )
 
-    def _encoded(
-        self, examples: Examples, cache: Cache, advance: Advance, doubts: Doubts
-    ) -> Examples:
-        """`examples` with their hashes and vectors, less those that cannot be read."""
+    def _input_kind(self) -> InputKind:
         assert self.kind
-        keys = list(map(KINDS[self.kind].content_hash, examples.items))
+        return ITEMS if is_custom(self._given) else KINDS[self.kind]
+
+    def _encoded(self, examples: Examples, encoding: Encoding) -> Examples:
+        """`examples` with their hashes and vectors, less those that cannot be read."""
+        keys = list(map(self._input_kind().content_hash, examples.items))
         is_known = self._known(keys) if self._known else [False] * len(keys)
         examples = replace(examples, keys=keys, has_vector=[not known for known in is_known])
         new = examples.with_vectors()
-        advance(len(examples) - len(new))
-        results = encode(new, self._encoder(), cache, advance, doubts) if len(new) else {}
+        encoding.advance(len(examples) - len(new))
+        results = encoding.encode(new, self._encoder(), self.width) if len(new) else {}
         usable = []
         for at, key in enumerate(keys):
             if isinstance(error := results.get(key), UnreadableError):
                 self._skip(examples, at, error)
             else:
                 usable.append(at)
-        vectors = np.array([results[keys[at]] for at in usable if not is_known[at]])
-        return replace(examples.take(usable), vectors=vectors)
+        vectors = [results[keys[at]] for at in usable if not is_known[at]]
+        widths = sorted({*map(len, vectors), *filter(None, [self.width])})
+        if len(widths) > 1:
+            raise EncoderError(
+                f"the encoder {encoder_resolver.describe(self.tag)} has given vectors of "
+                f"{widths[0]:,} numbers and of {widths[-1]:,}. They must all have one width. If "
+                "the encoder has changed, give it a new tag and start a new model."
+            )
+        return replace(examples.take(usable), vectors=np.array(vectors))
 
     def _skip(self, examples: Examples, at: int, error: UnreadableError) -> None:
-        assert self.kind
         assert examples.sources
         name, source, skipped = examples.ids[at], examples.sources[at], self.inputs.skipped
         if isinstance(source, ListedSource):
-            noun = KINDS[self.kind].noun
+            noun = self._input_kind().noun
             raise ValueError(f"cannot read {noun} {name}: {error.reason}. Leave it out.")
         source.used -= 1
         skipped.add(error.reason, name)

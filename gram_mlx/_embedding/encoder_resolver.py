@@ -4,9 +4,10 @@ import os
 from typing import Any
 
 from gram_mlx._system.encoder_tag import Tag, same_encoder
+from gram_mlx._system.errors import EncoderError
+from gram_mlx.encoders import TextEncoder
+from gram_mlx.encoders._custom import is_custom
 from gram_mlx.encoders._kinds import KINDS
-
-ENCODERS: dict[str, Any] = {name: kind.encoder for name, kind in KINDS.items()}
 
 
 def describe(tag: str | None) -> str:
@@ -37,7 +38,7 @@ def require_same(model_tag: str, tag: str, what: str) -> None:
 
 def checked(encoder: Any, kind: str, tag: str | None) -> Any:
     """An encoder that the user gave as an object, for a model with this ``tag``."""
-    if not isinstance(encoder, ENCODERS[kind]):
+    if not (is_custom(encoder) or isinstance(encoder, _class_for(kind))):
         raise ValueError(f"the encoder {describe(encoder.tag)} takes no {kind}")
     if tag:
         require_same(tag, encoder.tag, "the encoder given is")
@@ -46,14 +47,15 @@ def checked(encoder: Any, kind: str, tag: str | None) -> Any:
 
 def new_encoder(kind: str, name: str | None, **arguments: Any) -> Any:
     """The encoder that ``name`` names: a folder, a hub name, hub name@revision, or a tag."""
+    make = _class_for(kind)
     if name is None:
-        return ENCODERS[kind](**arguments)
+        return make(**arguments)
     if Tag.parse(name):
-        return ENCODERS[kind].from_tag(name)
+        return make.from_tag(name)
     if os.path.isdir(name) or "@" not in name:
-        return ENCODERS[kind](name, **arguments)
+        return make(name, **arguments)
     name, _, revision = name.rpartition("@")
-    return ENCODERS[kind](name, revision=revision, **arguments)
+    return make(name, revision=revision, **arguments)
 
 
 def encoder_of_model(kind: str, tag: str | None, name: str | None) -> Any:
@@ -62,15 +64,30 @@ def encoder_of_model(kind: str, tag: str | None, name: str | None) -> Any:
     if parsed and parsed.kind != kind:
         raise ValueError(f"the model's encoder is {describe(tag)}, which does not take {kind}")
     if parsed and name in (None, parsed.name):
-        return ENCODERS[kind].from_tag(str(parsed))
+        return _class_for(kind).from_tag(str(parsed))
     if name is None:
-        raise ValueError(
+        raise EncoderError(
             f"the model learned vectors of {describe(tag)}, so it cannot encode {kind} by itself. "
-            "Give it vectors, or name the encoder that made them with `encoder`."
+            "Give it vectors, or name the encoder that made them with `encoder`. Pass an encoder "
+            "of your own again, as in Learner.load(path, encoder=your_encoder)."
         )
     # A model keeps the prefix that it was made with, or its lack of one.
-    arguments = ENCODERS[kind]._arguments(parsed.preprocessing if parsed else None)
+    arguments = _class_for(kind)._arguments(parsed.preprocessing if parsed else None)
     encoder = new_encoder(kind, name, **arguments)
     if tag is not None and tag != name:
         require_same(tag, encoder.tag, "`encoder` is")
     return encoder
+
+
+def require_prefix(encoder: Any, prefix: str) -> None:
+    if not isinstance(encoder, TextEncoder):
+        raise ValueError("`prefix` is for texts that a named encoder reads. Leave it out.")
+    if encoder._prefix != prefix:
+        raise ValueError(
+            f"the encoder's prefix is {encoder._prefix!r}, which cannot change. Leave `prefix` "
+            "out, or start a new model."
+        )
+
+
+def _class_for(kind: str) -> Any:
+    return KINDS[kind].encoder

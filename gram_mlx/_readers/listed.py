@@ -14,11 +14,13 @@ from gram_mlx._readers.options import Options
 from gram_mlx._readers.tables import TableSource
 from gram_mlx._readers.targets import Targets
 from gram_mlx._sums.targets import TASKS
+from gram_mlx.encoders import _custom
+from gram_mlx.encoders._kinds import IMAGES, KINDS, SOUNDS, TEXT, InputKind, kind_of
 
 
 @dataclass(frozen=True)
 class Listed:
-    """Texts (str), pictures (Path or PIL) or vectors, with a label and an id for each."""
+    """Texts, pictures, sounds, vectors or a custom encoder's items, with labels and ids."""
 
     examples: Any
     labels: Any = None
@@ -36,7 +38,9 @@ class ListedSource(Source):
         if isinstance(listed.examples, Iterator):
             listed = replace(listed, examples=list(listed.examples))
         frame = as_frame(listed.examples)
-        if is_dicts(listed.examples) or not (
+        # A custom encoder gets dicts as they are, unless the labels name one of their keys.
+        may_be_rows = not _custom.is_custom(options.encoder) or isinstance(listed.labels, str)
+        if (may_be_rows and is_dicts(listed.examples)) or not (
             frame is None or is_matrix(frame, listed.labels, listed.ids, options)
         ):
             items = listed.examples if frame is None else frame
@@ -140,27 +144,38 @@ class ListedSource(Source):
     def _read_items(self, examples: Any) -> Any:
         if isinstance(examples, str | bytes | dict) or not hasattr(examples, "__iter__"):
             raise ValueError("the examples must be a list. Put a single one in brackets.")
-        if getattr(examples, "ndim", 1) != 2:
+        is_custom = _custom.takes(self.options.encoder, examples, self.options.expected.width)
+        if is_custom or getattr(examples, "ndim", 1) != 2:
             examples = list(examples)
             if not examples:
                 raise ValueError("there are no examples. Give at least one.")
-            if any(isinstance(item, str | os.PathLike) or _is_picture(item) for item in examples):
-                return self._texts_or_pictures(examples)
+            if is_custom:
+                self.kind = TEXT.name if all(map(TEXT.recognises, examples)) else _custom.ITEMS.name
+                return [tidy(item) if isinstance(item, str) else item for item in examples]
+            if items := self._of_one_kind(examples):
+                return items
         self.kind = "vectors"
         return as_matrix(examples)
 
-    def _texts_or_pictures(self, items: list[Any]) -> list[Any]:
-        are_paths = self.options.expected.kind == "images" and not self.options.literal
-        is_text = isinstance(items[0], str) and not are_paths
-        self.kind = "text" if is_text else "images"
+    def _of_one_kind(self, items: list[Any]) -> list[Any] | None:
+        """Texts, pictures or sounds. None for vectors."""
+        own = KINDS.get(self.options.expected.kind or "")
+        files = own if own and own.suffixes and not self.options.literal else None
+        is_bare = own is SOUNDS and getattr(items[0], "ndim", 0) == 1
+        if is_bare and len(items[0]) != self.options.expected.width:
+            raise ValueError("a sound needs its sample rate. Give pairs: [(samples, rate)].")
+        kinds = [_kind_in_list(item, files) for item in items]
+        if not (kind := next(filter(None, kinds), None)):
+            return None
+        self.kind = kind.name
         for at, item in enumerate(items):
-            is_path = isinstance(item, os.PathLike) or (are_paths and isinstance(item, str))
-            if not (isinstance(item, str) if is_text else is_path or _is_picture(item)):
+            if kinds[at] is not kind:
                 raise ValueError(
-                    f"example {at} is {item!r:.40}, among {'texts' if is_text else 'pictures'}. "
-                    "Give only texts (str), or only pictures (Path or PIL)."
+                    f"example {at} is {item!r:.40}, among {kind.noun}s. Give only texts (str), "
+                    "only pictures (Path or PIL), or only sounds (Path, or samples and their rate)."
                 )
-            items[at] = tidy(item) if is_text else Path(item) if is_path else item
+            if isinstance(item, str | os.PathLike):
+                items[at] = tidy(str(item)) if kind is TEXT else Path(item)
         return items
 
     def _read_labels(self, given: Any) -> list[Any]:
@@ -176,5 +191,8 @@ def _is_missing(name: Any) -> bool:
     return name is None or (not isinstance(name, str) and str(name) in ("nan", "<NA>"))
 
 
-def _is_picture(item: Any) -> bool:
-    return hasattr(item, "getbands") or getattr(item, "ndim", 0) == 3
+def _kind_in_list(item: Any, files: InputKind | None) -> InputKind | None:
+    """`files` is the model's kind if it takes files. A str is then a path, and not a text."""
+    if isinstance(item, os.PathLike):
+        return kind_of(item) or files or IMAGES
+    return (files or TEXT) if isinstance(item, str) else kind_of(item)

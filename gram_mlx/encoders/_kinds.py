@@ -54,6 +54,17 @@ class InputKind:
         except (UnreadableError, ImportError):
             return None
 
+    def fault(self, item: Any) -> UnreadableError | None:
+        """Why the start of a picture or sound cannot be decoded, if it cannot."""
+        try:
+            if self.render:
+                self.render(item)
+        except UnreadableError as error:
+            return error
+        except ImportError:
+            pass
+        return None
+
 
 TEXT = InputKind(
     "text",

@@ -43,11 +43,9 @@ UnreadablePictureError = UnreadableError
 
 def is_picture(item: Any) -> bool:
     """Whether an item in memory is a PIL image, an array of pixels, or the bytes of a file."""
-    if isinstance(item, np.ndarray):
-        return item.ndim == 3 or (item.ndim == 2 and item.dtype == np.uint8)
     if isinstance(item, bytes):
         return bool(_SIGNATURE.match(item))
-    return hasattr(item, "getbands")
+    return hasattr(item, "getbands") or getattr(item, "ndim", 0) == 3
 
 
 def thumbnail(source: Any) -> bytes:

@@ -41,9 +41,5 @@ class UnreadableError(ValueError):
         self.reason = reason
         self.may_be_intact = may_be_intact
 
-    @property
-    def may_be_sound(self) -> bool:
-        return self.may_be_intact
-
     def __reduce__(self) -> tuple:  # so that it crosses from the workers of a parallel search
         return type(self), (self.source, self.reason, self.may_be_intact)

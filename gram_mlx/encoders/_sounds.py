@@ -4,8 +4,8 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from numbers import Real
 from typing import Any
 
@@ -54,17 +54,28 @@ def hash_samples(item: Any) -> bytes:
     return digest.digest()
 
 
-def read_windows(source: Any, seconds: float) -> Iterator[Sound]:
+def read_windows(source: Any, seconds: float) -> Generator[Sound, None, None]:
     """``source`` in pieces of this length, but for the last. A file is never held whole."""
     count = 0
-    is_file = isinstance(source, str | os.PathLike | bytes)
-    for samples, rate in (_file_windows if is_file else _array_windows)(source, seconds):
+    for samples, rate in (_file_windows if _is_file(source) else _array_windows)(source, seconds):
         if not np.isfinite(samples).all():
             raise UnreadableError(_name(source), "has NaN or infinite samples")
         count += 1
         yield samples, rate
     if not count:
         raise UnreadableError(_name(source), "holds no samples")
+
+
+def duration(source: Any) -> float:
+    """In seconds, as a file's header gives it. Zero for what cannot be read."""
+    try:
+        if _is_file(source):
+            with _opened(source) as file:
+                return file.frames / file.samplerate
+        samples, rate = _in_memory(source)
+    except UnreadableError:
+        return 0.0
+    return len(samples) / rate
 
 
 def resampled(sound: Sound, rate: int) -> np.ndarray:
@@ -74,7 +85,7 @@ def resampled(sound: Sound, rate: int) -> np.ndarray:
 
 def playable(source: Any) -> bytes:
     """The start of a sound as MP3, which every browser plays."""
-    with closing(read_windows(source, PLAYED_SECONDS)) as windows:  # type: ignore[type-var]
+    with closing(read_windows(source, PLAYED_SECONDS)) as windows:
         samples = resampled(next(windows), PLAYED_RATE)
     file = io.BytesIO()
     require("soundfile", EXTRA).write(file, samples.clip(-1, 1), PLAYED_RATE, format="MP3")
@@ -82,16 +93,23 @@ def playable(source: Any) -> bytes:
 
 
 def _file_windows(source: Any, seconds: float) -> Iterator[Sound]:
+    with _opened(source) as file:
+        size = max(1, round(seconds * file.samplerate))
+        while len(frames := file.read(size, "float32", always_2d=True)):
+            yield frames.mean(axis=1), file.samplerate
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[Any]:
     soundfile, name = require("soundfile", EXTRA), _name(source)
     try:
-        with ExitStack() as stack:
-            # Python opens the file, since libsndfile calls every such failure a "System error".
-            raw = io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")  # noqa: SIM115
-            file = stack.enter_context(soundfile.SoundFile(stack.enter_context(raw)))
+        # Python opens the file, since libsndfile calls every such failure a "System error".
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as raw,
+            soundfile.SoundFile(raw) as file,
+        ):
             _check_format(name, file.samplerate, file.channels)
-            size = max(1, round(seconds * file.samplerate))
-            while len(frames := file.read(size, "float32", always_2d=True)):
-                yield frames.mean(axis=1), file.samplerate
+            yield file
     except OSError as error:
         raise UnreadableError(name, error.strerror or str(error), may_be_intact=True) from error
     except soundfile.SoundFileError as error:
@@ -113,7 +131,7 @@ def _samples_and_rate(item: Any) -> tuple[Any, Any] | None:
         return item["array"], item["sampling_rate"]
     if isinstance(item, tuple | list) and len(item) == 2:
         for samples, rate in (item, item[::-1]):
-            if isinstance(rate, Real) and getattr(samples, "ndim", 0) > 0:
+            if getattr(samples, "ndim", 0) > 0 and isinstance(rate, Real):
                 return samples, rate
     return None
 
@@ -143,6 +161,10 @@ def _check_format(name: object, rate: float, channels: int) -> None:
         raise UnreadableError(name, f"the sample rate must be {MIN_RATE:,} to {MAX_RATE:,} Hz")
     if channels > MAX_CHANNELS:
         raise UnreadableError(name, f"more than {MAX_CHANNELS} channels")
+
+
+def _is_file(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike | bytes)
 
 
 def _name(source: Any) -> object:

@@ -3,15 +3,17 @@
 import os
 import re
 import unicodedata
+import warnings
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from gram_mlx._system.errors import InputWarning
 from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._bert import BertFiles, BertSentences, Tokens, library_settings
-from gram_mlx.encoders._doubts import CUT, UNKNOWN, Doubts
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import MLX, choose_device
 
@@ -34,6 +36,21 @@ _KNOWN_PREFIXES = {
     ),
 }
 _TEXTS_AT_A_TIME = 4096  # Their tokens are held in memory.
+
+#: What may be wrong with a text. The cache stores these numbers.
+CUT, UNKNOWN = 1, 2
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+_WARNINGS = {
+    CUT: (
+        "cut at the encoder's token limit, so texts that differ only after it get one vector. "
+        "Put what matters first, split them, or use an encoder with a higher limit"
+    ),
+    UNKNOWN: (
+        "largely in characters that the encoder does not know, so different texts get one "
+        f"vector. Start a model with a multilingual encoder, such as {MULTILINGUAL}"
+    ),
+}
 
 
 class Sentences(Protocol):
@@ -112,13 +129,13 @@ class TextEncoder(HubEncoder):
                 raise ValueError(
                     f"encode takes a list of one or more strings, and item {at} is {text!r:.40}"
                 )
-        parts, doubts = [], Doubts()
+        parts, problems = [], TextProblems()
         for start in range(0, len(items), _TEXTS_AT_A_TIME):
             vectors, flags = self._encode_flagged(items[start : start + _TEXTS_AT_A_TIME])
             parts.append(vectors)
             for at, flag in enumerate(flags, start):
-                doubts.add(flag, f"item {at}")
-        doubts.warn(stacklevel=3)
+                problems.add(flag, f"item {at}")
+        problems.warn(stacklevel=3)
         return np.concatenate(parts)
 
     def _encode_flagged(self, texts: list[str]) -> tuple[np.ndarray, list[int]]:
@@ -139,6 +156,11 @@ class TextEncoder(HubEncoder):
                 flag += UNKNOWN
             flags.append(flag)
         return model.encode(whole, tokens), flags
+
+    def _was_truncated_to(self, width: int) -> bool:
+        """Earlier releases applied a BERT model's ``truncate_dim`` on PyTorch's GPUs."""
+        files = self._files or Repository(self._tag.name, self._tag.revision, self._kind)
+        return library_settings(files).get("truncate_dim") == width
 
     def _width(self) -> int:
         return self.encode([""]).shape[1]
@@ -175,6 +197,33 @@ class TextEncoder(HubEncoder):
 
         # Our own BERT networks give the full width, and one tag must mean one width.
         return AnySentences(files, device, prompt, truncates=bert is None)
+
+
+class TextProblems:
+    """Counts the texts that an encoder could read only in part, to warn once of each kind."""
+
+    def __init__(self) -> None:
+        self._texts = 0
+        self._counts: Counter[int] = Counter()
+        self._first: dict[int, str] = {}
+
+    def add(self, flags: int, where: str) -> None:
+        """Count one text, with the sum of what is wrong with it."""
+        self._texts += 1
+        for problem in _WARNINGS:
+            if flags & problem:
+                self._counts[problem] += 1
+                self._first.setdefault(problem, where)
+
+    def warn(self, stacklevel: int = 2) -> None:
+        for problem, count in self._counts.items():
+            verb = "is" if count == 1 else "are"
+            warnings.warn(
+                f"{count:,} of {self._texts:,} texts {verb} {_WARNINGS[problem]}. "
+                f"The first is {self._first[problem]}.",
+                InputWarning,
+                stacklevel=stacklevel,
+            )
 
 
 def clean_text(text: str) -> str:

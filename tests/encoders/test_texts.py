@@ -58,6 +58,28 @@ def test_a_model_made_without_the_prefix_keeps_its_way(small_bert, moves):
     assert GramClassifier.load("m").digest() == GramClassifier(64).fit(X, y).digest()
 
 
+def test_a_prefix_is_given_once_and_kept(small_bert, capsys):
+    write(ROWS)
+    new = ["--components", "64", "--encoder", str(small_bert), "--prefix", "new "]
+    assert main(["learn", "m", "rows.csv", *new]) == 0
+    expected = TextEncoder(small_bert).encode(["new rain"])
+    np.testing.assert_array_equal(Learner.load("m").vectors(["rain"]), expected)
+    assert main(["predict", "m", "rows.csv", "--prefix", "new "]) == 0
+    assert main(["predict", "m", "rows.csv", "--prefix", ""]) != 0
+    assert "prefix is 'new ', which cannot change. Leave --prefix out" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:X has only")
+def test_a_model_that_was_truncated_keeps_its_width(small_bert):
+    shutil.copytree(small_bert, "bert")
+    Path("bert/config_sentence_transformers.json").write_text('{"truncate_dim": 8}')
+    encoder = TextEncoder("bert")
+    X = encoder.encode(ROWS)
+    for width in (64, 8, 64):  # They share the embedding cache.
+        GramClassifier(64, encoder=encoder.tag).fit(X[:, :width], [*ROWS.values()]).save("m")
+        np.testing.assert_array_equal(Learner.load("m").vectors([*ROWS]), X[:, :width])
+
+
 def test_texts_past_the_limit_are_counted(small_bert, device):
     encoder, fits = TextEncoder(small_bert, device=device), "rain " * 10
     with pytest.warns(UserWarning, match=r"2 of 3 texts are cut .* The first is item 1"):
@@ -91,7 +113,7 @@ def test_a_command_warns_again_when_the_vectors_are_cached(small_bert, capsys):
         assert "The first is rows.csv:5" in said
 
 
-def test_a_purge_leaves_no_hash_of_a_doubtful_text(small_bert, tmp_path):
+def test_a_purge_leaves_no_hash_of_a_flagged_text(small_bert, tmp_path):
     learner, key = Learner(small_bert, n_components=8), TEXT.content_hash(" ฝนตก\n")
     with pytest.warns(UserWarning, match="largely"):
         learner.learn(["ฝนตก", "rain"], ["a", "b"])
