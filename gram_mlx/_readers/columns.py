@@ -13,9 +13,9 @@ from gram_mlx._readers import names
 from gram_mlx._readers.cells import Content, Stored, content, repeats
 from gram_mlx._readers.examples import listing
 from gram_mlx._readers.grids import Grid
+from gram_mlx._readers.labels import TICKS
 from gram_mlx._readers.numbers import is_missing, is_number, parse_plain
 from gram_mlx._readers.options import Options
-from gram_mlx._readers.targets import TICKS
 
 SHORTEST_RUN = 10  # fewer whole numbers in a row may be chance
 

@@ -16,8 +16,8 @@ from gram_mlx._readers.examples import (
     tidy,
 )
 from gram_mlx._readers.grids import SAMPLE_ROWS, GridReader
+from gram_mlx._readers.labels import Targets
 from gram_mlx._readers.options import Options
-from gram_mlx._readers.targets import Targets
 from gram_mlx._readers.text_files import File
 from gram_mlx.encoders._kinds import KINDS, InputKind, kind_of_file
 

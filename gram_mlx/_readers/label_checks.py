@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from gram_mlx._readers.cells import parse_list
 from gram_mlx._readers.examples import listing
-from gram_mlx._readers.labels import INTEGER, spelling
+from gram_mlx._readers.labels import INTEGER, SEPARATORS, spelling
 from gram_mlx._readers.numbers import is_missing, is_number
-from gram_mlx._readers.targets import SEPARATORS
 
 RARER_SEPARATORS = "#+/& "
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}

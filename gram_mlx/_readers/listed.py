@@ -9,10 +9,9 @@ from typing import Any
 from gram_mlx._features.arrays import as_matrix, slices, to_host
 from gram_mlx._readers.examples import BATCH_ROWS, Examples, Source, listing, tidy
 from gram_mlx._readers.frames import as_frame, is_dicts, is_matrix, open_table
-from gram_mlx._readers.labels import from_python
+from gram_mlx._readers.labels import Targets, from_python
 from gram_mlx._readers.options import Options
 from gram_mlx._readers.tables import TableSource
-from gram_mlx._readers.targets import Targets
 from gram_mlx._sums.targets import TASKS
 from gram_mlx.encoders import _custom
 from gram_mlx.encoders._kinds import IMAGES, KINDS, SOUNDS, TEXT, InputKind, kind_of

@@ -22,10 +22,10 @@ from gram_mlx._readers.examples import (
     tidy,
 )
 from gram_mlx._readers.grids import SAMPLE_ROWS, Grid
+from gram_mlx._readers.labels import Targets
 from gram_mlx._readers.measurements import Measurements
 from gram_mlx._readers.numbers import find_decimal_mark
 from gram_mlx._readers.options import Kind, Options
-from gram_mlx._readers.targets import Targets
 from gram_mlx._readers.text_files import MAX_FIELD, File
 from gram_mlx._readers.whole_rows import WholeRows
 
