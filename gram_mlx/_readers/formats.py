@@ -77,7 +77,7 @@ def open_grid(file: File, options: Options) -> Grid:
 
 
 def is_a_sentence(given: object, options: Options) -> bool:
-    """Whether an input is a text to predict, which then needs no --text."""
+    """Whether an input is a text to predict, which then needs no `literal=True`."""
     is_possible = options.expected.kind == "text" and options.labels == "ignored"
     return is_possible and isinstance(given, str) and " " in given and _is_like_no_file(given)
 
