@@ -84,7 +84,7 @@ def main() -> None:
 
 def write_all(folder: str, *sizes: str) -> None:
     for size in sizes:
-        Path(folder, size).mkdir()
+        Path(folder, size).mkdir(exist_ok=True)
         for name in FILES:
             write(Path(folder, size, name), int(size))
 
