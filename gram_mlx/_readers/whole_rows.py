@@ -27,7 +27,7 @@ SAMPLE_VALUES = 1000
 ENOUGH_ROWS = 50
 MAX_COLUMNS = 2000
 
-GAPS = MISSING | {"unknown", "missing", "nat"}
+GAPS = MISSING | {"unknown", "missing", "nat", "#div/0!", "#value!", "#ref!", "#num!"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _UNITS = "$€£¥₹%  "
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[+-]\d\d(:?\d\d)?))?"
@@ -278,10 +278,10 @@ def _read_number(cell: str, mark: str | None) -> float:
 
 
 def _read_category(cell: str) -> str:
-    """Without what a trip through pandas or Excel changes: 3 to 3.0, and true to TRUE."""
+    """Without what pandas or Excel may change: 3 to 3.0, true to TRUE, and the kind of space."""
     if cell.lower() in ("true", "false"):
         return cell.lower()
-    return tidy(re.sub(r"^(-?\d+)\.0$", r"\1", cell))
+    return " ".join(tidy(re.sub(r"^(-?\d+)\.0$", r"\1", cell)).split())
 
 
 def _read_text(cell: str) -> str:

@@ -26,8 +26,8 @@ Row = Mapping[str, Any]
 STEPS = 16
 #: All the columns of numbers share this many steps, and all the categories this many slots.
 MAX_STEPS, MAX_SLOTS = 1024, 1536
-#: The length of a category's code. It is longer where the sample has categories that occur once,
-#: since more new ones are then to be expected.
+#: The length of a category's code. It is long if 1% of the sample's cells get no slot, since many
+#: new categories are then to be expected.
 SHORT_CODE, LONG_CODE = 16, 64
 #: A shorter vector is taken for separate measurements.
 NARROWEST_EMBEDDING = 32
@@ -63,7 +63,7 @@ class Block:
 def encode(blocks: Sequence[Block], rows: Sequence[Row]) -> np.ndarray:
     """The rows' vectors, as float32."""
     vectors = np.empty((len(rows), sum(block.width for block in blocks)), np.float32)
-    start, source, values = 0, None, None
+    start, source, values = 0, None, list[Any]()
     for block in blocks:
         if source != (block.column, block.part):  # Neighbouring blocks read the same values.
             source = (block.column, block.part)
@@ -124,7 +124,8 @@ def _category_blocks(categories: Mapping[str, Counter[str]]) -> Iterator[Block]:
     too_rare = counts[MAX_SLOTS] if len(counts) > MAX_SLOTS else 1
     for name, column in categories.items():
         slots = sorted(key for key, count in column.items() if count > too_rare)
-        code = SHORT_CODE if len(slots) == len(column) else LONG_CODE
+        rare = sum(count for count in column.values() if count <= too_rare)
+        code = SHORT_CODE if 100 * rare < column.total() else LONG_CODE
         yield Block(name, "slots", 1 + len(slots) + code, slots)
 
 

@@ -20,8 +20,9 @@ def table(values, name="x"):
     [
         ("x", ["3.0", "", "?", "-4.5"], "number", 3),
         ("x", ["$1,200.50", "$3"], "number", 1200.5),
-        ("x", ["12%", "unknown"], "number", 12),
+        ("x", ["12%", "unknown", "#DIV/0!"], "number", 12),
         ("x", ["TRUE", "false", ""], "boolean", True),
+        ("x", ["New\u00a0York", "Bonn"], "category", "New York"),
         ("x", ["yes", "no"], "category", "yes"),
         ("x", ["2.0", "3", "4+"], "category", "2"),
         ("x", ["02134", "10001"], "category", "02134"),
