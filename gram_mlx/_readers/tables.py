@@ -97,11 +97,8 @@ class TableSource(Source):
             self._numbers.rows_with_gaps = 0
         for chunk in chunks(self._examples(), self._batch_rows()):
             numbers, ids, items, labels, carried, picks = map(list, zip(*chunk, strict=True))
-            picks = picks if any(picks) else None
-            yield (
-                numbers,
-                Examples(ids, np.array(items) if self._numbers else items, labels, carried, picks),
-            )
+            matrix = np.array(items) if self._numbers else items
+            yield numbers, Examples(ids, matrix, labels, carried, picks if any(picks) else None)
 
     def warnings(self) -> Iterator[str]:
         if self._numbers:
