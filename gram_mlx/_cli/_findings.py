@@ -108,8 +108,10 @@ def records(rows: Sequence[dict[str, str]], total: int = 0) -> str:
 def brief(example: Any) -> str:
     """The start of a text, or of a row's cells. Anything else is known by its id."""
     if isinstance(example, dict):
-        cells = [(name, cell) for name, cell in example.items() if not callable(cell)]
-        example = "; ".join(f"{name}: {cell}" for name, cell in cells if cell not in (None, ""))
+        cells = [
+            (name, cell) for name, cell in example.items() if isinstance(cell, str | int | float)
+        ]
+        example = "; ".join(f"{name}: {cell}" for name, cell in cells if cell != "")
     if not isinstance(example, str):
         return ""
     return example if len(example) <= _TEXT_LENGTH else f"{example[: _TEXT_LENGTH - 3]}..."

@@ -67,7 +67,7 @@ def _changes_as_json(
     """The labels of `result` get their earlier figures, and the largest fall comes first."""
     key, compared = f"per_{found._terms.noun}", found._terms.compared
     entries = dict(zip(found.per_label, result[key], strict=True))
-    older = _findings.as_json(before, "mistakes") | {"learned": before.learned}
+    older: dict[str, Any] = _findings.as_json(before, "mistakes") | {"learned": before.learned}
     was = dict(zip(before.per_label, older[key], strict=True))
     return {
         key: [

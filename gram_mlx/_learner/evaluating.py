@@ -13,6 +13,7 @@ import numpy as np
 
 from gram_mlx._embedding import encoder_resolver
 from gram_mlx._embedding.embedder import Stream
+from gram_mlx._embedding.rows import is_of_rows
 from gram_mlx._evaluation import leave_one_out, tuning
 from gram_mlx._evaluation.active_learning import with_picks
 from gram_mlx._evaluation.audit import Audit, audit_batch, is_held
@@ -24,8 +25,11 @@ from gram_mlx._features.rows import Batch, objects
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
+from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._model import Model
+from gram_mlx._readers.columns import Layout
 from gram_mlx._readers.examples import Examples, listing
+from gram_mlx._readers.listed import Listed
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.settings import number
 from gram_mlx.encoders._kinds import SOUNDS, kind_of, kind_of_file
@@ -64,10 +68,14 @@ def check_audit(model: Model, request: TuningRequest) -> None:
 def require_comparable(model: Model, old: Model, name: str) -> None:
     if model.task is not old.task:
         raise ValueError(f"{name} predicts {old.task.name}, not {model.task.name}. Name another.")
-    if model.settings.encoder and old.settings.encoder:
-        encoder_resolver.require_same(model.settings.encoder, old.settings.encoder, f"{name} uses")
-    names = {model.feature_names, old.feature_names} - {None}
-    if model.feature_map.width != old.feature_map.width or len(names) > 1:
+    if is_of_rows(model.columns) and is_of_rows(old.columns):
+        is_alike = Layout.of(old.columns).roles.keys() <= Layout.of(model.columns).roles.keys()
+    else:
+        if (ours := model.settings.encoder) and (theirs := old.settings.encoder):
+            encoder_resolver.require_same(ours, theirs, f"{name} uses")
+        names = {model.feature_names, old.feature_names} - {None}
+        is_alike = model.feature_map.width == old.feature_map.width and len(names) < 2
+    if not is_alike:
         raise ValueError(f"{name} takes other columns than the model. Evaluate each by itself.")
     targets = {model.target_names, old.target_names} - {None}
     if not model.task.has_classes and (
@@ -76,7 +84,9 @@ def require_comparable(model: Model, old: Model, name: str) -> None:
         raise ValueError(f"{name} predicts other targets than the model. Evaluate each by itself.")
 
 
-def evaluate(stream: Stream, models: Sequence[Model], paths: Sequence[str | None]) -> Evaluation:
+def evaluate(
+    reader: Reader, stream: Stream, models: Sequence[Model], paths: Sequence[str | None]
+) -> Evaluation:
     """`models` is the one to evaluate, and perhaps an older one. `paths` are their files."""
     model, space = models[0], LabelSpace(models[0])
     tests = [_Test(each, space) for each in models]
@@ -86,8 +96,9 @@ def evaluate(stream: Stream, models: Sequence[Model], paths: Sequence[str | None
         ids += examples.ids
         items += items_of(examples, model)
         labels.append(space.labels(examples.labels))
-        for test in tests:
-            test.take(examples)
+        for each, test in zip(models, tests, strict=True):
+            is_refitted = is_of_rows(each.columns) and each.settings.encoder != stream.tag
+            test.take(_encoded_for(each, reader, examples) if is_refitted else examples)
     found, *before = (test.result(np.concatenate(labels), ids) for test in tests)
     found = replace(found, skipped=stream.skipped, before=before[0] if before else None)
 
@@ -105,6 +116,13 @@ def evaluate(stream: Stream, models: Sequence[Model], paths: Sequence[str | None
         examples={at: shown(items[at]) for at in found._listed()},
     )
     return replace(found, _context=context)
+
+
+def _encoded_for(model: Model, reader: Reader, rows: Examples) -> Examples:
+    """Each model of whole rows weighs the columns in its own way, and so has its own vectors."""
+    own = list(reader.open(Listed(rows.items), expected_by(model, False), "ignored", "test"))
+    keys = [key for part in own for key in part.contents()]
+    return replace(rows, keys=keys, vectors=np.concatenate([part.vectors for part in own]))
 
 
 class _Test:
@@ -136,7 +154,7 @@ class _Test:
 def audit(model: Model, stream: Stream | None, request: TuningRequest, path: str | None) -> Audit:
     """Audit the examples of `stream`, or else those that the model keeps, after any tuning."""
     if stream is None:
-        batch, notes, skipped = leave_one_out.kept(model), [], 0
+        batch, notes, skipped = leave_one_out.kept(model), list[str](), 0
     else:
         batch, notes, skipped = _learned_examples(model, stream)
     if request != TuningRequest(False, False, None, False):
@@ -144,7 +162,7 @@ def audit(model: Model, stream: Stream | None, request: TuningRequest, path: str
         notes.append("These same examples tuned the model, so the figures are a little hopeful.")
     found = audit_batch(model, batch)
     listed = found._listed()
-    items = {at: batch.inputs[at] if stream else kept_item(batch, at) for at in listed}
+    items = {at: batch.inputs[at] if stream else kept_item(model, batch, at) for at in listed}
     context = Context(
         path,
         notes=tuple(notes),
@@ -163,9 +181,13 @@ def items_of(examples: Examples, model: Model) -> list[Any]:
     return [dict(zip(model.feature_names, row, strict=True)) for row in examples.items.tolist()]
 
 
-def kept_item(kept: Batch, at: int) -> Any:
+def kept_item(model: Model, kept: Batch, at: int) -> Any:
     """Its kept input. A file is also found by its id, and only while it is what was learned."""
     item, name = kept.inputs[at], kept.ids[at]
+    if isinstance(item, dict):  # Its cells were saved as JSON, which has no paths.
+        roles = Layout.of(model.columns).roles
+        paths = (name for name in item if item[name] and roles.get(name) in ("picture", "sound"))
+        return item | {name: Path(item[name]) for name in paths}
     if item is None and name and kind_of_file(name):
         item = Path(name)
     if not isinstance(item, Path):

@@ -139,7 +139,9 @@ def _explanation(model: Model, name: str, row: Rows, top: int | None) -> Explana
         groups = (order[[each in own for own in voters]][:top].tolist() for each in explained)
         chosen = [at for group in groups for at in group]
     evidence = [
-        Vote(kept.ids[at], task.shown(kept.labels[at]), float(votes[at]), kept_item(kept, at))
+        Vote(
+            kept.ids[at], task.shown(kept.labels[at]), float(votes[at]), kept_item(model, kept, at)
+        )
         for at in dict.fromkeys(chosen)  # An example may have several of the tags.
     ]
     return Explanation(name, answer, runner_up, next(iter(scores.values()), 0.0), scores, evidence)
