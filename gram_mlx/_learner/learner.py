@@ -455,7 +455,7 @@ class Learner:
             stream = self._read(Listed(examples, labels, ids), "required", "test")
             for model in models:
                 tuning.refresh(model, exact=False)
-            return evaluating.evaluate(stream, models, paths)
+            return evaluating.evaluate(self._reader, stream, models, paths)
 
     def audit(
         self,
