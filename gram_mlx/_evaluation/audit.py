@@ -72,7 +72,7 @@ class Audit(Evaluation):
         return (
             f"{picked}, so the overall figures come from a random sample of {self._counted():,} "
             f"others{f': {interval}' if interval else ''}. Those for each {self._terms.noun} "
-            "include the hard ones, and are too low."
+            "include the hard ones, and tend to be too low."
         )
 
     def _duplicate_note(self) -> str:

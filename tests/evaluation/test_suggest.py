@@ -89,6 +89,12 @@ def test_every_fifth_pick_is_random_and_the_model_remembers_which(n, tmp_path):
     assert learner.audit(X[places], y[places]).metrics == found.metrics
     assert audit(learner.estimator, X[places], y[places]).metrics == found.metrics
 
+    learner.correct(drawn[:1], [7])
+    learner.sync(X[places], y[places], places)
+    learner.rebuild(n_components=50)
+    found = learner.audit()
+    assert sorted(np.array(found.ids)[found.counted]) == sorted(drawn)
+
 
 def test_the_labels_of_the_random_picks_do_not_sway_the_hard_ones():
     X, y = blobs(3, 100, 2)
