@@ -110,3 +110,17 @@ class Packed:
 
 def _round_up(number: int, unit: int) -> int:
     return -(-number // unit) * unit
+
+
+def _try_transposing(transpose: Callable[..., None]) -> list[np.ndarray]:
+    out = np.zeros((19, 75), np.int8)
+    transpose(noise((75, 19), np.int8), out)
+    return [out]
+
+
+#: `transpose(values, out)` writes `values.T` to `out`. Both are int8, with contiguous rows.
+transpose = Step(
+    lambda values, out: np.copyto(out, values.T),
+    lambda instructions, values, out: extension.transpose(instructions, values, out),
+    _try_transposing,
+)

@@ -1,5 +1,6 @@
 """From projections to features: an angle modulo one turn, and its cosine from a table."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -8,6 +9,7 @@ import numpy as np
 from gram_mlx._features.arrays import adjacent, pieces
 from gram_mlx._features.compiled import Packed, Step, extension, instruction_sets, noise
 from gram_mlx._features.rows import Rows
+from gram_mlx._system.limits import FEATURE_LEVELS
 
 TABLE_BITS = 12
 #: The top bits of a uint32 angle pick its cosine.
@@ -15,6 +17,12 @@ TABLE_SHIFT = 32 - TABLE_BITS
 
 #: Writes some rows' features in a range to an int8 or float32 array of shape (features, rows).
 Fill = Callable[[slice, np.ndarray], None]
+
+
+def cosine_table() -> np.ndarray:
+    """The int8 cosine at the middle of each range of angles."""
+    angles = (np.arange(2**TABLE_BITS) + 0.5) * (math.tau / 2**TABLE_BITS)
+    return np.rint(FEATURE_LEVELS * np.cos(angles)).astype(np.int8)
 
 
 def _in_numpy(
@@ -45,9 +53,12 @@ def _trial(look_up: Callable[..., None]) -> list[np.ndarray]:
     shape = (3, 1100)
     dots = (noise(shape, np.int32) >> 7).astype(np.float32)
     steps, phases = noise(shape[1:], np.uint32), noise(shape[:1], np.uint32)
-    results = [np.zeros(shape, dtype) for dtype in (np.int8, np.float32)]
-    for out in results:
-        look_up(dots, steps, phases, noise((2**TABLE_BITS,), np.int8), out)
+    results = []
+    # The C computes the usual table's entries, and looks up those of any other.
+    for table in (cosine_table(), noise((2**TABLE_BITS,), np.int8)):
+        for dtype in (np.int8, np.float32):
+            results.append(np.zeros(shape, dtype))
+            look_up(dots, steps, phases, table, results[-1])
     return results
 
 
@@ -73,7 +84,7 @@ def int16_filler(
 def projecting_set() -> str | None:
     """The fastest instruction set that has a projection, and gets a trial of it right."""
     weights, phases = noise((11, 67), np.int8), noise((11,), np.uint32)
-    table = noise((2**TABLE_BITS,), np.int8)
+    table = cosine_table()
     rows = Rows(noise((37, 67), np.int16) >> 4, noise((37,), np.uint32))
     right = np.zeros((len(weights), len(rows)), np.int8)
     look_up.in_numpy(weights.astype(int) @ rows.directions.T, rows.steps, phases, table, right)

@@ -15,7 +15,7 @@ import numpy as np
 
 from gram_mlx._features.arrays import as_matrix, pieces, read_only, require_finite, slices
 from gram_mlx._features.compiled import Step, extension
-from gram_mlx._features.cosines import TABLE_BITS, Fill, int16_filler, look_up, projecting_set
+from gram_mlx._features.cosines import Fill, cosine_table, int16_filler, look_up, projecting_set
 from gram_mlx._features.rounding import round_rows
 from gram_mlx._features.rows import Rows
 from gram_mlx._features.scaler import Scaler
@@ -49,8 +49,7 @@ class FeatureMap:
         random = np.random.RandomState(settings.random_state)
         weights = draw_weights(random, settings.n_components * width).reshape(-1, width)
         phases = random.randint(0, 2**32, settings.n_components, dtype=np.uint32)
-        angles = (np.arange(2**TABLE_BITS) + 0.5) * (math.tau / 2**TABLE_BITS)
-        table = np.rint(FEATURE_LEVELS * np.cos(angles)).astype(np.int8)
+        table = cosine_table()
         return cls(read_only(weights), read_only(phases), read_only(table), settings.gamma, scaler)
 
     def transform(self, X: Any) -> np.ndarray:

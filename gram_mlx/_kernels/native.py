@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from gram_mlx._features.arrays import slices
-from gram_mlx._features.compiled import STRIP, Packed
+from gram_mlx._features.compiled import STRIP, Packed, transpose
 from gram_mlx._features.feature_map import FeatureMap
 from gram_mlx._features.rows import Rows
 from gram_mlx._kernels.base import Cut, Kernel, Panel, in_groups
@@ -52,7 +52,7 @@ class NativeKernel(Kernel):
         def make(tile: slice) -> None:
             transposed = np.empty(features[:, tile].shape[::-1], np.int8)
             fill(tile, transposed)
-            features[:, tile] = transposed.T
+            transpose(transposed, features[:, tile])
 
         for_each(make, _feature_tiles(feature_map.size, len(rows)))
         return features

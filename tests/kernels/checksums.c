@@ -1,5 +1,6 @@
 // Prints, for each instruction set that runs here, a checksum of every step's results on fixed
 // inputs. It needs no Python, so it can run under an emulator.
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -48,7 +49,8 @@ static void run(const InstructionSet *set, ptrdiff_t rows, ptrdiff_t columns, pt
     Matrix table = matrix(1, 1 << TABLE_BITS, 1);
     FILL(dots, float, (int32_t)next() >> 7);
     FILL(steps, uint32_t, next());
-    FILL(table, uint8_t, next());
+    // At odd lengths it is the usual table, whose entries are computed.
+    FILL(table, int8_t, length % 2 ? lrint(63 * cos((i + 0.5) * M_PI / 2048)) : (int8_t)next());
     Angles angles = {row_of(steps, 0), (uint32_t *)row_of(steps, 0) + length, row_of(table, 0)};
     for (int item = 1; item <= 4; item += 3) {
         Matrix features = matrix(rows, length, item);
@@ -95,6 +97,9 @@ static void run(const InstructionSet *set, ptrdiff_t rows, ptrdiff_t columns, pt
     FILL(vector, double, next() % 3);
     set->add_matvec(weights, 0, vector, image);
     note(image);
+    Matrix turned = matrix(length, rows, 1);
+    set->transpose(weights, turned);
+    note(turned);
     Matrix centred = matrix(columns, rows, 4), across = matrix(1, rows + columns, 8);
     FILL(across, double, next() / 7e6);
     set->centre(out, 0.3, row_of(across, 0), (double *)row_of(across, 0) + rows, centred);

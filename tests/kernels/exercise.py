@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from gram_mlx._features.cosines import look_up
+from gram_mlx._features.cosines import cosine_table, look_up
 from gram_mlx._features.hashing import row_hashes
 from gram_mlx._features.rounding import round_rows
 
@@ -70,9 +70,10 @@ def the_lower_part_of_a_window(native, name):
 
 
 def features(native, name):
-    table = random.integers(-63, 64, 4096, np.int8)
+    tables = [cosine_table(), cosine_table(), random.integers(-63, 64, 4096, np.int8)]
+    tables[1][-1] -= 1  # One entry off, it must be looked up like any other.
     shapes = [(1, 1, 1), (9, 33, 3), (3, 7, 63), (8, 512, 4), (17, 1030, 64), (2, 0, 5), (0, 2, 5)]
-    for (size, rows, width), dtype in itertools.product(shapes, (np.int8, np.float32)):
+    for (size, rows, width), dtype, table in itertools.product(shapes, "bf", tables):
         weights = random.integers(-127, 128, (size, width), np.int8)
         directions = random.integers(-2047, 2048, (rows, width), np.int16)
         weights[:1], directions[:1], directions[1:2] = 127, 2047, -2047
@@ -152,6 +153,13 @@ def weights(native, name):
         assert np.array_equal(state, np.append(*random.get_state()[1:3]))
 
 
+def transposing(native, name):
+    for shape in [(1, 1), (8, 8), (7, 9), (64, 16), (131, 77), (0, 3)]:
+        values, found = random.integers(-128, 128, shape, np.int8), np.zeros(shape[::-1], np.int8)
+        native.transpose(name, values, found)
+        assert np.array_equal(found, values.T)
+
+
 def centring(native, name):
     for shape in [(1, 1), (64, 64), (65, 129), (131, 7)]:
         sums = random.integers(-(2**31), 2**31, shape, np.int32)
@@ -171,6 +179,7 @@ CHECKS = [
     skinny_products,
     matrix_vector_products,
     weights,
+    transposing,
     centring,
 ]
 

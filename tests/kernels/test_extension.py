@@ -39,6 +39,7 @@ def good_calls():
         "centre": [array("i", 3, 5), 0.5, array("d", 3), array("d", 5), array("f", 5, 3)],
         "add_skinny": [array("i", 3, 5), False, array("d", 5, 24), array("d", 3, 24)],
         "add_matvec": [array("b", 3, 5), True, array("d", 3), array("d", 5)],
+        "transpose": [array("b", 3, 5), array("b", 5, 3)],
         "hash_rows": [array("h", 3, 5), array("I", 3), array(np.uint64, 3)],
     }
     if not compiled.instruction_sets()[0].startswith("avx"):

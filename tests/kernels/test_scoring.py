@@ -33,7 +33,7 @@ def test_scores_have_the_precision_of_float64(size, rows):
 @needs_mlx
 @pytest.mark.parametrize("gap", [1, 1e-6, 1e-10, 0])
 @pytest.mark.parametrize("scale", [1, 1e60])
-def test_labels_are_the_hosts_however_close_the_race(gap, scale):
+def test_labels_are_the_hosts_however_narrow_the_margin(gap, scale):
     random = np.random.default_rng(0)
     weights = random.standard_normal((601, 1)) + gap * random.standard_normal((601, 2))
     readout, rows = readout_and_rows(600, 200, weights * scale)
@@ -46,6 +46,22 @@ def test_labels_are_the_hosts_however_close_the_race(gap, scale):
     labels, scores = readout.best(rows, 0.5, device)
     assert np.array_equal(labels, right)
     np.testing.assert_allclose(scores, top, rtol=0, atol=1e-13 * scale)
+
+
+def test_the_host_takes_over_with_a_warning_when_a_device_fails_midway():
+    class Failing:
+        def times(self, feature_map, chunks, matrix):
+            yield np.zeros((len(next(iter(chunks))), matrix.shape[1]))
+            raise RuntimeError("the command buffer was killed")
+
+        def release(self):
+            pass
+
+    readout, rows = readout_and_rows(8, 4200, np.random.default_rng(0).standard_normal((9, 2)))
+    with pytest.warns(RuntimeWarning, match="GPU.*killed") as warned:
+        found = readout.scores(rows, 0.5, Failing())
+    assert len(warned) == 1
+    assert np.array_equal(found, readout.scores(rows, 0.5))
 
 
 @given(arrays(float, (5, 3), elements=st.floats(-1e300, 1e300)))

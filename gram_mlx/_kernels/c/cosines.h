@@ -4,35 +4,50 @@
 // Rows that are worked on at a time. Their directions stay in the L2 cache.
 enum { PIECE = 128 };
 
+// The usual table's entry, round(63 cos(2 pi (place + 1/2) / 4096)), by a polynomial. It vectorises,
+// and so beats a look-up. By symmetry the cosine is a sine of at most a quarter turn either way.
+TARGET static inline float usual_cosine(uint32_t place) {
+    enum { SIZE = 1 << TABLE_BITS };
+    int32_t from_middle = 2 * (int32_t)place + 1 - SIZE;
+    float t = (float)((from_middle < 0 ? -from_middle : from_middle) - SIZE / 2) / (SIZE / 2);
+    float sine = t * (98.95992f + t * t * (-40.692078f + t * t * (5.0062866f + t * t * -0.27422738f)));
+    return (sine + 0x1.8p23f) - 0x1.8p23f;  // A float this large has no room for a fraction.
+}
+
+// The table comes from a model's file, so every entry is compared before the polynomial is used.
+TARGET static inline int is_usual(const int8_t *table) {
+    int differences = 0;
+    for (uint32_t place = 0; place < 1 << TABLE_BITS; place++)
+        differences += usual_cosine(place) != table[place];
+    return !differences;
+}
+
 // Writes the features of `count` projections to row `row` of `out`, from column `first` on.
 TARGET static inline void write_cosines(const int32_t *dots, ptrdiff_t count, Angles angles,
-                                        Matrix out, ptrdiff_t row, ptrdiff_t first) {
+                                        int usual, Matrix out, ptrdiff_t row, ptrdiff_t first) {
     uint32_t places[PIECE], phase = angles.phases[row];
-    int8_t cosines[PIECE];
+    float buffer[PIECE], *cosines = out.item == 1 ? buffer : (float *)row_of(out, row) + first;
     for (ptrdiff_t i = 0; i < count; i++)
         places[i] = ((uint32_t)dots[i] * angles.steps[first + i] + phase) >> (32 - TABLE_BITS);
-#pragma GCC unroll 8
-    for (ptrdiff_t i = 0; i < count; i++) {
-        uint32_t place = places[i];
-        __asm__("" : "+r"(place));  // Single loads beat what compilers make of a gather.
-        cosines[i] = angles.table[place];
-    }
+    if (usual)
+        for (ptrdiff_t i = 0; i < count; i++) cosines[i] = usual_cosine(places[i]);
+    else
+        for (ptrdiff_t i = 0; i < count; i++) cosines[i] = angles.table[places[i]];
     if (out.item == 1) {
-        memcpy((int8_t *)row_of(out, row) + first, cosines, (size_t)count);
-    } else {
-        float *to = (float *)row_of(out, row) + first;
-        for (ptrdiff_t i = 0; i < count; i++) to[i] = cosines[i];
+        int8_t *to = (int8_t *)row_of(out, row) + first;
+        for (ptrdiff_t i = 0; i < count; i++) to[i] = (int8_t)(int32_t)buffer[i];
     }
 }
 
 TARGET static void look_up(Matrix dots, Angles angles, Matrix out) {
+    int usual = is_usual(angles.table);
     for (ptrdiff_t row = 0; row < out.rows; row++)
         for (ptrdiff_t first = 0; first < out.columns; first += PIECE) {
             ptrdiff_t count = least(PIECE, out.columns - first);
             const float *from = (float *)row_of(dots, row) + first;
             int32_t whole[PIECE];
             for (ptrdiff_t i = 0; i < count; i++) whole[i] = (int32_t)from[i];
-            write_cosines(whole, count, angles, out, row, first);
+            write_cosines(whole, count, angles, usual, out, row, first);
         }
 }
 
@@ -52,7 +67,7 @@ TARGET static void project_few(Matrix weights, const int8_t *strip, ptrdiff_t pa
             for (ptrdiff_t i = 0; i < weights.columns; i++) dot += (int16_t)from[i] * direction[i];
             dots[row] = dot;
         }
-        write_cosines(dots, out.columns, angles, out, feature, 0);
+        write_cosines(dots, out.columns, angles, 0, out, feature, 0);  // Too few to vectorise.
     }
 }
 
@@ -64,6 +79,7 @@ TARGET static void project(Matrix weights, Matrix directions, Angles angles, Mat
         project_few(weights, row_of(directions, 0), pairs, angles, out, band);
         return;
     }
+    int usual = is_usual(angles.table);
     for (ptrdiff_t first = 0; first < out.columns; first += PIECE)
         for (ptrdiff_t top = 0; top < out.rows; top += BAND) {
             ptrdiff_t count = least(PIECE, out.columns - first);
@@ -79,7 +95,7 @@ TARGET static void project(Matrix weights, Matrix directions, Angles angles, Mat
                     memcpy(dots[row] + at, products[row], sizeof products[row]);
             }
             for (ptrdiff_t row = 0; row < height; row++)
-                write_cosines(dots[row], count, angles, out, top + row, first);
+                write_cosines(dots[row], count, angles, usual, out, top + row, first);
         }
 }
 #else

@@ -216,6 +216,19 @@ static PyObject *draw_weights(PyObject *Py_UNUSED(module), PyObject *arguments) 
     return finish(&held);
 }
 
+static PyObject *transpose(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const InstructionSet *set;
+    PyObject *given[2];
+    if (!PyArg_ParseTuple(arguments, "O&OO", as_set, &set, given, given + 1)) return NULL;
+    Held held = {0};
+    Matrix values = hold(&held, given[0], 2, "b", READ);
+    Matrix out = hold(&held, given[1], 2, "b", WRITE);
+    if (require(out.rows == values.columns && out.columns == values.rows, MISFIT)) {
+        WITHOUT_GIL(set->transpose(values, out))
+    }
+    return finish(&held);
+}
+
 static PyMethodDef METHODS[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS,
      "The names of the instruction sets that this processor runs, fastest first."},
@@ -247,6 +260,7 @@ static PyMethodDef METHODS[] = {
      "draw_weights(set, state, sigma, out): RandomState's normals, rounded and clipped to int8.\n"
      "state is the key of a newly seeded generator, and one more word. It becomes the key and\n"
      "the position after the draw."},
+    {"transpose", transpose, METH_VARARGS, "transpose(set, values, out): out = values.T, in int8."},
     {0},
 };
 

@@ -66,6 +66,7 @@ typedef struct {
     void (*add_skinny)(Matrix matrix, int transposed, Matrix skinny, Matrix out);
     void (*add_matvec)(Matrix matrix, int transposed, Matrix vector, Matrix out);
     int (*draw_weights)(uint32_t *key, double sigma, ptrdiff_t count, int8_t *out);
+    void (*transpose)(Matrix values, Matrix out);
 } InstructionSet;
 
 extern const InstructionSet avx512vnni, avx512, avx2, neon, plain;

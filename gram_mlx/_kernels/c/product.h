@@ -34,6 +34,34 @@ TARGET static void pack(Matrix values, Matrix packed, int32_t *sums) {
     }
 }
 
+// Squares of 8 by 8 bytes are transposed in eight little-endian words, by swapping the quarters
+// off the diagonal: first those of 4 by 4 bytes, then of 2 by 2, then single bytes.
+TARGET static void transpose(Matrix values, Matrix out) {
+    static const uint64_t LOW[] = {0, 0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0, 0x00000000ffffffff};
+    ptrdiff_t rows = values.rows / 8 * 8, columns = values.columns / 8 * 8;
+    for (ptrdiff_t block = 0; block < rows; block += 64)
+        for (ptrdiff_t first = 0; first < columns; first += 8)
+            for (ptrdiff_t top = block; top < least(block + 64, rows); top += 8) {
+                uint64_t words[8];
+#pragma GCC unroll 8
+                for (int i = 0; i < 8; i++)
+                    memcpy(words + i, (char *)row_of(values, top + i) + first, 8);
+#pragma GCC unroll 12
+                for (int swap = 0; swap < 12; swap++) {
+                    int side = 4 >> swap / 4, i = swap % 4 / side * 2 * side + swap % side;
+                    uint64_t differ = (words[i] >> 8 * side ^ words[i + side]) & LOW[side];
+                    words[i] ^= differ << 8 * side;
+                    words[i + side] ^= differ;
+                }
+#pragma GCC unroll 8
+                for (int i = 0; i < 8; i++)
+                    memcpy((char *)row_of(out, first + i) + top, words + i, 8);
+            }
+    for (ptrdiff_t row = 0; row < values.rows; row++)
+        for (ptrdiff_t column = row < rows ? columns : 0; column < values.columns; column++)
+            ((char *)row_of(out, column))[row] = ((char *)row_of(values, row))[column];
+}
+
 TARGET static inline void offset_band(const int8_t *restrict strip, ptrdiff_t quads,
                                       int8_t *restrict band) {
     for (ptrdiff_t quad = 0; quad < quads; quad++, strip += QUAD_BYTES, band += BAND * QUAD)

@@ -13,5 +13,5 @@
 
 const InstructionSet NAME = {
     AS_TEXT(NAME), runs_here, pack, multiply, look_up, project, round_rows, hash_rows,
-    centre, add_skinny, add_matvec, draw_weights,
+    centre, add_skinny, add_matvec, draw_weights, transpose,
 };
