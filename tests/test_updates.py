@@ -59,7 +59,7 @@ def error(estimator, X, y):
     ("kind", "alpha", "method", "steps"),
     [
         (GramClassifier, 0.1, FLOAT32, 1000),
-        (GramClassifier, 0.01, FLOAT32, 150),
+        (GramClassifier, 0.003, FLOAT32, 150),
         (GramTagger, 0.1, FLOAT64, 150),
         (GramRegressor, 0.1, FLOAT32, 150),
     ],
@@ -111,6 +111,20 @@ def test_forgetting_a_row_of_high_leverage_costs_no_digits(size, alpha):
     classifier.partial_fit(X[:1], y[:1]).predict(X[:1])
     for row in range(3):
         assert error(classifier.forget(X[[row]], y[[row]]), X[row + 1 :], y[row + 1 :]) < 1e-8
+
+
+def test_updates_of_a_dual_with_a_small_alpha_keep_their_digits():
+    """Rows near a plane make the kernel ill-conditioned, and the dual then divides by alpha."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(430, 4)) @ random.normal(size=(4, 32))
+    y = X[:, :1] ** 2
+    regressor = GramRegressor(500, alpha=1e-4).fit(X[:400], y[:400])
+    with counting_fresh_solves() as spy:
+        for row in range(400, 430):
+            regressor.partial_fit(X[[row]], y[[row]]).predict(X[:1])
+    assert spy.call_count == 1
+    fresh = GramRegressor(500, alpha=1e-4).fit(X, y)
+    assert np.abs(regressor.coef_ - fresh.coef_).max() < 1e-8
 
 
 @each_form

@@ -25,6 +25,8 @@ from gram_mlx._system.limits import PANEL_ROWS
 
 #: The mean of the features is taken over this many rows. It need only be near the true one.
 _SAMPLE_ROWS = 256
+#: Below this, dividing by alpha costs an update digits, which a second solve wins back.
+_SMALL_ALPHA = 0.05
 
 
 class Dual:
@@ -76,12 +78,10 @@ class Dual:
         For any other row it is z / alpha plus the fit to -Zz / alpha, which cancels more digits.
         """
         targets, other = self._indicators(rows)
-        start = features * (other / self.factor.gram.alpha)[:, None]
-        if other.any():
-            products = matmul(self._features, start[other, :-1].T)
-            targets[other] = -self._feature_map.unit * products.T
-        solved = self._weights(self.factor.solve(targets, tolerance), start[:, -1]).T
-        solved[:, :-1] += start[:, :-1]
+        solved = self._solve(targets, features * other[:, None], tolerance)
+        if self.factor.gram.alpha < _SMALL_ALPHA:
+            residuals = features - self._times_normal_matrix(solved)
+            solved += self._solve(np.zeros_like(targets), residuals, tolerance)
         return solved
 
     def times(self, rows: Rows, weights: np.ndarray) -> np.ndarray:
@@ -111,6 +111,23 @@ class Dual:
         forms = self.factor.leverage(lambda dtype: across)
         forms -= (gaps * np.linalg.solve(self._corner, gaps.T).T).sum(axis=1)
         return np.where(other, (own - forms) / gram.alpha, 1 - gram.alpha * forms)
+
+    def _solve(self, targets: np.ndarray, right: np.ndarray, tolerance: float) -> np.ndarray:
+        """(targets [Z, 1] + right) A^-1."""
+        start = right / self.factor.gram.alpha
+        if start.any():
+            targets = targets - self._feature_map.unit * matmul(self._features, start[:, :-1].T).T
+        solved = self._weights(self.factor.solve(targets, tolerance), start[:, -1]).T
+        solved[:, :-1] += start[:, :-1]
+        return solved
+
+    def _times_normal_matrix(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` A, where A is [Z, 1]'[Z, 1] plus the penalties."""
+        unit, products = self._feature_map.unit, self.factor.gram.alpha * rows
+        scores = matmul(self._features, rows[:, :-1].T) * unit + rows[:, -1]
+        products[:, :-1] += matmul(self._features.T, scores).T * unit
+        products[:, -1] = scores.sum(axis=0) + products[:, -1] * self._task.penalises_bias
+        return products
 
     def _extended(self, gram: CentredGram) -> CentredGram:
         """`gram` with a row and a column for each row of features that it lacks."""

@@ -35,7 +35,8 @@ _ROWS_AT_ONCE, _ROWS_IN_ALL = 1 / 16, 1 / 8
 _ROWS_TO_GROW = 64
 #: A smaller dual is made afresh in a few hundredths of a second.
 _LEAST_TO_GROW = 512
-#: The errors of updates add up, so each is solved more closely than a fresh fit is.
+#: The errors of updates add up, so each is solved more closely than a fresh fit is. They grow
+#: as alpha shrinks, so below alpha = 0.1 this shrinks with it.
 _UPDATE_TOLERANCE = 1e-9
 #: Removing a row of leverage h multiplies errors by 1 / (1 - h). Past this, we solve afresh.
 _MOST_AMPLIFICATION = 200
@@ -216,7 +217,8 @@ class Solver:
         self._terms[known : len(self._signs)] = terms
 
     def _inverse(self, rows: Rows, features: np.ndarray) -> np.ndarray:
-        return self._base.inverse(rows, features, _UPDATE_TOLERANCE) - self._correction(features)
+        tolerance = _UPDATE_TOLERANCE * min(1, 10 * self.alpha)
+        return self._base.inverse(rows, features, tolerance) - self._correction(features)
 
     def _correction(self, features: np.ndarray) -> np.ndarray:
         """What the changes take from z' A^-1."""

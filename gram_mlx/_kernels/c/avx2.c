@@ -9,9 +9,12 @@
 #define VECTOR_BYTES 32
 #define VECTOR __m256i
 #define MM(operation) _mm256_##operation
-#define BYTES_AS_DOUBLES(from) _mm256_cvtepi32_pd(_mm_cvtepi8_epi32(_mm256_castsi256_si128(repeated(from))))
+#define BYTES_AS_DOUBLES(from) \
+    _mm256_cvtepi32_pd(_mm_cvtepi8_epi32(_mm256_castsi256_si128(repeated(from))))
 
-static int runs_here(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+static int runs_here(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
 
 #include "x86.h"
 #include "steps.h"

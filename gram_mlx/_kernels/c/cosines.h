@@ -4,13 +4,14 @@
 // Rows that are worked on at a time. Their directions stay in the L2 cache.
 enum { PIECE = 128 };
 
-// The usual table's entry, round(63 cos(2 pi (place + 1/2) / 4096)), by a polynomial. It vectorises,
-// and so beats a look-up. By symmetry the cosine is a sine of at most a quarter turn either way.
+// The usual table's entry, round(63 cos(2 pi (place + 1/2) / 4096)), by a polynomial, which
+// vectorises as a look-up does not. The cosine is folded to a sine of at most a quarter turn.
 TARGET static inline float usual_cosine(uint32_t place) {
     enum { SIZE = 1 << TABLE_BITS };
     int32_t from_middle = 2 * (int32_t)place + 1 - SIZE;
     float t = (float)((from_middle < 0 ? -from_middle : from_middle) - SIZE / 2) / (SIZE / 2);
-    float sine = t * (98.95992f + t * t * (-40.692078f + t * t * (5.0062866f + t * t * -0.27422738f)));
+    float u = t * t;
+    float sine = t * (98.95992f + u * (-40.692078f + u * (5.0062866f + u * -0.27422738f)));
     return (sine + 0x1.8p23f) - 0x1.8p23f;  // A float this large has no room for a fraction.
 }
 

@@ -37,7 +37,7 @@ TARGET static void pack(Matrix values, Matrix packed, int32_t *sums) {
 // Squares of 8 by 8 bytes are transposed in eight little-endian words, by swapping the quarters
 // off the diagonal: first those of 4 by 4 bytes, then of 2 by 2, then single bytes.
 TARGET static void transpose(Matrix values, Matrix out) {
-    static const uint64_t LOW[] = {0, 0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0, 0x00000000ffffffff};
+    static const uint64_t LOW[] = {0, 0x00ff00ff00ff00ff, 0x0000ffff0000ffff, 0, 0xffffffff};
     ptrdiff_t rows = values.rows / 8 * 8, columns = values.columns / 8 * 8;
     for (ptrdiff_t block = 0; block < rows; block += 64)
         for (ptrdiff_t first = 0; first < columns; first += 8)

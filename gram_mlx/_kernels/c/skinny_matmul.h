@@ -25,7 +25,8 @@ TYPED(add_square)(const REAL *square, int down, int across, Matrix skinny, ptrdi
         for (ptrdiff_t i = 0; i < height; i += SKINNY_ROWS) {
             Lanes sums[SKINNY_ROWS * 3] = {0}, line;
             for (ptrdiff_t j = 0; j < depth; j++) {
-                __builtin_prefetch((void *)(ahead + (uintptr_t)j * stride + (uintptr_t)i * 4), 0, 2);
+                uintptr_t next = ahead + (uintptr_t)j * stride + (uintptr_t)i * 4;
+                __builtin_prefetch((void *)next, 0, 2);
 #pragma GCC unroll 24
                 for (int k = 0; k < SKINNY_ROWS * 3; k++) {
                     memcpy(&line, (REAL *)row_of(skinny, first + j) + column + k % 3 * LANES,
@@ -53,9 +54,9 @@ TARGET static void TYPED(add_skinny)(Matrix matrix, int transposed, Matrix skinn
             uintptr_t ahead = (uintptr_t)row_of(matrix, top) + (uintptr_t)(first + SQUARE) * 4;
             uintptr_t stride = (uintptr_t)matrix.stride;
             if (transposed)
-                TYPED(add_square)((REAL *)square, 1, SQUARE, skinny, top, out, first, ahead, stride);
+                TYPED(add_square)(*square, 1, SQUARE, skinny, top, out, first, ahead, stride);
             else
-                TYPED(add_square)((REAL *)square, SQUARE, 1, skinny, first, out, top, ahead, stride);
+                TYPED(add_square)(*square, SQUARE, 1, skinny, first, out, top, ahead, stride);
         }
 }
 

@@ -23,7 +23,8 @@ enum { SQUARE = 64, SKINNY_ROWS = VECTOR_BYTES == 32 ? 4 : 8 };
 #endif
 
 TARGET static void add_skinny(Matrix matrix, int transposed, Matrix skinny, Matrix out) {
-    (skinny.item == sizeof(float) ? add_skinny_float : add_skinny_double)(matrix, transposed, skinny, out);
+    (skinny.item == sizeof(float) ? add_skinny_float : add_skinny_double)(matrix, transposed,
+                                                                          skinny, out);
 }
 
 #ifdef BYTES_AS_DOUBLES  // GCC would convert them one by one.
