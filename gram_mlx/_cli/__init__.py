@@ -25,6 +25,7 @@ COMMANDS = {
     },
     "use": {
         "predict": "label new examples",
+        "serve": "label and correct on a page, and answer programs",
         "explain": "show the examples behind an answer",
         "find": "search a pool for more of a kind",
     },

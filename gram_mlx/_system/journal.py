@@ -34,7 +34,8 @@ def check_readable(path: StrPath) -> None:
     model = _resolved(path)
     if model == _exempt.get() or not os.path.exists(_journal_of(model)):
         return
-    if _server_of(model):
+    # A server that is saving must not wait for another, which may be waiting for it in turn.
+    if _server_of(model) and not _exempt.get():
         request, deadline = _beside(model, "save-request"), time.monotonic() + PATIENCE
         with suppress(OSError):
             request.touch()

@@ -1,0 +1,94 @@
+"""Label, correct and question a model on a page, and answer programs in JSON."""
+
+import argparse
+import logging
+import os
+import secrets
+import signal
+import socket
+import sys
+from contextlib import ExitStack, closing, suppress
+from urllib.parse import quote
+
+from gram_mlx._cli import _flags, _settings
+from gram_mlx._cli._output import note
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _flags.add_model(parser, "the model's file, which is created if it is absent")
+    _flags.add_inputs(parser, needed=False, labels=False)
+    parser.usage = "%(prog)s MODEL [POOL ...] [options]"
+    add = parser.add_argument_group("the server").add_argument
+    add("--port", type=int, default=8765, metavar="P", help="default: 8765; 0 takes a free one")
+    add("--host", default="127.0.0.1", help="where to listen (default: on this machine only)")
+    add(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="another name by which it is reached, as through a proxy; may be repeated",
+    )
+    parser.add_argument(
+        "--task",
+        choices=["classes", "tags", "numbers"],
+        help="what a new model predicts (default: classes)",
+    )
+    _settings.add_arguments(parser, may_keep_none=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    from gram_mlx._system.extras import require
+
+    uvicorn, _ = require("uvicorn", "serve"), require("fastapi", "serve")
+
+    from gram_mlx._cli import _files
+    from gram_mlx._server.app import create_app
+    from gram_mlx._server.pool import Pool
+    from gram_mlx._server.served import ServedModel
+    from gram_mlx._server.service import Service
+
+    token = os.environ.get("GRAM_MLX_TOKEN", "").strip() or secrets.token_urlsafe(24)
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("GRAM_MLX_TOKEN goes into an HTTP header, so it must be plain ASCII.")
+    given = _settings.given(args) | _files.backend(args)
+    given |= {"encoder": args.encoder, "cache": args.cache}
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listening(args.host, args.port))
+        model = stack.enter_context(closing(ServedModel(args.model, **given)))
+        pool = stack.enter_context(closing(Pool(model, _files.inputs(args))))
+        # The library remarks on how each call's examples were read, which would fill the terminal.
+        logging.getLogger("gram_mlx").setLevel(logging.WARNING)
+        app = create_app(Service(model, pool), token, [args.host, *args.allow_host])
+        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=10)
+        with suppress(KeyboardInterrupt):
+            for number in (signal.SIGTERM, signal.SIGHUP):  # These too save the model first.
+                signal.signal(number, signal.default_int_handler)
+            note(f"Serving {args.model}. Open this address, and stop with Ctrl-C:")
+            print(f"{_address(listener)}/#token={quote(token, safe='')}", flush=True)
+            # A thread that holds the GIL keeps it for 5 ms by default: longer than a prediction.
+            sys.setswitchinterval(0.0005)
+            uvicorn.Server(config).run([listener])
+    note(f"Stopped. {args.model} holds every change." if model.version else "Stopped.")
+    return 0
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise ValueError(
+            f"Cannot listen on {host}, port {port}: {error}. "
+            "Give another --port, or --port 0 for a free one."
+        ) from error
+    # Otherwise the body of each answer waits 40 ms for its header to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if not (host.startswith("127.") or host == "::1"):
+        note("Other machines can reach it, and HTTP is not encrypted: put a TLS proxy in front.")
+    host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{host}:{port}"

@@ -1,0 +1,243 @@
+"""The routes give what `Learner` gives, and keep to their OpenAPI description."""
+
+import csv
+import io
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from gram_mlx import Learner
+from gram_mlx._server.batching import Batcher
+from gram_mlx._server.schemas import Predict
+from gram_mlx._server.service import Service
+
+
+def table(server, name):
+    return list(csv.DictReader(io.StringIO(server.get(name).content.decode("utf-8-sig"))))
+
+
+def label_all(server, n):
+    """Label what is suggested, by each text's first word."""
+    cards = server("/pool/suggest", n=n)["examples"]
+    labels = [card["example"].split()[0] for card in cards]
+    server("/pool/label", ids=[card["id"] for card in cards], labels=labels)
+    return cards
+
+
+def test_the_routes_mirror_the_learner(serve, blobs):
+    server, learner = serve(), Learner(n_components=256)
+    assert server("/info")["examples"] == 0
+    assert server("/learn", **blobs)["new_classes"] == learner.learn(**blobs).new_classes
+    for method, arguments in [
+        ("correct", {"ids": ["r0", "r1"], "labels": ["b", "d"]}),
+        ("forget", {"ids": ["r2"], "dry_run": True}),
+        ("forget", {"ids": ["r3"]}),
+        ("forget", {"examples": blobs["examples"][4:5]}),
+        ("relabel", {"mapping": {"d": "c"}}),
+    ]:
+        ours, theirs = server(f"/{method}", **arguments), getattr(learner, method)(**arguments)
+        assert ours["examples"] == theirs.examples
+        assert (ours["moved"], ours["removed"]) == (theirs.moved, theirs.removed)
+    assert server("/info")["counts"] == learner.info().counts
+    assert Learner.load("m.gram").digest() == learner.digest()
+
+    learner, X = server.model.learner, blobs["examples"]
+    found = server("/predict", examples=X)["predictions"]
+    assert [each["label"] for each in found] == learner.predict(X)
+    assert [each["probability"] for each in found] == pytest.approx(learner.predict_proba(X).max(1))
+    evidence = server("/explain", example=X[20], top=3)["evidence"]
+    expected = learner.explain(X[20], top=3).evidence
+    assert [(v["id"], v["vote"]) for v in evidence] == [(v.id, v.vote) for v in expected]
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "cause"),
+    [
+        ("/predict", {"examples": [[1.0, 2.0]]}, "40"),
+        ("/predict", {"examples": [[1.0], [None]]}, "examples[1]"),
+        ("/predict", {"examples": []}, "at least 1"),
+        ("/predict", {"example": [1.0]}, "examples: Field required"),
+        ("/predict", {"examples": ["a text"]}, "text"),
+        ("/learn", {"examples": [[1.0] * 40], "labels": ["a", "b"]}, "label"),
+        ("/learn", {"examples": [[1.0] * 40], "labels": [None]}, "labels[0]"),
+        ("/correct", {"ids": ["absent"], "labels": ["a"]}, "absent"),
+        ("/forget", {"dry_run": False}, "what to forget"),
+        ("/explain", {"top": 3}, "`example` or `id`"),
+        ("/pool/label", {"ids": ["absent"], "labels": ["a"]}, "absent"),
+    ],
+)
+def test_a_bad_request_names_the_cause_and_changes_nothing(serve, blobs, route, body, cause):
+    server = serve()
+    server("/learn", **blobs)
+    before = server("/info")
+    assert cause in server.error(route, **body)
+    assert server("/info") == before
+
+
+def test_vectors_that_arrive_together_each_get_their_own_answer(serve, blobs):
+    server, sizes, go = serve(), [], threading.Event()
+    server("/learn", **blobs)
+    service = Service(server.model, server.pool)
+
+    def predict(body):
+        assert go.wait(30)
+        sizes.append(len(body.examples))
+        return service.predict(body)
+
+    batcher = Batcher(predict)
+    for extra in ([], [[1.0]]):
+        go.clear()
+        futures = [batcher.submit(Predict(examples=[x])) for x in blobs["examples"] + extra]
+        go.set()
+        found = [future.result(30).predictions[0] for future in futures[:30]]
+        assert [(each.id, each.label) for each in found] == [("0", y) for y in blobs["labels"]]
+        assert extra or len(sizes) <= 2
+    assert isinstance(futures[30].exception(30), ValueError)
+
+
+def test_bodies_that_are_not_sound_json(serve, blobs):
+    server = serve()
+    server("/learn", **blobs)
+    json = {"Content-Type": "application/json"}
+    for content, headers, status in [
+        ("{", json, 400),
+        ("[]", json, 400),
+        ('{"examples": [[1]]}', {"Content-Type": "text/plain"}, 400),
+        ('{"examples": [[NaN]]}', json, 422),
+        ('{"examples": ["\\ud800"]}', json, 422),
+    ]:
+        assert server.post("/predict", content=content, headers=headers).status_code == status
+
+
+def test_the_routes_keep_to_their_description(serve, texts, words):
+    schemathesis = pytest.importorskip("schemathesis")
+    from hypothesis import given
+    from schemathesis.specs.openapi import checks
+
+    server = serve("pool.csv", encoder=words)
+    label_all(server, 20)
+    schema = schemathesis.openapi.from_dict(server("/openapi.json"))
+    schema.app = server.app
+    wanted = [
+        schemathesis.checks.not_a_server_error,
+        checks.status_code_conformance,
+        checks.content_type_conformance,
+        checks.response_schema_conformance,
+    ]
+    statuses = set()
+    for operation in (result.ok() for result in schema.get_all_operations()):
+
+        @given(operation.as_strategy())
+        @settings(max_examples=12)
+        def check(case):
+            headers = {"Host": "localhost", "Authorization": server.headers["Authorization"]}
+            statuses.add(case.call_and_validate(headers=headers, checks=wanted).status_code)
+
+        check()
+    assert {200, 422} <= statuses <= {200, 400, 422}
+
+
+def test_from_an_unlabelled_pool_to_a_model_and_its_downloads(serve, texts, words):
+    before = Path("pool.csv").read_bytes()
+    server = serve("pool.csv", encoder=words)
+    first = label_all(server, 9)
+    assert {card["guess"] for card in first} == {None}
+    second = label_all(server, 12)
+    assert [card["guess"] for card in second] == [card["example"].split()[0] for card in second]
+    assert len(server.labels()) == 21
+    assert server("/info")["pool"]["unlabelled"] == 24
+    assert "already" in server.error("/pool/label", ids=[first[0]["id"]], labels=["other"])
+
+    found = server("/pool/find", like=["a wing and a nest"], n=3)["examples"]
+    assert [(card["example"][:4], card["label"]) for card in found] == [("bird", None)] * 3
+    rows = table(server, "/predictions.csv")
+    assert [(row["text"], row["prediction"]) for row in rows] == [(t, t.split()[0]) for t in texts]
+    Path("labels.csv").write_bytes(server.get("/labels.csv").content)
+    again = Learner(words, n_components=256)
+    again.learn("labels.csv")
+    assert again.digest() == Learner.load("m.gram", words).digest()
+    assert Path("pool.csv").read_bytes() == before
+
+
+def test_the_audit_finds_a_wrong_label_and_counts_only_the_random_picks(serve, texts, words):
+    server = serve("pool.csv", encoder=words)
+    label_all(server, 10)
+    card = label_all(server, 25)[0]
+    server("/correct", ids=[card["id"]], labels=["bird" if card["guess"] != "bird" else "tool"])
+    audit = server("/audit")
+    assert audit["examples"][0].items() >= {k: card[k] for k in ("id", "example", "guess")}.items()
+    low, high = audit["estimate"]["interval"]
+    assert low <= audit["estimate"]["value"] <= high
+    server.stop()
+    assert 0 < Learner.load("m.gram", words).audit().counted.sum() < 35
+
+
+def test_labelling_starts_while_the_pool_is_encoded(serve, words):
+    Path("pool.csv").write_text("text\n" + "".join(f"say number{n}\n" for n in range(500)))
+    encode = words.encode
+
+    def once(items):
+        vectors = encode(items)
+        words.encode = encode
+        words.go.clear()
+        return vectors
+
+    words.encode = once
+    server = serve("pool.csv", encoder=words, wait=False)
+    try:
+        for _ in range(3000):
+            if (progress := server("/info")["pool"])["done"]:
+                break
+        assert progress["busy"]
+        assert 0 < progress["done"] < progress["size"] == 500
+        label_all(server, 3)
+        assert "are encoded" in server.error("/predictions.csv")
+    finally:
+        words.go.set()
+
+
+def test_examples_are_known_by_content_when_the_pool_has_been_sorted(serve, texts, words):
+    server = serve("pool.csv", encoder=words)
+    labelled = {card["id"]: card["example"] for card in label_all(server, 20)}
+    server.stop()
+    Path("pool.csv").write_text("\n".join(["text", *sorted(texts), texts[0]]) + "\n")
+    server = serve("pool.csv", encoder=words)
+    assert {card["id"]: card["example"] for card in server("/examples")["examples"]} == labelled
+    rest = [card["example"] for card in label_all(server, 100)]
+    assert sorted(rest) == sorted(set(texts) - set(labelled.values()))
+    assert len(server.labels()) == 45
+    assert len(table(server, "/predictions.csv")) == 46
+
+
+def test_a_damaged_picture_does_not_stop_the_pool(serve, photos):
+    Path("photos/broken.png").write_bytes(b"not a picture")
+    server = serve("photos", encoder=photos)
+    assert len(server("/pool/suggest", n=50)["examples"]) == 12
+
+
+def test_a_formula_stays_text_in_a_download(serve, words):
+    server = serve(encoder=words, keep_inputs=True)
+    server("/learn", examples=["=1+1"], labels=["@x"], ids=["-id"])
+    assert table(server, "/labels.csv") == [{"id": "'-id", "text": "'=1+1", "label": "'@x"}]
+
+
+def test_rows_are_labelled_one_at_a_time_and_the_columns_are_fitted_again(serve):
+    random = np.random.default_rng(0)
+    rows = [
+        (random.choice(["north", "south"]), int(random.integers(1000, 9000))) for _ in range(90)
+    ]
+    Path("pool.csv").write_text("region,income\n" + "".join(f"{a},{b}\n" for a, b in rows))
+    server = serve("pool.csv")
+    for n in (1, 1, 3, 10, 20):
+        cards = server("/pool/suggest", n=n)["examples"]
+        labels = ["high" if float(card["example"]["income"]) > 5000 else "low" for card in cards]
+        server("/pool/label", ids=[card["id"] for card in cards], labels=labels)
+    assert server("/info")["columns"].keys() == {"region", "income"}
+    asked = [{"region": "north", "income": 1500}, {"region": "west", "income": "8500"}]
+    assert [p["label"] for p in server("/predict", examples=asked)["predictions"]] == [
+        "low",
+        "high",
+    ]
