@@ -72,6 +72,22 @@ def run_the_main_job(backend):
     assert json.loads(gram_mlx("evaluate model old.npz --json"))["accuracy"] > 0.95
 
 
+def open_the_page(browser):
+    """Serve the model of the main job, and see its 800 examples on the page."""
+    command = ["venv/bin/gram-mlx", "serve", "model", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            page, faults = browser.new_page(), []
+            page.on("pageerror", faults.append)
+            page.on("response", lambda response: response.ok or faults.append(response.url))
+            page.goto(server.stdout.readline().strip())
+            page.locator("#counts").get_by_text("800").wait_for(timeout=120_000)
+            page.close()
+        finally:
+            server.terminate()
+    assert (server.returncode, faults) == (0, [])
+
+
 def follow(advice):
     """Run the command that ends a message."""
     run(*shlex.split(advice.strip().rpartition(": ")[2]))
@@ -86,9 +102,11 @@ def test_what_the_archives_hold(dist):
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_the_main_job_runs_on_the_native_back_end(dist, source):
+def test_the_main_job_runs_on_the_native_back_end_and_the_page_opens(dist, source, browser):
     pip_install(dist.get(source, GIT_URL), dist)
     run_the_main_job("native")
+    follow(gram_mlx("serve model", status=1))
+    open_the_page(browser)
 
 
 def test_with_no_compiler_blas_serves_and_doctor_says_so(dist, monkeypatch):
@@ -128,11 +146,11 @@ def test_texts_photos_and_plots_with_no_torch(dist, tmp_path):
 def test_the_oldest_python_and_dependencies_pass_the_tests(dist):
     # Old builds of PyTorch for Linux bring gigabytes of CUDA, so those extras are on request.
     torch = ["images", "text"] if os.environ.get("OLDEST_ENCODERS") else []
-    extras = [f"--extra={name}" for name in ("cpu", "onnx", "plot", "tables", *torch)]
+    extras = [f"--extra={name}" for name in ("cpu", "onnx", "plot", "serve", "tables", *torch)]
     run(*UV, "venv", "--python", "3.10", "venv")
     oldest = ("--only-binary", ":all:", "--resolution", "lowest-direct")
     run(*UV_INSTALL, *oldest, "-r", ROOT / "pyproject.toml", *extras)
-    run(*UV_INSTALL, dist["sdist"], "pytest<10", "hypothesis", "openpyxl", "pandas")
+    run(*UV_INSTALL, dist["sdist"], "pytest<10", "pytest-xdist", "httpx", "hypothesis", "pandas")
     if torch:  # Their tests would skip if these failed to import.
         run("venv/bin/python", "-c", "import pillow_heif, sentence_transformers")
     assert "numpy==1.26.1" in run(*UV, "pip", "freeze", "--python", "venv")
@@ -144,6 +162,7 @@ def test_the_oldest_python_and_dependencies_pass_the_tests(dist):
     os.symlink(ROOT / "benchmarks", "benchmarks")
     pythonpath = f"pythonpath=tests {shlex.quote(os.getcwd())}"
     options = ("-o", pythonpath, "-p", "no:cacheprovider", "-k", "not real_features")
+    options += ("--numprocesses", "auto", "--dist", "loadfile")
     assert " passed" in run("venv/bin/pytest", ROOT / "tests", *options, *left_out)
 
 
