@@ -6,4 +6,6 @@ setup dev
 cd "$root"
 # Idle BLAS threads sleep rather than spin, since other tests need their cores.
 export OPENBLAS_THREAD_TIMEOUT=12 OMP_WAIT_POLICY=passive
+# Many tests start a new Python, which would otherwise compile the package each time.
+unset PYTHONDONTWRITEBYTECODE
 exec pytest --numprocesses auto --dist loadfile "$@"

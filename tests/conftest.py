@@ -29,8 +29,10 @@ def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     if not (path := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
+    from benchmarks.serving import CHROMIUM_FLAGS
+
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=["--disable-quic"])
+        yield driver.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
 
 
 def pytest_addoption(parser):

@@ -89,7 +89,7 @@ def test_ctrl_c_at_random_points(name, backend):
     chooser = random.Random(0)
     points = 300 if backend == "blas" else 40
     digests = set()
-    for at in [0, lines, *chooser.sample(range(lines), min(lines, points))]:
+    for at in [0, -1, *chooser.sample(range(lines), min(lines, points))]:
         model = starting_model(backend)
         interrupted(operation, model, at)
         # A second Ctrl-C, which may land while the first is being cleaned up.

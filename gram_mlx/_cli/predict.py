@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _flags.add_model(parser)
     _flags.add_inputs(parser, labels=False, carry=True)
     parser.add_argument("--top", type=int, metavar="K", help="add the K likeliest labels")
+    parser.add_argument(
+        "--window",
+        type=float,
+        metavar="SECONDS",
+        help="predict sounds in windows of this length (default: 5, for sounds of over 30)",
+    )
     parser.add_argument("--out", metavar="FILE", help="write here, not to stdout")
     parser.add_argument(
         "--sort-into", metavar="DIR", help="copy each file into a folder of DIR for its class"
@@ -40,7 +47,9 @@ def run(args: argparse.Namespace) -> int:
         )
     if args.out is not None:
         check_output(args.out, [args.model, *files_read(files)])
-    predictions = learner.predictions(files, top=1 if args.top is None else args.top)
+    # A file goes into one folder, unless its windows were asked for.
+    window = math.inf if args.sort_into is not None and args.window is None else args.window
+    predictions = learner.predictions(files, top=1 if args.top is None else args.top, window=window)
     if args.sort_into is not None:
         predictions = _sorted(predictions, learner, args)
     elif args.link:
@@ -73,6 +82,8 @@ def _sorted(
 
 def _record(prediction: Prediction, learner: Learner, args: argparse.Namespace) -> dict[str, Any]:
     record: dict[str, Any] = {"id": prediction.id}
+    if prediction.start is not None and prediction.end is not None:
+        record |= {"start": round(prediction.start, 3), "end": round(prediction.end, 3)}
     add_columns(record, _answer(prediction, learner), "predicted_")
     if args.top:
         measure = "probability" if learner.task == "classes" else "score"

@@ -1,5 +1,6 @@
 """Examples with their vectors, which are known to suit the model."""
 
+import math
 import os
 import sys
 import warnings
@@ -38,6 +39,8 @@ class Embedder:
         #: An encoder, its name, or None for the model's own.
         self.given = os.fspath(given) if isinstance(given, os.PathLike) else given
         self.uses_cache = uses_cache
+        #: The width of the vectors of a user's own encoder, once it has given any.
+        self.custom_width: int | None = None
         # Finding an encoder by its name takes time, and loading it takes seconds.
         self._encoders: dict[tuple[str, str | None, str | None], Any] = {}
 
@@ -136,9 +139,10 @@ class Stream:
             return
         if not (isinstance(seconds, Real) and seconds >= windows.SHORTEST_WINDOW):
             raise ValueError(f"`window` must be {windows.SHORTEST_WINDOW} seconds or more.")
-        if self.kind not in (SOUNDS.name, ITEMS.name):
+        if self.kind in (SOUNDS.name, ITEMS.name):
+            self._has_windows, self._window = True, seconds
+        elif seconds < math.inf:
             raise ValueError("`window` is for sounds, and these examples are none. Leave it out.")
-        self._has_windows, self._window = True, seconds
 
     @property
     def skipped(self) -> int:
@@ -185,6 +189,8 @@ class Stream:
                 f"{widths[0]:,} numbers and of {widths[-1]:,}. They must all have one width. If "
                 "the encoder has changed, give it a new tag and start a new model."
             )
+        if widths and is_custom(self._given):
+            self._embedder.custom_width = widths[0]
         return replace(examples.take(usable), vectors=np.array(vectors))
 
     def _skip(self, examples: Examples, at: int, error: UnreadableError) -> None:

@@ -51,7 +51,7 @@ class Encoding:
         if isinstance(encoder, TextEncoder):
             for key, name in zip(keys, examples.ids, strict=True):
                 self._text_problems.add(flags.get(key, 0), name)
-        elif isinstance(encoder, AudioEncoder) and not getattr(examples, "spans", None):
+        elif isinstance(encoder, AudioEncoder) and examples.spans is None:
             named = zip(examples.ids, examples.items, strict=True)
             self._long_sounds += [name for name, sound in named if duration(sound) > LONG]
         return results

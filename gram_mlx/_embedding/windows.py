@@ -23,7 +23,11 @@ Skip = Callable[[Examples, int, UnreadableError], None]
 
 def in_windows(examples: Examples, window: float | None, skip: Skip) -> Iterator[Examples]:
     """`examples` in their order, with `spans`, and with each long sound as a run of windows."""
-    lengths = [duration(item) if kind_of(item) is SOUNDS else 0.0 for item in examples.items]
+    if not any(are_sounds := [kind_of(item) is SOUNDS for item in examples.items]):
+        yield examples  # A user's own encoder may take anything.
+        return
+    pairs = zip(examples.items, are_sounds, strict=True)
+    lengths = [duration(item) if is_sound else 0.0 for item, is_sound in pairs]
     examples = replace(examples, spans=[(0.0, length) for length in lengths])
     longest, window = window or LONG, window or WINDOW
     for are_long, places in groupby(range(len(examples)), lambda at: lengths[at] > longest):

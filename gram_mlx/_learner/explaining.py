@@ -1,5 +1,6 @@
 """Ask a model why it gave an answer, and search a pool for more of a kind."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -100,8 +101,11 @@ class Match:
 
 def as_collection(example: Any, model: Model) -> Any:
     """A lone example in a list. Files, lists, arrays and frames of examples stay as they are."""
-    if isinstance(example, str):  # It is a path, unless the model takes texts.
-        is_lone = expected_by(model).kind == "text"
+    if isinstance(example, str):
+        # It is a path, unless the model takes texts. A user's own encoder may take either.
+        expected = expected_by(model)
+        may_be_text = bool(expected.encoder and not expected.kind)
+        is_lone = expected.kind == "text" or (may_be_text and not os.path.exists(example))
     elif isinstance(example, list | tuple) and example and isinstance(example[0], Real):
         is_lone = True
     else:

@@ -57,10 +57,11 @@ log = logging.getLogger("gram_mlx")
 
 
 class Learner:
-    """Learns texts, pictures, vectors or files, and does all that the `gram-mlx` commands do.
+    """Learns texts, pictures, sounds, tables or vectors, and does all that the commands do.
 
-    Wherever a method takes `examples`, they are a list of texts (str), a list of pictures (Path
-    or PIL), a 2-D array, or files: a lone path, or `Files`. A call that fails changes nothing.
+    Wherever a method takes `examples`, they are a list of texts (str), of pictures (Path or PIL)
+    or of sounds (Path, or samples with their rate), a data frame, a 2-D array, or files: a lone
+    path, or `Files`. A call that fails changes nothing.
     Threads may share a Learner, and predictions do not wait for one that changes it.
 
     Parameters
@@ -421,11 +422,27 @@ class Learner:
             return np.empty((0, len(predictor.classes)))
         return predicting.probabilities(predictor, stream)
 
-    def predictions(self, examples: Any, ids: Any = None, *, top: int = 2) -> Iterator[Prediction]:
-        """A `Prediction` for each example, with the `top` likeliest labels, as they are read."""
+    def predictions(
+        self, examples: Any, ids: Any = None, *, top: int = 2, window: float | None = None
+    ) -> Iterator[Prediction]:
+        """A `Prediction` for each example, or each window of a long sound, as they are read.
+
+        Parameters
+        ----------
+        examples, ids
+            As for `learn`.
+        top : int, default=2
+            How many of the likeliest labels to list.
+        window : float, optional
+            Cut any longer sound into windows of this many seconds; `math.inf` cuts none. By
+            default, a sound of over 30 s is cut into windows of 5 s.
+        """
         top = positive("top", top)
         predictor, stream = self._to_predict(Listed(examples, ids=ids))
-        return predicting.predictions(predictor, stream, top) if stream else iter(())
+        if stream is None:
+            return iter(())
+        stream.cut_into_windows(window)
+        return predicting.predictions(predictor, stream, top)
 
     # Judging the model
 

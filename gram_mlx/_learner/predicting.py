@@ -37,9 +37,11 @@ def predictions(predictor: Predictor, stream: Stream, top: int) -> Iterator[Pred
         ids = examples.ids[part]
         cells = examples.carried[part] if examples.carried else [()] * len(ids)
         answers = predictor.task.answers(predictor.classes, scores, predictor.threshold)
-        rows = zip(ids, answers, _details(predictor, scores, top), cells, strict=True)
-        for name, label, details, row in rows:
-            yield Prediction(name, label, **details, columns=dict(zip(carried, row, strict=True)))
+        spans = examples.spans[part] if examples.spans else [(None, None)] * len(ids)
+        rows = zip(ids, answers, _details(predictor, scores, top), cells, spans, strict=True)
+        for name, label, details, row, (start, end) in rows:
+            columns = dict(zip(carried, row, strict=True))
+            yield Prediction(name, label, **details, columns=columns, start=start, end=end)
 
 
 def _scored(predictor: Predictor, stream: Stream) -> Iterator[tuple[Examples, slice, np.ndarray]]:

@@ -40,6 +40,10 @@ class Reader:
         fills_cache: bool = True,
         cache: bool = True,
     ) -> Stream:
+        # With no model yet, what `Learner.vectors` gave must still be known for vectors.
+        width = self.embedder.custom_width
+        if expected.width is None and getattr(given.examples, "shape", ())[1:] == (width,):
+            expected = replace(expected, width=width)
         options = {"task": self.task, "encoder": self.embedder.given, "cache": cache}
         inputs = _open_inputs(given, expected, labels=use, split=split, **options)
         return open_stream(self.embedder, inputs, known, fills_cache)

@@ -66,6 +66,8 @@ class Prediction:
         The likeliest classes with their probabilities, or tags with their scores, best first.
     columns : dict
         The cells of the input's row that were asked for.
+    start, end : float or None
+        For a sound, the part of it that this prediction is about, in seconds.
     """
 
     id: str
@@ -75,6 +77,8 @@ class Prediction:
     unsure: bool | None = None
     top: list[tuple[Label, float]] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
+    start: float | None = None
+    end: float | None = None
 
 
 @dataclass(frozen=True)

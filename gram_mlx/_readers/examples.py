@@ -37,7 +37,9 @@ class Examples:
     is_named: list[bool] | None = None
     sources: "list[Source] | None" = None
 
-    #: The embedder adds the rest. Vectors that were given as such have no content hashes.
+    #: The embedder adds the rest. For sounds that are predicted, each one's start and end, in s.
+    spans: list[tuple[float, float]] | None = None
+    #: Vectors that were given as such have no content hashes.
     keys: list[bytes] | None = None
     #: False for an example that the model holds, and which is not encoded again. None: all true.
     has_vector: list[bool] | None = None

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -34,7 +35,8 @@ def predictions(service: Service) -> bytes:
             else "There is no pool to predict. Serve the model with a folder or a table."
         )
     places, rows = pool.usable(), []
-    for at, found in zip(places, service.learner.predictions(pool.inputs(places)), strict=True):
+    predicted = service.learner.predictions(pool.inputs(places), window=math.inf)
+    for at, found in zip(places, predicted, strict=True):
         cells = _label_cells(found.label, "prediction", names and [f"predicted_{n}" for n in names])
         if found.probability is not None:
             cells |= {"probability": round(found.probability, 4), "unsure": found.unsure}

@@ -36,6 +36,7 @@ class Predict(Request):
     examples: Examples
     ids: Ids | None = None
     top: Count = 2
+    window: float | None = Field(None, description="Cut sounds into windows of this many seconds.")
 
 
 class Learn(Request):
@@ -108,6 +109,8 @@ class Prediction(BaseModel):
     runner_up: Any
     unsure: bool | None
     top: list[tuple[Any, float]]
+    start: float | None = Field(None, description="For a sound, where this part starts, in s.")
+    end: float | None = None
 
 
 class Predictions(BaseModel):

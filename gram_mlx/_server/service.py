@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -53,7 +54,8 @@ class Service:
         )
 
     def predict(self, body: schemas.Predict) -> schemas.Predictions:
-        found = self.learner.predictions(self._decoded(body.examples), body.ids, top=body.top)
+        examples = self._decoded(body.examples)
+        found = self.learner.predictions(examples, body.ids, top=body.top, window=body.window)
         return schemas.Predictions(predictions=[schemas.Prediction(**vars(each)) for each in found])
 
     def learn(self, body: schemas.Learn) -> schemas.Change:
@@ -81,7 +83,7 @@ class Service:
         if (body.example is None) == (body.id is None):
             raise ValueError("Give either `example` or `id`.")
         examples = self._decoded([body.example]) if body.id is None else self._inputs([body.id])
-        (prediction,) = self.learner.predictions(examples, top=3)
+        (prediction,) = self.learner.predictions(examples, top=3, window=math.inf)
         found = self.learner.explain(examples[0], top=body.top)
         return schemas.Explanation(
             label=found.label,
@@ -213,15 +215,16 @@ class Service:
         places = [self.pool.place(name) for name in ids]
         cards = [self.card(self.pool.ids[at]) for at in places]
         if cards and (info := self.model.holdings().info) and info.examples:
-            found = self.learner.predictions(self.pool.inputs(places), top=5)
+            found = self.learner.predictions(self.pool.inputs(places), top=5, window=math.inf)
             for card, each in zip(cards, found, strict=True):
                 card.guess, card.probability = each.label, each.probability
                 card.runner_up, card.top = each.runner_up, each.top
         return Cards(examples=cards, total=len(cards))
 
     def _kind(self) -> str | None:
-        info = self.model.last_info
-        return info.kind if info else self.pool.kind
+        """A model of a user's own encoder does not know what that takes, but the pool shows it."""
+        kind = self.model.last_info and self.model.last_info.kind
+        return self.pool.kind or kind if kind in (None, "vectors") else kind
 
     def _item(self, name: str | None) -> Any:
         """The text, path or cells of an example of the model or the pool, if they are at hand."""

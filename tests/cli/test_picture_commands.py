@@ -63,7 +63,7 @@ def test_clutter_and_damage_are_skipped_and_the_rest_is_learned(cli, learn, phot
 def test_the_cache_goes_by_content(cli, learn, photos, encoded):
     learn("m photos")
     (photos / "red" / "0.png").rename(photos / "red" / "moved.png")
-    shutil.copy(Path(__file__).parents[1] / "inputs/data/quarters.heic", photos / "red" / "1.png")
+    shutil.copy(Path(__file__).parents[1] / "readers/data/quarters.heic", photos / "red" / "1.png")
     assert cli.json("learn m photos")["added"] == 1
     assert encoded[12:] == [Path("photos/red/1.png")]
 

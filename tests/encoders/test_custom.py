@@ -75,6 +75,12 @@ def test_the_audit_finds_a_wrong_label():
     assert audit.ids[np.argmax(audit.suspicion)] == "wrong"
 
 
+def test_explain_and_find_take_a_lone_text():
+    learner = taught()
+    assert learner.explain("ggggg").label == "g"
+    assert learner.find(["aaaac", "ggggt"], like="ggggg")[0].example == "ggggt"
+
+
 def test_rebuild():
     learner = taught(keep_inputs=True)
     learner.rebuild(n_components=32)
@@ -113,6 +119,13 @@ def test_any_item_is_known_by_its_content(make, vector_of):
     assert len(encoder.seen) == 3
     assert learner.predict([make(7), make(0)]) == ["high", "low"]
     assert learner.forget([make(8)]).removed == 1
+
+
+def test_its_vectors_stand_for_the_items_even_before_there_is_a_model():
+    direct, by_vectors = (Learner(Counting(), **SMALL) for _ in range(2))
+    direct.learn(TEXTS, LABELS)
+    by_vectors.learn(by_vectors.vectors(TEXTS), LABELS)
+    assert by_vectors.digest() == direct.digest()
 
 
 @pytest.mark.parametrize("columns", [2, 5])

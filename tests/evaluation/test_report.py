@@ -33,15 +33,6 @@ class Letters:
         return np.array([[text.count(chr(65 + at)) + 0.1 for at in range(58)] for text in texts])
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium on the PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
 def look(browser, cli):
     """Opens r.html, once the given result has been saved there."""

@@ -29,11 +29,13 @@ class Words:
         self.go.set()
 
     def encode(self, items):
-        assert self.go.wait(60)
+        if not all(isinstance(item, str) for item in items):
+            raise ValueError("Give texts.")
         vectors = np.full((len(items), 64), 0.01)
         for vector, text in zip(vectors, items, strict=True):
             for word in text.lower().split():
                 vector[zlib.crc32(word.encode()) % 64] += 1
+        assert self.go.wait(60)
         return vectors
 
 

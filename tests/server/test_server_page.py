@@ -1,26 +1,15 @@
 """The page in a real browser: Chromium from the PATH, driven by Playwright."""
 
 import re
-import shutil
 import socket
 import threading
 from pathlib import Path
 
 import pytest
 
-from benchmarks.serving import CHROMIUM_FLAGS
-
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
 
 
 @pytest.fixture
