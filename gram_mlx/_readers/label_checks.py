@@ -56,12 +56,20 @@ def lookalikes(counts: Mapping[str, int], known: Collection[str]) -> Iterator[st
         for label in (label for label in counts if counts[label] <= 2 and label not in known):
             if len(groups[_skeleton(label)]) == 1 and not re.search(r"\d", label):
                 close = difflib.get_close_matches(label, common, 1, 0.86)
-                alike += [[*close, label]] if close else []
+                alike += [[*close, label]] if close and _is_typing_error(label, *close) else []
     for group in alike[:5]:
         names = " and ".join(map(repr, sorted(group)))
         yield f"{names} are separate classes. To join them, use `gram-mlx relabel`."
     if len(alike) > 5:
         yield f"{len(alike) - 5:,} more classes look alike."
+
+
+def _is_typing_error(one: str, other: str) -> bool:
+    """The words that differ must be alike too: a long shared prefix makes any two look close."""
+    first, second = (re.findall(r"[^\W_]+", label) for label in (one, other))
+    ours = "".join(word for word in first if word not in second)
+    theirs = "".join(word for word in second if word not in first)
+    return difflib.SequenceMatcher(None, ours, theirs).ratio() >= 0.75
 
 
 def _several_in_one(new: Mapping[str, int], labels: Collection[str]) -> Iterator[str]:

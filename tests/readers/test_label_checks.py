@@ -99,6 +99,7 @@ def test_suspect_labels_are_warned_of(read, labels, warning):
         ["Paris, France", "Lyon, France", "Paris, Texas"] * 3,
         ["C", "C++", "C#", "-1", "1"] * 3,
         [str(at) for at in range(100)] * 3,
+        ["works-with::file"] * 9 + ["works-with::mail", "works-with::logfile"],
         ["[urgent]", "(0, 10]", "NA", "None"] * 3,
     ],
 )

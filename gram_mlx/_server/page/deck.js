@@ -148,12 +148,16 @@ function chips(card) {
     const own = (draft ?? label ?? guess ?? []).map(String);
     const style = draft ? ".good" : label ? "" : ".guess";
     const offered = (card.top ?? []).map(([tag]) => String(tag)).filter((tag) => !own.includes(tag));
+    const changes = () => [
+      ...guess.filter((tag) => !own.includes(String(tag))).map((tag) => `+ ${tag}`),
+      ...own.filter((tag) => !guess.map(String).includes(tag)).map((tag) => `− ${tag}`),
+    ];
     return [
       votes,
       ...own.map((tag) => chip(style, tag, tag)),
       !own.length && (draft ?? label ?? guess) && chip(style, "no tags"),
       ...(label == null ? offered.slice(0, 2).map((tag) => chip(".other", `+ ${tag}`, tag)) : []),
-      !draft && label != null && disagrees && chip(".guess", spell(guess), guess, note),
+      !draft && label != null && disagrees && chip(".guess", changes().join(", "), guess, note),
     ];
   }
   return [
