@@ -1,1 +1,1 @@
-"""Measure gram-mlx beside its peers. docs/performance.md describes the method."""
+"""Measure gram-mlx beside its peers. docs/explanation/performance.md describes the method."""

@@ -1,4 +1,4 @@
-"""The model as docs/file-format.md defines it, in int64 and float64, sharing no product code."""
+"""The model of docs/reference/file-format.md, in int64 and float64, sharing no product code."""
 
 import hashlib
 import json

@@ -4,14 +4,18 @@ import re
 import shlex
 import subprocess
 import sys
+import time
+from contextlib import closing
 
 import pytest
 from support import ROOT
-from test_public_surface import PINNED
+from test_public_surface import command_surface, python_surface
 
+from benchmarks.serving import Client, serving
 from gram_mlx._cli import build_parser, main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
+PAGES = [page for page in PAGES if "results" not in page.relative_to(ROOT).parts]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -20,8 +24,7 @@ def blocks(page):
     return re.findall(r"^```(.*)\n((?s:.*?))^```$", page.read_text(), re.MULTILINE)
 
 
-def commands(page, language):
-    text = "".join(content for kind, content in blocks(page) if kind == language)
+def commands(text):
     lines = text.replace("\\\n", "").splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("gram-mlx ")]
 
@@ -33,30 +36,39 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "python" in dict(blocks(p))], ids=lambda page: page.name
+    "page", [p for p in PAGES if {"python", "sh"} & dict(blocks(p)).keys()], ids=lambda p: p.name
 )
-def test_python_examples(page, capsys):
-    """A page's examples share their names. What one prints stands in the `text` block after it."""
+def test_examples(page, tmp_path, capsys):
+    """They run in order, and share their names. What Python prints is the `text` block after it."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     names, found = {}, blocks(page)
     for (language, code), (following, output) in zip(found, [*found[1:], ("", "")], strict=True):
+        capsys.readouterr()
         if language == "python":
             exec(code, names)
             assert capsys.readouterr().out == (output if following == "text" else "")
+        for arguments in commands(code) if language == "sh" else ():
+            if arguments[0] == "serve":
+                assert_offers_guesses(arguments[1:])
+            else:
+                assert main(arguments) == 0
+    if page.name == "tutorial.md":
+        report = (tmp_path / "audit.html").read_text()
+        assert re.search(r"train/\d/\d+.png", report)[0] == "train/7/20.png"
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "sh" in dict(blocks(p))], ids=lambda page: page.name
-)
-def test_command_examples(page, tmp_path, request):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    if "flowers/" in page.read_text():
-        (tmp_path / "flowers").symlink_to(request.getfixturevalue("shared_data") / "flowers")
-    assert {main(arguments) for arguments in commands(page, "sh")} == {0}
+def assert_offers_guesses(arguments):
+    with serving(*arguments) as (server, address), closing(Client(address)) as call:
+        while call("/info")["pool"]["busy"]:
+            time.sleep(0.1)
+        assert all(each["guess"] for each in call("/pool/suggest", n=3)["examples"][:3])
+        server.terminate()
+        assert server.wait() == 0
 
 
 @each_page
 def test_other_commands_are_well_formed_and_links_lead_somewhere(page):
-    for arguments in commands(page, "bash"):
+    for arguments in commands("".join(code for kind, code in blocks(page) if kind == "bash")):
         assert build_parser().parse_args(arguments).run
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
@@ -66,11 +78,33 @@ def test_other_commands_are_well_formed_and_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
-def test_every_public_name_and_flag_is_in_the_manual():
-    manual = "".join(page.read_text() for page in PAGES)
-    pinned = PINNED.read_text()
-    names = re.findall(r"--[a-z-]+|(?<=\.)[A-Za-z_]+(?=\(|$)", pinned, re.MULTILINE)
-    assert [name for name in names if name not in manual] == []
+def page_text(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def test_every_public_name_is_in_the_reference():
+    guides = page_text("guides/experiment.md") + page_text("guides/updating.md")
+    code = " ".join(re.findall("`(.*?)`", page_text("reference/python.md") + guides, re.DOTALL))
+    names = re.findall(r"(?<=\.)[A-Za-z_]+(?=\(|$)", "\n".join(python_surface()), re.MULTILINE)
+    assert set(names) - set(re.findall(r"\w+", code)) == set()
+
+
+def test_the_reference_has_each_command_with_its_flags_and_no_others():
+    def flags(text):
+        return set(re.findall(r"--[a-z-]+", text))
+
+    page, real = page_text("reference/commands.md"), {}
+    for line in command_surface():
+        real.setdefault(line.split()[1], set()).update(flags(line))
+    rows = dict(re.findall(r"^\| `([a-z][a-z-]*)(.*)", page, re.MULTILINE))
+    assert rows.keys() == real.keys()
+    rows["experiment"] = page_text("guides/experiment.md")
+    shared = flags(page_text("reference/inputs.md") + page.partition("| command")[0])
+    settings = flags(page.partition("## Settings")[2].partition("## ")[0])
+    for command, row in rows.items():
+        assert flags(row) <= real[command], command
+        assert real[command] <= flags(row) | shared | (settings if "Settings" in row else set())
+    assert shared | settings <= set().union(*real.values())
 
 
 def test_the_banking77_example_ends_on_the_digest_of_one_fit(shared_data):

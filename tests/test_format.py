@@ -1,4 +1,4 @@
-"""Files of every released format open whole, and docs/file-format.md is enough to read one.
+"""Files of every released format open whole, and the page on the format is enough to read one.
 
 The fixtures are never made again. Each learned all rows of its X but the first.
 """
@@ -21,8 +21,9 @@ import gram_mlx
 from gram_mlx._format.codec import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
-# test_released_files.py has the records of v2-more.
-FILES = sorted({*FIXTURES.glob("v*/*")} - {*FIXTURES.glob("*/*.json"), *FIXTURES.glob("v2-more/*")})
+# test_released_files.py has the records of v2-more, and test_format_3.py those of v3.
+FOLDERS = [FIXTURES / name for name in ("v1", "v1-panels", "v2")]
+FILES = sorted(path for folder in FOLDERS for path in folder.iterdir() if path.suffix != ".json")
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 
@@ -46,7 +47,7 @@ def recorded(path):
 
 
 def test_every_version_has_fixtures():
-    versions = {path.parent.name.partition("-")[0] for path in FILES}
+    versions = {path.parent.name.partition("-")[0] for path in FIXTURES.glob("v*/expected.json")}
     assert versions == {f"v{n + 1}" for n in range(VERSION)}
 
 

@@ -1,4 +1,4 @@
-"""The folders are those of docs/architecture.md, and import only what stands above them there."""
+"""The folders are those of the architecture page, and import only what stands above them there."""
 
 import ast
 import re
@@ -6,7 +6,8 @@ import re
 from support import ROOT
 
 PACKAGE = ROOT / "gram_mlx"
-TABLE = (ROOT / "docs" / "architecture.md").read_text().partition("\n## One example")[0]
+PAGE = ROOT / "docs" / "explanation" / "architecture.md"
+TABLE = PAGE.read_text().partition("\n## One example")[0]
 ROWS = [re.findall(r"`(\w+)`", cell) for cell in re.findall(r"^\| (`.*?) \|", TABLE, re.MULTILINE)]
 LEVELS = {name: level for level, names in enumerate(ROWS) for name in names}
 

@@ -64,7 +64,7 @@ def add_inputs(
     )
     add("--no-cache", dest="cache", action="store_false", help="leave the embedding cache alone")
 
-    add = parser.add_argument_group("if a message asks for one (see docs/inputs.md)").add_argument
+    add = parser.add_argument_group("if a message asks (docs/reference/inputs.md)").add_argument
     add("--encoding", metavar="NAME")
     add("--delimiter", metavar="MARK")
     add("--header", action=argparse.BooleanOptionalAction)

@@ -1,4 +1,4 @@
-"""Choose alpha, balance, the calibration and the thresholds. docs/tuning.md gives the method.
+"""Choose alpha, balance, the calibration and the thresholds, as docs/explanation/tuning.md says.
 
 `refresh` keeps all of them up to date in a model that tunes itself. The functions from
 `best_alpha` on find one setting on request, from a `batch` of held-out rows, or of rows that the

@@ -1,6 +1,6 @@
 """Random Fourier features, sqrt(2/R) cos(Wu + b), computed wholly in integers.
 
-docs/exactness.md proves that float32 hardware rounds none of the steps.
+docs/explanation/exactness.md proves that float32 hardware rounds none of the steps.
 """
 
 import hashlib

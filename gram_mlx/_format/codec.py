@@ -1,6 +1,7 @@
 """A model as a JSON header and named arrays, which is what files and pickles hold.
 
-docs/file-format.md specifies it. Any change needs a new version, with a migration and fixtures.
+docs/reference/file-format.md specifies it. Any change needs a new version, with a migration and
+fixtures.
 A ValueError from this module says what is wrong with the file.
 """
 

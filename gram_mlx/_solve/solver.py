@@ -6,7 +6,7 @@ a net target T. With A = Z'Z + alpha I and P = U A^-1, the Woodbury identity giv
     new W = W + P' (I + c P U')^-1 (T - c U W)        new A^-1 = A^-1 - P' (I + c P U')^-1 c P
 
 So a row costs one solve, however many columns W has. Every way gives the joint ridge fit, to the
-bounds in docs/exactness.md.
+bounds in docs/explanation/exactness.md.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The thresholds that hold until one is tuned. docs/confidence.md and docs/tags.md say why."""
+"""The thresholds that hold until one is tuned. docs/explanation/tuning.md says why."""
 
 import math
 from collections.abc import Collection

@@ -57,7 +57,7 @@ class Totals:
 
 
 def digest(feature_map: FeatureMap, totals: Totals, panels: Iterable[np.ndarray]) -> str:
-    """As docs/file-format.md defines it, for totals that are up to date. It is frozen."""
+    """As docs/reference/file-format.md defines it, for totals that are up to date. It is frozen."""
     task, keys = totals.ledger.task, sorted(totals.sums)
     counts = [(label, count) for label, count in totals.ledger.counts().items() if count]
     if task is CLASSES:

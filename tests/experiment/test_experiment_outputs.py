@@ -15,7 +15,8 @@ from gram_mlx import experiment
 from gram_mlx.experiment import _data, _report, _settings
 from gram_mlx.experiment._stream import Stream
 
-RECORDS = ROOT / "docs" / "results"
+#: The record of the `original` preset on CIFAR-100, as the first release wrote it.
+RECORD = ROOT / "tests" / "fixtures" / "experiment-1.json"
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +90,7 @@ def test_redraw_needs_only_the_metrics(finished, tmp_path):
 
 def test_a_record_of_the_first_release_still_redraws(tmp_path):
     pytest.importorskip("matplotlib")
-    shutil.copy(RECORDS / "original" / "metrics.json", tmp_path)
+    shutil.copy(RECORD, tmp_path / "metrics.json")
     assert "seconds" not in experiment.redraw(tmp_path)["seeds"][0]["gram"]
     assert "84.99 ± 0.06" in (tmp_path / "report.md").read_text("utf-8")
     assert r"84.99 $\pm$ 0.06" in (tmp_path / "table.tex").read_text()
@@ -99,7 +100,7 @@ def test_a_record_of_the_first_release_still_redraws(tmp_path):
 def test_a_seed_draws_what_it_drew_in_the_first_release():
     y = np.repeat(np.arange(100), 2)
     data = _data.load({"x_train": y[:, None], "y_train": y, "x_test": y[:, None], "y_test": y})
-    for seed in json.loads((RECORDS / "original" / "metrics.json").read_text())["seeds"]:
+    for seed in json.loads(RECORD.read_text())["seeds"]:
         stream = Stream(data, _settings.plan(data, n_components=1), seed["seed"])
         assert [task.tolist() for task in stream.tasks] == seed["tasks"]
         assert stream.orders == [order["order"] for order in seed["orders"]]
