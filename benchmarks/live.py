@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +53,12 @@ def measure(data: Data, components: int, seconds: float) -> Meter:
         y.pop()
         learner.forget(ids=[len(y)])
 
+    def then_predict(change: Callable[[], None]) -> None:
+        change()
+        learner.predict(asked)
+
     for change in (correct, add, forget):
-        meter.typical(change.__name__, lambda do=change: (do(), learner.predict(asked)), STEPS)
+        meter.typical(change.__name__, partial(then_predict, change), STEPS)
     meter.typical("explain", lambda: learner.explain(data.x_test[next(fresh)]), times=3)
     meter.typical("idle", lambda: learner.predict(asked), times=300)
     meter["busy_s"] = _tail_latency(lambda: learner.predict(asked), correct, seconds)
@@ -71,7 +76,8 @@ def _refit_seconds(data: Data, threads: int | None) -> float:
 
 def _tail_latency(read: Callable[[], object], write: Callable[[], None], seconds: float) -> float:
     """The 99th percentile of `read`, while another thread calls `write` without pause."""
-    end, times = time.perf_counter() + seconds, []
+    end = time.perf_counter() + seconds
+    times: list[float] = []
 
     def keep_writing() -> None:
         while time.perf_counter() < end:
@@ -91,7 +97,7 @@ def render(meters: dict[int, Meter]) -> str:
         return [title, *map(cell, meters.values()), target]
 
     def beside(name: str, over: str, under: str) -> Callable[[Meter], str]:
-        return lambda m: f"{1000 * m[f'{name}_s']:.3g} ms, {m[f'{over}_s'] / m[f'{under}_s']:.1f} x"
+        return lambda m: f"{1000 * m[f'{name}_s']:.0f} ms, {m[f'{over}_s'] / m[f'{under}_s']:.1f} x"
 
     rows = [row("refit logistic regression", "", lambda meter: f"{meter['refit_s']:.3g} s")]
     for name, least in TARGETS.items():
@@ -111,7 +117,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--seconds", type=float, default=3, help="of predicting beside a writer")
     args = parser.parse_args(argv)
     features = args.features or (CIFAR if CIFAR.exists() else None)
-    data = Work(features and str(features), "", rows=max(args.sizes)).data()
+    data = Work(str(features) if features else None, "", rows=max(args.sizes)).data()
     samples = map(data.sample, args.sizes)
     print(render({len(s.y_train): measure(s, args.components, args.seconds) for s in samples}))
     return 0

@@ -35,5 +35,17 @@ def browser():
         yield driver.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
 
 
+@pytest.fixture
+def trials(request):
+    """How many of a test's random trials to make: a tenth, or with --slow all."""
+    return lambda count: count if request.config.getoption("--slow") else count // 10
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("takes long, so it is left to CI: pass --slow")
+
+
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also the longest tests, and more trials")
     parser.addoption("--install", action="store_true", help="also test installing, which is slow")

@@ -29,6 +29,7 @@ def run_here(job):
     return meter
 
 
+@pytest.mark.slow
 def test_the_quick_run_measures_every_headline_on_like_work(tmp_path):
     assert main(["--quick", "--out", str(tmp_path), "--rows", "2000", "--components", "600"]) == 0
     written = {"results.json", "results.md", "peers.png", "sizes.png"}

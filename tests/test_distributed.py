@@ -71,7 +71,7 @@ def started(count, scenarios, folder):
             process.kill()
 
 
-@pytest.fixture(scope="module", params=[2, 3])
+@pytest.fixture(scope="module", params=[2, pytest.param(3, marks=pytest.mark.slow)])
 def ranks(request, tmp_path_factory):
     """What each rank printed. The last scenario kills a rank, so it gets a run of its own."""
 
@@ -157,6 +157,7 @@ def test_a_dead_peer_leaves_the_local_model_whole(ranks):
         assert results["a peer dies"]["after"] == results["a peer dies"]["before"]
 
 
+@pytest.mark.slow
 def test_the_script_under_mlx_launch(tmp_path):
     X, y = blobs(3, 11, 3)
     np.savez(tmp_path / "features.npz", x_train=X, y_train=y)

@@ -16,6 +16,7 @@ from gram_mlx._cli import build_parser, main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
 PAGES = [page for page in PAGES if "results" not in page.relative_to(ROOT).parts]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -35,12 +36,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAM_MLX_CACHE", str(tmp_path / "cache"))
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if {"python", "sh"} & dict(blocks(p)).keys()], ids=lambda p: p.name
-)
-def test_examples(page, tmp_path, capsys):
+def run_examples(page, capsys):
     """They run in order, and share their names. What Python prints is the `text` block after it."""
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
     names, found = {}, blocks(page)
     for (language, code), (following, output) in zip(found, [*found[1:], ("", "")], strict=True):
         capsys.readouterr()
@@ -52,9 +49,22 @@ def test_examples(page, tmp_path, capsys):
                 assert_offers_guesses(arguments[1:])
             else:
                 assert main(arguments) == 0
-    if page.name == "tutorial.md":
-        report = (tmp_path / "audit.html").read_text()
-        assert re.search(r"train/\d/\d+.png", report)[0] == "train/7/20.png"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page != TUTORIAL and {"python", "sh"} & dict(blocks(page)).keys()],
+    ids=lambda page: page.name,
+)
+def test_examples(page, capsys):
+    run_examples(page, capsys)
+
+
+@pytest.mark.slow
+def test_the_tutorial(tmp_path, capsys):
+    run_examples(TUTORIAL, capsys)
+    report = re.sub("</?bdi>", "", (tmp_path / "audit.html").read_text())
+    assert re.search(r"train/\d/\d+.png", report)[0] == "train/7/20.png"
 
 
 def assert_offers_guesses(arguments):
@@ -91,7 +101,7 @@ def test_every_public_name_is_in_the_reference():
 
 def test_the_reference_has_each_command_with_its_flags_and_no_others():
     def flags(text):
-        return set(re.findall(r"--[a-z-]+", text))
+        return set(re.findall(r"--[a-z][a-z-]*", text))
 
     page, real = page_text("reference/commands.md"), {}
     for line in command_surface():

@@ -82,12 +82,12 @@ def interrupted(call, model, at):
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @each_backend
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_ctrl_c_at_random_points(name, backend):
+def test_ctrl_c_at_random_points(name, backend, trials):
     operation, finished = OPERATIONS[name], starting_model(backend)
     lines = interrupted(operation, finished, at=-1)
     before, after = outcome(starting_model()), outcome(finished)
     chooser = random.Random(0)
-    points = 300 if backend == "blas" else 40
+    points = trials(300 if backend == "blas" else 40)
     digests = set()
     for at in [0, -1, *chooser.sample(range(lines), min(lines, points))]:
         model = starting_model(backend)

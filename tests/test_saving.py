@@ -31,6 +31,7 @@ def save_in_turn(sources, target, started):
             storage.save(model, target)
 
 
+@pytest.mark.slow
 def test_a_saver_killed_at_200_random_moments(tmp_path):
     sources = [tmp_path / "old", tmp_path / "new"]
     digests = set()

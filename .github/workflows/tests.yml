@@ -26,6 +26,8 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install --yes clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+      - name: Give the runner's Chrome the name under which the tests of the page look for it
+        run: command -v chromium || sudo ln -s "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
 
   # Apple Silicon with Metal, and 7 GB. Lint, types and the tests of installing are left to Linux.
@@ -76,7 +78,7 @@ jobs:
           ' doctor.json
       - name: Test
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
-        run: scripts/test.sh
+        run: scripts/test.sh --slow
       - name: Check the digests of a larger job, and time it without validation
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         run: |

@@ -49,7 +49,7 @@ def create_app(service: Service, token: str, hosts: Collection[str] = ()) -> Fas
 
     def describe_with_token() -> dict[str, Any]:
         """`Guard` checks the token, so FastAPI does not know of it."""
-        description = describe() | {"security": [{"token": []}]}
+        description: dict[str, Any] = describe() | {"security": [{"token": []}]}
         description["components"]["securitySchemes"] = scheme
         return description
 
@@ -76,7 +76,7 @@ def _routes(service: Service) -> APIRouter:
         return await run_in_threadpool(service.predict, body)
 
     # Each of these methods takes the request's body, and its docstring describes the route.
-    for path, method in {
+    methods: dict[str, Callable[..., Any]] = {
         "/learn": service.learn,
         "/correct": service.correct,
         "/forget": service.forget,
@@ -86,7 +86,8 @@ def _routes(service: Service) -> APIRouter:
         "/pool/find": service.find,
         "/pool/predict": service.guess,
         "/pool/label": service.label,
-    }.items():
+    }
+    for path, method in methods.items():
         router.post(path)(method)
     router.get("/info")(service.info)
 

@@ -137,9 +137,13 @@ class ServedModel:
         with suppress(ValueError):  # There is no model yet, or it is an export.
             info = self.learner.info()
             examples = self.learner.examples()
-        by_id = {each.id: each for each in examples if each.id is not None}
-        by_key = {each.key: each for each in examples if each.key}
-        return Holdings(self.version, info, examples, dict(by_id), dict(by_key))
+        return Holdings(
+            self.version,
+            info,
+            examples,
+            by_id={each.id: each for each in examples if each.id is not None},
+            by_key={each.key: each for each in examples if each.key},
+        )
 
     def _is_due_for_refit(self, change: Change) -> bool:
         """The first rows fix a table's scales and weights, and on the page that may be one row."""

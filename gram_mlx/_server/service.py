@@ -44,7 +44,8 @@ class Service:
         """What the model holds, and how much of the pool is encoded."""
         held = self.model.holdings()
         info = held.info
-        fields = asdict(info) if info else {"task": self.learner.task, "examples": 0}
+        empty: dict[str, Any] = {"task": self.learner.task, "examples": 0}
+        fields = asdict(info) if info else empty
         fields |= {"counts": {str(name): n for name, n in fields.get("counts", {}).items()}}
         return schemas.Info(
             **fields | {"kind": self._kind()},
@@ -223,14 +224,16 @@ class Service:
 
     def _kind(self) -> str | None:
         """A model of a user's own encoder does not know what that takes, but the pool shows it."""
-        kind = self.model.last_info and self.model.last_info.kind
-        return self.pool.kind or kind if kind in (None, "vectors") else kind
+        info = self.model.last_info
+        if info is None:
+            return self.pool.kind
+        return self.pool.kind if self.pool.kind and info.kind == "vectors" else info.kind
 
     def _item(self, name: str | None) -> Any:
         """The text, path or cells of an example of the model or the pool, if they are at hand."""
         if held := self.model.holdings().by_id.get(name):
             return self.pool.item_of(held)
-        return self.pool.items[self.pool.place(name)] if name in self.pool else None
+        return self.pool.items[self.pool.place(name)] if name and name in self.pool else None
 
     def _inputs(self, ids: Sequence[Any]) -> Any:
         names = [str(name) for name in ids]

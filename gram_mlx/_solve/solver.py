@@ -65,6 +65,8 @@ class Factorisation(Protocol):
 class Solver:
     """A factorisation at one alpha, and the changes since. Discard it if a call on it fails."""
 
+    _applied: int
+
     def __init__(
         self, feature_map: FeatureMap, statistics: Statistics, alpha: float, backend: str
     ) -> None:
@@ -139,7 +141,7 @@ class Solver:
         self._peaks = np.zeros(len(columns))
         #: Each change since the fit, with its sign. The first `_applied` are in the weights.
         self._changes: list[tuple[Batch, int]] = []
-        self._applied: int = 0
+        self._applied = 0
         #: A^-1 is the factorisation's less the sum of sign * term term'. Spare rows end `_terms`.
         self._terms, self._signs = np.zeros((0, len(weights))), np.zeros(0)
 

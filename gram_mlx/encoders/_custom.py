@@ -50,11 +50,11 @@ def encode(encoder: Any, items: list[Any], names: list[str]) -> list[np.ndarray 
         # A damaged picture or sound is skipped, as it is by our encoders. Any other failure is
         # the user's to see, with its own traceback.
         kinds = [kind_of(item) if isinstance(item, os.PathLike | bytes) else None for item in items]
-        faults = [kind and kind.fault(item) for kind, item in zip(kinds, items, strict=True)]
+        faults = [kind.fault(item) for kind, item in zip(kinds, items, strict=True) if kind]
         if not any(faults):
             raise
         if len(items) == 1:
-            return list(filter(None, faults))
+            return [fault for fault in faults if fault]
         pairs = zip(items, names, strict=True)
         return [encode(encoder, [item], [name])[0] for item, name in pairs]
     return list(_checked(result, encoder.tag, names))

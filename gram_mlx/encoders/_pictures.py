@@ -38,7 +38,6 @@ STD = np.array([0.229, 0.224, 0.225], np.float32)
 MAX_ASPECT = 32
 # PIL reads an opened file late, and two threads may be given one image.
 _FIRST_READ = threading.Lock()
-UnreadablePictureError = UnreadableError
 
 
 def is_picture(item: Any) -> bool:

@@ -37,8 +37,8 @@ def weigh(
     vectors = encode(blocks, rows)
     vectors -= vectors.mean(axis=0, dtype=np.float64)
     owner = np.repeat(np.arange(len(blocks)), [block.width for block in blocks])
-    measured = np.bincount(owner, np.einsum("ij,ij->j", vectors, vectors, dtype=np.float64))
-    measured = measured / len(rows)
+    squares = np.einsum("ij,ij->j", vectors, vectors, dtype=np.float64)
+    measured = np.bincount(owner, squares) / len(rows)
     variances = _rounded(np.log(np.where(measured, measured.clip(_LEAST_VARIANCE), 1)))
     vectors /= np.sqrt(variances)[owner]
     logs = _start(blocks)

@@ -89,6 +89,7 @@ def test_eight_orientations_of_one_picture_agree(dino, shared_data):
     assert (X @ X.T).min() > 0.99
 
 
+@pytest.mark.slow
 def test_flowers_in_two_imports(cli, shared_data):
     kinds = sorted((shared_data / "flowers" / "train").iterdir())
     cli("learn m --components 2000", *kinds[:3])

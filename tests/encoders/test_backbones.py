@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import run_python
 
 from gram_mlx.encoders import ImageEncoder, TextEncoder
 
@@ -65,20 +68,39 @@ def test_transformers_backbones(transformers, scrambled, pictures, family):
         ImageEncoder.from_tag(encoder.tag.replace("0.3,", "0.4,")).encode(pictures)
 
 
-def test_a_timm_backbone(pictures):
-    try:
-        import timm
-    except (ImportError, RuntimeError) as error:
-        pytest.skip(f"needs the timm extra, with a torchvision that suits this torch: {error}")
-    name = "timm/resnet18.a1_in1k"
+TIMM = """
+    import sys
+    import numpy as np, torch
+    from PIL import Image
+    from gram_mlx.encoders import ImageEncoder
+
+    # PyPI's torchvision registers these operators, but cannot load them beside a CPU build of
+    # PyTorch. timm uses neither, so their names are enough.
+    for name in ("nms", "qnms") if torch.__version__.endswith("+cpu") else ():
+        torch.library.define(f"torchvision::{name}", "(Tensor a, Tensor b, float c) -> Tensor")
+    sys.path.append("packages")
+    import timm
+
+    name, picture = "timm/resnet18.a1_in1k", Image.open("picture.png")
     encoder = ImageEncoder(name, device="cpu")
-    vectors = encoder.encode(pictures)
     model = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    for picture, vector in zip(pictures, vectors, strict=True):
-        expected = model.forward_features(transform(picture)[None]).mean(dim=(0, 2, 3))
-        np.testing.assert_allclose(vector, expected.detach(), atol=1e-5)
-    assert "crop_pct=0.95" in encoder.tag
+    expected = model.forward_features(transform(picture)[None]).mean(dim=(2, 3))
+    np.testing.assert_allclose(encoder.encode([picture]), expected.detach(), atol=1e-5)
+    print(encoder.tag)
+"""
+
+
+def test_a_timm_backbone(pictures, request):
+    """timm gets a folder of its own, since the other tests are to run without torchvision."""
+    if not request.config.getoption("--install"):
+        pytest.skip("downloads packages: pass --install")
+    minor = int(pytest.importorskip("torch").__version__.split(".")[1])
+    install = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]
+    packages = ["timm", f"torchvision==0.{minor + 15}.*"]  # PyTorch 2.13 goes with 0.28.
+    subprocess.run([*install, "--no-deps", "--target", "packages", *packages], check=True)
+    pictures[2].save("picture.png")
+    assert "crop_pct=0.95" in run_python(TIMM)
 
 
 def test_dinov3_needs_no_torchvision(transformers, scrambled, pictures):

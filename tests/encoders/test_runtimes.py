@@ -47,6 +47,7 @@ def test_real_texts(name, prefix, device, shared_data):
     assert_same(TextEncoder(name, device=device).encode(texts), expected)
 
 
+@pytest.mark.slow
 def test_a_real_photo(transformers, device, shared_data):
     from PIL import Image
 

@@ -171,6 +171,7 @@ def test_bad_settings_write_nothing(tmp_path, settings, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_on_real_features_the_learner_equals_the_joint_fit_and_still_forgets(shared_data, tmp_path):
     with np.load(shared_data / "cifar100-dinov2-small.npz") as file:
         arrays = {}

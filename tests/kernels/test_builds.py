@@ -57,6 +57,7 @@ def right(x86_program):
     return checksum
 
 
+@pytest.mark.slow
 def test_the_sanitisers_find_nothing(tmp_path):
     library = tmp_path / "_native.so"
     flags = ["-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
@@ -75,6 +76,7 @@ def test_the_sanitisers_find_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(("cpu", "names"), [("Haswell", ["avx2", "plain"]), ("Nehalem", ["plain"])])
+@pytest.mark.slow
 def test_an_older_x86_runs_only_what_it_has(x86_program, right, cpu, names):
     assert checksums("qemu-x86_64", "-cpu", cpu, x86_program) == dict.fromkeys(names, right)
 
@@ -88,6 +90,7 @@ def test_an_older_x86_runs_only_what_it_has(x86_program, right, cpu, names):
     ],
     ids=["gcc", "gcc with traps", "clang"],
 )
+@pytest.mark.slow
 def test_arm_gives_the_same_bits_with_dot_products_and_without(compiler, right, tmp_path):
     run("aarch64-linux-gnu-gcc", "--version")  # Clang links with its libraries.
     program = built(tmp_path, *compiler)

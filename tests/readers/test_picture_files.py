@@ -7,7 +7,8 @@ import pytest
 
 from gram_mlx._readers.formats import open_source
 from gram_mlx._readers.options import Options
-from gram_mlx.encoders._pictures import MAX_PIXELS, UnreadablePictureError, read_picture
+from gram_mlx.encoders._pictures import MAX_PIXELS, read_picture
+from gram_mlx.encoders._protocol import UnreadableError
 
 Image = pytest.importorskip("PIL.Image")
 pytest.importorskip("pillow_heif")
@@ -80,7 +81,7 @@ def test_a_cut_off_picture_is_unreadable(tmp_path, name):
         QUARTERS.save(tmp_path / name)
         whole = (tmp_path / name).read_bytes()
     (tmp_path / name).write_bytes(whole[:-60])
-    with pytest.raises(UnreadablePictureError, match="damaged"):
+    with pytest.raises(UnreadableError, match="damaged"):
         seen(tmp_path / name)
 
 
@@ -88,7 +89,7 @@ def test_a_cut_off_picture_is_unreadable(tmp_path, name):
 @pytest.mark.parametrize("height", [MAX_PIXELS // 10_000 + 1, 1_000_000])
 def test_too_many_pixels_are_refused_before_decoding(tmp_path, height):
     (tmp_path / "a.pgm").write_bytes(b"P5 10000 %d 255 " % height)
-    with pytest.raises(UnreadablePictureError, match="more than 160,000,000 pixels"):
+    with pytest.raises(UnreadableError, match="more than 160,000,000 pixels"):
         seen(tmp_path / "a.pgm")
 
 
