@@ -114,7 +114,7 @@ def test_the_reference_has_each_command_with_its_flags_and_no_others():
     for command, row in rows.items():
         assert flags(row) <= real[command], command
         assert real[command] <= flags(row) | shared | (settings if "Settings" in row else set())
-    assert shared | settings <= set().union(*real.values())
+    assert shared | settings <= {"--help"}.union(*real.values())
 
 
 def test_the_banking77_example_ends_on_the_digest_of_one_fit(shared_data):

@@ -47,8 +47,9 @@ class Service:
         empty: dict[str, Any] = {"task": self.learner.task, "examples": 0}
         fields = asdict(info) if info else empty
         fields |= {"counts": {str(name): n for name, n in fields.get("counts", {}).items()}}
+        fields["kind"] = self._kind()
         return schemas.Info(
-            **fields | {"kind": self._kind()},
+            **fields,
             name=self.model.path.name,
             version=held.version,
             pool=self.pool.progress(),

@@ -51,6 +51,8 @@ class Settings:
 
     def differences(self, other: "Settings") -> str:
         """The settings that differ, in words. Empty if none does."""
+        if self == other:  # Every `partial_fit` asks, and this is much the quickest answer.
+            return ""
         theirs = asdict(other)
         if same_encoder(self.encoder, other.encoder):
             theirs["encoder"] = self.encoder

@@ -116,6 +116,16 @@ def test_reviewing_and_asking(serve, visit, texts, words):
     expect(page.locator(".card").first).to_contain_text(re.compile(r"fruit ripe sweet number1\d"))
 
 
+def test_a_class_named_by_a_digit_has_that_key(serve, visit, texts, words):
+    server = serve("pool.csv", encoder=words)
+    server("/pool/label", ids=server.pool.ids[:3], labels=["0", "1", "2"])
+    page = visit(server)
+    page.wait_for_selector(".card .guess")
+    page.keyboard.press("1")
+    holds(page, 4)
+    assert server("/info")["counts"] == {"0": 1, "1": 2, "2": 1}
+
+
 def test_photos_in_the_dark_on_a_phone(serve, visit, photos):
     server = serve("photos", encoder=photos)
     page = visit(server, viewport={"width": 375, "height": 700}, color_scheme="dark")

@@ -135,10 +135,16 @@ addEventListener("keydown", (event) => {
     return;
   } else if (info.task === "numbers") {
     if (/^[-.\d]$/.test(key)) $("typed").focus();
-  } else if (/^[1-9]$/.test(key) && names[key - 1] !== undefined) {
-    choose(deck.targets, names[key - 1]);
+  } else if (shortcuts().has(key)) {
+    choose(deck.targets, shortcuts().get(key));
   }
 });
+
+/** Each digit key's class: the first nine, unless some are named by digits, which keep their own. */
+function shortcuts() {
+  const digits = names.filter((name) => /^\d$/.test(name));
+  return new Map(digits.length ? digits.map((name) => [name, name]) : names.slice(0, 9).map((name, at) => [String(at + 1), name]));
+}
 
 /** The classes that match what is typed, the closest first, and then a new one of that name. */
 function choices() {
@@ -192,7 +198,8 @@ function showChoices() {
   }[info.task];
   $("choices").replaceChildren(...found.map((name, at) =>
     make(isTyping && at === highlighted ? "button.chip.current" : "button.chip", { onclick: () => pick(name) },
-      !isTyping && at < 9 && make("kbd", {}, at + 1), !names.includes(name) && "New: ", named(name))));
+      !isTyping && shortcuts().get(String(at + 1)) === name && name !== String(at + 1) && make("kbd", {}, at + 1),
+      !names.includes(name) && "New: ", named(name))));
   $("choices").querySelector(".current")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 

@@ -1,6 +1,6 @@
 // What is always in view: the estimate, the count in each class, and the pool's progress.
 
-import { $, bar, blobAddress, call, count, make, named, percent, problem, rounded, toast } from "./service.js";
+import { $, bar, blobAddress, call, count, make, named, percent, problem, toast } from "./service.js";
 
 /** The latest answer of /info. */
 export const info = {};
@@ -53,9 +53,9 @@ function scheduleEstimate() {
 }
 
 function showEstimate({ estimate, notes }) {
-  const spell = estimate?.is_share ? percent : rounded;
+  const spell = estimate?.is_share ? percent : (value) => value.toFixed(2);
   $("estimate").classList.remove("stale");
-  $("estimate-name").textContent = `Estimated ${estimate?.name ?? (info.task === "numbers" ? "error" : "accuracy")}`;
+  $("estimate-name").textContent = `Estimated ${estimate?.name ?? (info.task === "numbers" ? "R²" : "accuracy")}`;
   $("estimate-value").textContent = estimate ? spell(estimate.value) : "–";
   const range = estimate?.interval
     ? [make("span", {}, "95% interval: "), estimate.interval.map(spell).join(" to ")]
