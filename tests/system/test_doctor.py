@@ -1,6 +1,7 @@
 """What `gram-mlx doctor` reports, with MLX's CPU device in the place of a GPU if need be."""
 
 import json
+from contextlib import nullcontext
 from importlib.util import find_spec
 from unittest import mock
 
@@ -17,7 +18,8 @@ from gram_mlx.encoders._base import HubEncoder
 
 @pytest.fixture(scope="module", autouse=True)
 def _no_encoder_is_cached():
-    with mock.patch("huggingface_hub.try_to_load_from_cache", return_value=None):
+    uncached = mock.patch("huggingface_hub.try_to_load_from_cache", return_value=None)
+    with uncached if find_spec("huggingface_hub") else nullcontext():
         yield
 
 
@@ -143,6 +145,7 @@ def test_a_cached_encoder_is_compared_with_the_cpu(untimed, monkeypatch, error, 
         return np.ones((len(texts), 8)) + (error if len(devices) == 1 else 0)
 
     devices = []
+    pytest.importorskip("huggingface_hub")
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", cached)
     monkeypatch.setattr(_kernels, "has_gpu", lambda: True)
     monkeypatch.setattr(doctor, "_compare_mlx", lambda device: {})
