@@ -31,6 +31,7 @@ def test_calibration_error_on_a_case_worked_by_hand():
 
 @pytest.mark.parametrize("name", ["cifar100-dinov2-small.npz", "banking77-minilm.npz"])
 @pytest.mark.parametrize("shots", [5, 25, None])
+@pytest.mark.slow
 def test_calibration_on_real_features(shared_data, name, shots):
     data = Data.read(shared_data / name).shots(shots)
     classifier = small(4000).fit(data.x_train, data.y_train)
@@ -91,6 +92,7 @@ def test_a_far_blob_is_unsure_and_the_taught_ones_are_not(classes, rows):
 
 @pytest.mark.parametrize("name", ["cifar100-dinov2-small.npz", "banking77-minilm.npz"])
 @pytest.mark.parametrize(("classes", "shots"), [(1, 10), (2, 10), (2, None)])
+@pytest.mark.slow
 def test_the_default_threshold_on_real_features(shared_data, name, classes, shots):
     data = Data.read(shared_data / name)
     draws = [top_scores(data, classes, shots, 4000, seed) for seed in range(10)]

@@ -89,6 +89,7 @@ def test_cached_encoders_need_no_network_and_no_pytorch(run, small_bert, small_d
     assert "photos/a/90.jpg,a" in said
 
 
+@pytest.mark.slow
 def test_the_libraries_loaders_need_no_network(run, make_bert, tmp_path, small_dino, photos):
     pytest.importorskip("sentence_transformers")
     into_the_hubs_cache(make_bert(tmp_path / "relu", hidden_act="relu"), "relu")

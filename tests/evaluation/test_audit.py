@@ -23,6 +23,7 @@ def test_wrong_labels_come_first_with_their_true_label(classes, width):
 
 
 @pytest.mark.parametrize("name", ["cifar100-dinov2-small.npz", "banking77-minilm.npz"])
+@pytest.mark.slow
 def test_suspects_are_as_good_as_those_of_logistic_regression(shared_data, name):
     data = Data.read(shared_data / name).shots(100)
     X, y = data.x_train[data.y_train < 30], data.y_train[data.y_train < 30]

@@ -97,7 +97,8 @@ def test_the_solves_and_the_scorer_run_on_mlx_and_agree_with_the_cpu(report):
         assert check["device"].startswith("mlx")
         assert 0 < check["difference"] < 1e-8
         assert f"{name} on {check['device']}: ok" in in_words(report)
-    assert "has not been downloaded" in report["absent"]["text encoder"]
+    reason = "has not been downloaded" if find_spec("huggingface_hub") else "the extra [text]"
+    assert reason in report["absent"]["text encoder"]
 
 
 @needs_mlx
