@@ -174,10 +174,13 @@ def noise(args: argparse.Namespace) -> Iterator[Row]:
         codes = {f"c{at}": random.integers(3 + 8 * at, size=len(half)) for at in range(6)}
         words = {name: [f"kind{code}" for code in column] for name, column in codes.items()}
         halves.append(half[["Review Text", "label"]].assign(**numbers, **words))
-    for rows in (200, len(halves[0])):
-        problem = Problem(halves[0][:rows], halves[1])
-        alone = ours(problem, args.components, text_column="Review Text")
-        yield f"{rows:,}", f"{alone:.1f}", f"{ours(problem, args.components):.1f}"
+    train, test = halves
+    for rows, draws in ((200, 10), (len(train), 1)):
+        problems = [Problem(train[at * rows :][:rows], test) for at in range(draws)]
+        alone = np.array([ours(p, args.components, text_column="Review Text") for p in problems])
+        beside = np.array([ours(p, args.components) for p in problems])
+        figures = alone.mean(), beside.mean(), (alone - beside).max()
+        yield f"{rows:,}", draws, *(f"{figure:.1f}" for figure in figures)
 
 
 def speed(args: argparse.Namespace) -> Iterator[Row]:
@@ -207,7 +210,7 @@ def speed(args: argparse.Namespace) -> Iterator[Row]:
 
 TABLES = {
     "quality": (quality, ("table", "rows", "linear model", "gradient boosting", "gram-mlx")),
-    "noise": (noise, ("rows", "the text alone", "with 12 useless columns")),
+    "noise": (noise, ("rows", "draws", "the text alone", "with 12 useless columns", "worst loss")),
     "speed": (speed, ("rows", "gram-mlx learn, s", "peak memory, MB", "boosting's fit, s")),
 }
 

@@ -20,7 +20,10 @@ FEWEST_ROWS = 20
 #: At the start, all the embeddings have this much weight together, and so have the other columns.
 START_WEIGHT = 0.5
 #: The prior's standard deviation, in log weight, of one block from the others.
-PRIOR_WIDTH = 2.0
+PRIOR_WIDTH = 1.0
+#: With few rows, some column always fits the labels by chance. So a block whose gain, the root of
+#: its weight, is g adds PRICE * g / (g + SMALL_GAIN) to the loss of all the rows together.
+PRICE, SMALL_GAIN = 2.0, 0.1
 #: No log weight falls by more: a class that comes later may depend on a column that is idle now.
 LARGEST_FALL = 5.0
 _START_ALPHA, _ALPHAS = 0.3, (0.01, 30.0)
@@ -82,7 +85,9 @@ def _descend(
         # The prior holds the blocks together, but hardly minds if all of them move as one.
         moved = point[:-1] - start
         prior = (moved - 0.9 * moved.mean()) / PRIOR_WIDTH**2
-        gradient = np.append(np.bincount(owner, by_width) + prior / rows, by_alpha)
+        gains = np.exp(point[:-1] / 2)
+        price = PRICE * SMALL_GAIN * gains / (gains + SMALL_GAIN) ** 2 / 2
+        gradient = np.append(np.bincount(owner, by_width) + (prior + price) / rows, by_alpha)
         momentum = 0.7 * momentum + 0.3 * gradient
         power = 0.9 * power + 0.1 * gradient**2
         size = np.sqrt(power / (1 - 0.9**step)) + 1e-5

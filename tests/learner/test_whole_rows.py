@@ -7,6 +7,9 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 
 from gram_mlx import Files, Learner
 
@@ -74,6 +77,20 @@ def test_an_interaction_of_a_number_and_a_category_is_learned_and_weighed():
         "opened": "date",
     }
     assert columns["amount"]["weight"] + columns["channel"]["weight"] > 0.9
+
+
+def test_the_weights_do_not_fit_the_noise_of_a_small_table():
+    patients, behind = load_diabetes(as_frame=True).frame, []
+    for seed in range(4):
+        train = patients.sample(150, random_state=seed)
+        test = patients.drop(train.index)
+        learner = learned(Files(train, all_columns=True), task="numbers", n_components=1000)
+        linear = RidgeCV(np.logspace(-3, 3)).fit(train.drop(columns="target"), train["target"])
+        truth = test.pop("target")
+        behind.append(
+            r2_score(truth, linear.predict(test)) - r2_score(truth, learner.predict(test))
+        )
+    assert np.mean(behind) < 0.02
 
 
 def test_numbers_and_tags_are_learned():
