@@ -88,7 +88,7 @@ class AudioEncoder(HubEncoder):
 
     def _encode_each(self, sounds: Iterable[Any]) -> Iterator[np.ndarray | UnreadableError]:
         model: PooledWhisper = self._network
-        # Batches would be quicker for short sounds, but would change the last bits of a vector.
+        # Batches would be quicker for short sounds, but could change the last bits of a vector.
         for sound in sounds:
             try:
                 yield model(resampled(piece, RATE) for piece in read_windows(sound, PIECE_SECONDS))
