@@ -32,8 +32,8 @@ class BuildExtension(build_ext):
 
 native = Extension(
     "gram_mlx._native",
-    sources=sorted(glob("gram_mlx/_kernels/c/*.c")),
-    depends=sorted(glob("gram_mlx/_kernels/c/*.h")),
+    sources=sorted(glob("gram_mlx/_engine/kernels/c/*.c")),
+    depends=sorted(glob("gram_mlx/_engine/kernels/c/*.h")),
     # A fused multiply-add rounds once where NumPy rounds twice, which would change the bits.
     extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
     optional=True,

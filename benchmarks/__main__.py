@@ -9,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_info
 
-from gram_mlx import _kernels
+from gram_mlx._engine import kernels
 from gram_mlx._system import hardware
 from gram_mlx._system.extras import MissingExtraError
 
@@ -19,7 +19,7 @@ from .suites import HEADLINE, SUITES, jobs_in_turn
 
 
 def main(argv: list[str] | None = None) -> int:
-    device = _kernels.mlx_device()
+    device = kernels.mlx_device()
     gpu = None if device == "cpu" else device
     args = _parse(argv)
     features = args.features or (CIFAR if CIFAR.exists() and not args.rows else None)
@@ -28,7 +28,7 @@ def main(argv: list[str] | None = None) -> int:
     results: dict[str, Any] = {
         "hardware": hardware.describe(),
         "gpu": gpu,
-        "instruction_set": getattr(_kernels.native_offer().kernel, "instructions", None),
+        "instruction_set": getattr(kernels.native_offer().kernel, "instructions", None),
         # OPENBLAS_CORETYPE can hold a peer to slower kernels than the processor has.
         "blas_kernels": [
             each["architecture"] for each in threadpool_info() if "architecture" in each

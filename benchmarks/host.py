@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 from gram_mlx import GramClassifier
-from gram_mlx._sums import task
+from gram_mlx._engine.sums import task
 
 from .data import made_up
 from .meter import Meter
@@ -58,7 +58,9 @@ def learn_once(rows: int, size: int) -> dict[str, float]:
             PHASES, owners, ["draw", "quantise", "as_labels", "hashes"], strict=True
         ):
             stack.enter_context(meter.watching(phase, owner, name))
-        stack.enter_context(mock.patch("gram_mlx._kernels.select", return_value=IdleDevice(size)))
+        stack.enter_context(
+            mock.patch("gram_mlx._engine.kernels.select", return_value=IdleDevice(size))
+        )
         started = time.perf_counter()
         GramClassifier(size).fit(x, y)
         total = time.perf_counter() - started

@@ -48,8 +48,8 @@ def write(path: Path, rows: int) -> None:
 
 
 def measure(warm_up: str, path: str) -> None:
-    from gram_mlx._readers.inputs import Inputs
-    from gram_mlx._readers.options import Options
+    from gram_mlx._data.readers.inputs import Inputs
+    from gram_mlx._data.readers.options import Options
 
     for name in (warm_up, path):
         meter = Meter()

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx import _kernels
-from gram_mlx._features.arrays import slices
-from gram_mlx._model import Model
+from gram_mlx._engine import kernels
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.model import Model
 from gram_mlx._system import hardware
 from gram_mlx._system.extras import MissingExtraError, require
 from gram_mlx._system.limits import BLOCK_ROWS
@@ -117,7 +117,7 @@ def _guarded(work: Callable[..., Report], *arguments: Any) -> Report:
 
 
 def _large_job() -> Report:
-    return {"backend": _kernels.select("auto", _kernels.GPU_START_WORK).name}
+    return {"backend": kernels.select("auto", kernels.GPU_START_WORK).name}
 
 
 def _examine_backends(report: Report, size: int | None) -> None:
@@ -132,7 +132,7 @@ def _examine_backends(report: Report, size: int | None) -> None:
         backends[backend] = {"device": device, "exact": False} | found
 
     add("blas", "cpu", size)
-    if (native := _kernels.native_offer()).kernel or native.failed:
+    if (native := kernels.native_offer()).kernel or native.failed:
         add("native", "cpu", size)
         if native.kernel:
             backends["native"]["instruction_set"] = native.kernel.instructions
@@ -147,9 +147,9 @@ def _examine_backends(report: Report, size: int | None) -> None:
 
 
 def _find_mlx(machine: Report) -> Report:
-    if not (device := _kernels.mlx_device()):
+    if not (device := kernels.mlx_device()):
         return {"absent": why_no_mlx(machine)}
-    offer = _kernels.mlx_offer()
+    offer = kernels.mlx_offer()
     return {"device": device} if offer.kernel or offer.failed else {"absent": f"{offer.fault}."}
 
 
@@ -195,7 +195,7 @@ def _compare_solve(from_sums: bool) -> Report:
 
 
 def _compare_scoring() -> Report:
-    if not (offer := _kernels.scorer_offer()).kernel:
+    if not (offer := kernels.scorer_offer()).kernel:
         return {"device": "cpu", "error": offer.fault}
     model = _empty_model("blas", size=600, width=64)
     batch = model.batch(*fixed_rows(300, 64))
@@ -241,7 +241,7 @@ def _find_encoder(kind: str, name: str) -> Report:
         device = choose_device(None, kind, True)
     except MissingExtraError:
         return {"absent": f"not checked, since the extra [{lightest_extra(kind)}] is absent."}
-    if device == "cpu" or (device == "mlx" and not _kernels.has_gpu()):
+    if device == "cpu" or (device == "mlx" and not kernels.has_gpu()):
         return {"absent": "runs on the CPU here, so there is nothing to compare."}
     return {"device": device}
 
@@ -262,7 +262,7 @@ def _made_up_examples() -> dict[str, list[Any]]:
 def _timed(backend: str, size: int) -> tuple[dict[str, dict[str, float]], str | None, Answers]:
     """Whole blocks, and more rows than R, as in a large job. Accumulation includes features."""
     X, y = fixed_rows((size // BLOCK_ROWS + 1) * BLOCK_ROWS, 384)
-    model, kernel = _empty_model(backend, size, X.shape[1]), _kernels.select(backend)
+    model, kernel = _empty_model(backend, size, X.shape[1]), kernels.select(backend)
     batch, phases = model.batch(X, y), {}
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""The C extension. _kernels/c/module.c says what each function does."""
+"""The C extension. _engine/kernels/c/module.c says what each function does."""
 
 from numpy import ndarray
 

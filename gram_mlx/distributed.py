@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from safetensors.numpy import load, save
 
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.features.scaler import Scaler
+from gram_mlx._engine.format import codec
+from gram_mlx._engine.model import Model, checks
+from gram_mlx._engine.sums.ledger import Ledger
+from gram_mlx._engine.sums.row_buffer import RowBuffer
+from gram_mlx._engine.sums.statistics import Statistics
+from gram_mlx._engine.sums.totals import Totals
+from gram_mlx._engine.sums.triangle import dtype_for
 from gram_mlx._estimators.base import GramEstimator
-from gram_mlx._features.rows import Batch
-from gram_mlx._features.scaler import Scaler
-from gram_mlx._format import codec
-from gram_mlx._model import Model, checks
-from gram_mlx._sums.ledger import Ledger
-from gram_mlx._sums.row_buffer import RowBuffer
-from gram_mlx._sums.statistics import Statistics
-from gram_mlx._sums.totals import Totals
-from gram_mlx._sums.triangle import dtype_for
 from gram_mlx._system.encoder_tag import identity
 from gram_mlx._system.hardware import usable_memory
 from gram_mlx._system.peers import Card, Peers

@@ -13,7 +13,7 @@ setup() {
     fi
     # An editable install follows the Python as it changes, but not the requirements or the C.
     local inputs
-    inputs=$(cksum "$root"/{pyproject.toml,setup.py,gram_mlx/_kernels/c/*})
+    inputs=$(cksum "$root"/{pyproject.toml,setup.py,gram_mlx/_engine/kernels/c/*})
     if [ "$inputs" != "$(cat "$venv/installed-$1" 2>/dev/null)" ]; then
         echo "Installing gram-mlx[$1] into $venv" >&2
         "$venv/bin/pip" install --quiet --editable "${root}[$1]" >&2

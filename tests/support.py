@@ -12,13 +12,14 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gram_mlx import GramClassifier, _kernels
+from gram_mlx import GramClassifier
+from gram_mlx._engine import kernels
 
 ROOT = Path(__file__).resolve().parents[1]
 
 HAS_MLX = importlib.util.find_spec("mlx") is not None
 needs_mlx = pytest.mark.skipif(not HAS_MLX, reason="needs MLX: install the cpu extra")
-HAS_NATIVE = _kernels.native_offer().kernel is not None
+HAS_NATIVE = kernels.native_offer().kernel is not None
 needs_native = pytest.mark.skipif(not HAS_NATIVE, reason="needs the C extension to be built")
 # Named outright, because "auto" passes MLX over where it has no GPU.
 BACKENDS = ["blas", *(["native"] if HAS_NATIVE else []), *(["mlx"] if HAS_MLX else [])]
@@ -43,7 +44,7 @@ def small(n_components=64, **settings):
 @contextmanager
 def small_blocks(block_rows=7, panel_rows=5):
     """Shrink blocks and panels, so that a few rows cross many edges."""
-    select = _kernels.select
+    select = kernels.select
 
     def shrunk(*arguments):
         kernel = copy.copy(select(*arguments))
@@ -51,8 +52,8 @@ def small_blocks(block_rows=7, panel_rows=5):
         return kernel
 
     with (
-        mock.patch("gram_mlx._kernels.select", shrunk),
-        mock.patch("gram_mlx._sums.triangle.PANEL_ROWS", panel_rows),
+        mock.patch("gram_mlx._engine.kernels.select", shrunk),
+        mock.patch("gram_mlx._engine.sums.triangle.PANEL_ROWS", panel_rows),
     ):
         yield
 
@@ -60,7 +61,7 @@ def small_blocks(block_rows=7, panel_rows=5):
 @contextmanager
 def counting_factorisations():
     """Counts the solves that start from the triangle."""
-    from gram_mlx._solve import solver
+    from gram_mlx._engine.solve import solver
 
     with mock.patch.object(solver, "Primal", wraps=solver.Primal) as spy:
         yield spy

@@ -155,8 +155,9 @@ def test_the_oldest_python_and_dependencies_pass_the_tests(dist):
         run("venv/bin/python", "-c", "import pillow_heif, sentence_transformers")
     assert "numpy==1.26.1" in run(*UV, "pip", "freeze", "--python", "venv")
     # These are slow, and depend little on the libraries' versions.
-    slow = ("benchmarks", "distributed", "docs", "install", "interruptions")
-    paths = [*(f"test_{name}.py" for name in slow), "kernels/test_builds.py"]
+    slow = ("benchmarks", "distributed", "docs", "install")
+    paths = [f"test_{name}.py" for name in slow]
+    paths += ["engine/test_interruptions.py", "engine/kernels/test_builds.py"]
     left_out = [f"--ignore={ROOT}/tests/{path}" for path in paths]
     # The installed package, whose extension is built for this Python, and not the checkout's.
     os.symlink(ROOT / "benchmarks", "benchmarks")

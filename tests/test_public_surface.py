@@ -12,7 +12,7 @@ from pathlib import Path
 
 import gram_mlx
 from gram_mlx._cli import build_parser
-from gram_mlx._features.feature_map import FeatureMap
+from gram_mlx._engine.features.feature_map import FeatureMap
 
 PINNED = Path(__file__).parent / "fixtures" / "public.txt"
 

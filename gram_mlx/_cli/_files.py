@@ -5,10 +5,10 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from gram_mlx._data.readers.labels import Targets
+from gram_mlx._data.readers.options import Expected, Options
 from gram_mlx._learner.files import READING, Files
 from gram_mlx._learner.learner import Learner
-from gram_mlx._readers.labels import Targets
-from gram_mlx._readers.options import Expected, Options
 
 
 def inputs(args: argparse.Namespace, *paths: str) -> Files | None:

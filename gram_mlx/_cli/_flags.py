@@ -2,7 +2,7 @@
 
 import argparse
 
-from gram_mlx._readers.options import CHOICES
+from gram_mlx._data.readers.options import CHOICES
 
 
 def add_model(parser: argparse.ArgumentParser, meaning: str = "the model's file") -> None:

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def confirm(args: argparse.Namespace, change: "Change") -> bool:
     """Ask only a person who can see the question: a script goes ahead."""
-    from gram_mlx._readers.examples import listing
+    from gram_mlx._data.readers.examples import listing
 
     held = change.examples - change.added + change.removed
     is_large = change.removed > held / 2 or (change.removed and change.removed_classes)

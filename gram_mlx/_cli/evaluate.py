@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
-    from gram_mlx._readers.examples import listing
+    from gram_mlx._data.readers.examples import listing
 
     if args.max_drop is not None and not (args.against and 0 <= args.max_drop <= 100):
         raise ValueError("--max-drop takes 0 to 100 percentage points, and needs --against OLD")

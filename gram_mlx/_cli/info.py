@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _facts(info: "Info", size: int) -> list[tuple[str, str]]:
-    from gram_mlx._embedding.encoder_resolver import describe
-    from gram_mlx._readers.examples import listing
+    from gram_mlx._data.embedding.encoder_resolver import describe
+    from gram_mlx._data.readers.examples import listing
 
     if info.readout_only:
         content = "readout only: it cannot learn"

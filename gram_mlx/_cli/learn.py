@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     from dataclasses import asdict
 
     from gram_mlx._cli import _files
-    from gram_mlx._readers.examples import listing
+    from gram_mlx._data.readers.examples import listing
 
     with _files.changing(args, create=True, **_settings.given(args)) as learner:
         if args.dry_run:

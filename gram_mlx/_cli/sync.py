@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
-    from gram_mlx._readers.examples import listing
+    from gram_mlx._data.readers.examples import listing
 
     with _files.changing(args, create=True, **_settings.given(args)) as learner:
         confirm = partial(_removing.confirm, args)

@@ -1,10 +1,10 @@
 """The scikit-learn estimators. Pickles name their modules, so those must stay."""
 
+from gram_mlx._engine.model import ModelSlot
 from gram_mlx._estimators.base import GramEstimator
 from gram_mlx._estimators.classifier import GramClassifier
 from gram_mlx._estimators.regressor import GramRegressor
 from gram_mlx._estimators.tagger import GramTagger
-from gram_mlx._model import ModelSlot
 
 _BY_TASK = {kind._task: kind for kind in (GramClassifier, GramTagger, GramRegressor)}
 

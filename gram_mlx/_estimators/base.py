@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from gram_mlx._engine.features.arrays import as_matrix
+from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.features.scaler import Scaler
+from gram_mlx._engine.format import storage
+from gram_mlx._engine.model import Model, ModelSlot
+from gram_mlx._engine.model.tuning import TUNED, Tuning
+from gram_mlx._engine.sums.task import Task
 from gram_mlx._evaluation import tuning
-from gram_mlx._features.arrays import as_matrix
-from gram_mlx._features.feature_map import FeatureMap
-from gram_mlx._features.rows import Batch
-from gram_mlx._features.scaler import Scaler
-from gram_mlx._format import storage
-from gram_mlx._model import Model, ModelSlot
-from gram_mlx._model.tuning import TUNED, Tuning
-from gram_mlx._sums.task import Task
 from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.settings import FREE, FROZEN, Options, Settings
 
@@ -216,7 +216,7 @@ class GramEstimator(BaseEstimator):
         ----------
         path : str or path
         """
-        from gram_mlx._format import onnx
+        from gram_mlx._engine.format import onnx
 
         onnx.save(self._fitted(exact=True), path)
 

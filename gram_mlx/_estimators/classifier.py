@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
+from gram_mlx._engine.features.labels import as_labels, require_one_kind
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.sums.targets import CLASSES
 from gram_mlx._estimators.base import Labelled
 from gram_mlx._evaluation import tuning
-from gram_mlx._features.labels import as_labels, require_one_kind
-from gram_mlx._model import Model
-from gram_mlx._sums.targets import CLASSES
 
 
 class GramClassifier(ClassifierMixin, Labelled):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.sums.targets import NUMBERS
 from gram_mlx._estimators.base import GramEstimator
-from gram_mlx._model import Model
-from gram_mlx._sums.targets import NUMBERS
 
 
 class GramRegressor(MultiOutputMixin, RegressorMixin, GramEstimator):

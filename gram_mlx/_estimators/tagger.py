@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.sums.tags import as_tag_lists
+from gram_mlx._engine.sums.targets import TAGS
 from gram_mlx._estimators.base import Labelled
 from gram_mlx._evaluation import tuning
-from gram_mlx._features.labels import Label
-from gram_mlx._model import Model
-from gram_mlx._sums.tags import as_tag_lists
-from gram_mlx._sums.targets import TAGS
 
 
 class GramTagger(Labelled):

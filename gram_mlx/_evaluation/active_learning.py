@@ -12,9 +12,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gram_mlx._features.feature_map import WEIGHT_SIGMA, FeatureMap
-from gram_mlx._features.rows import Batch, Rows
-from gram_mlx._model import Model
+from gram_mlx._engine.features.feature_map import WEIGHT_SIGMA, FeatureMap
+from gram_mlx._engine.features.rows import Batch, Rows
+from gram_mlx._engine.model import Model
 
 #: One example in this many is in the control sample.
 CONTROL_EVERY = 5

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.features.rows import Batch, Rows
+from gram_mlx._engine.model import Model
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import narrow_points, unbiased, with_picks
 from gram_mlx._evaluation.evaluation import Evaluation, column_names
 from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text, plural
-from gram_mlx._features.arrays import slices
-from gram_mlx._features.feature_map import FeatureMap
-from gram_mlx._features.rows import Batch, Rows
-from gram_mlx._model import Model
 
 # The weights in `_suspicion`, chosen on the training rows of Banking77 and CIFAR-100.
 _NOVELTY_WEIGHT, _MARGIN_WEIGHT, _MISTAKE_WEIGHT = 0.4, 0.25, 1.0

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gram_mlx._model.tuning import RARE_COUNT, Calibration, is_rare, softmax
+from gram_mlx._engine.model.tuning import RARE_COUNT, Calibration, is_rare, softmax
 from gram_mlx._system.settings import Options
 
 FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._features.arrays import read_only
-from gram_mlx._features.labels import Label, as_labels, require_one_kind, rows_by_label
+from gram_mlx._engine.features.arrays import read_only
+from gram_mlx._engine.features.labels import Label, as_labels, require_one_kind, rows_by_label
 
 _CLASSES_SHOWN = 10
 

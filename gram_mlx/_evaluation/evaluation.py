@@ -7,6 +7,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import objects
+from gram_mlx._engine.model import Model
 from gram_mlx._evaluation import report
 from gram_mlx._evaluation.metrics import (
     HEADINGS,
@@ -17,9 +20,6 @@ from gram_mlx._evaluation.metrics import (
     figure_text,
     plural,
 )
-from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import objects
-from gram_mlx._model import Model
 from gram_mlx._system.atomic import StrPath
 
 AnyEvaluation = TypeVar("AnyEvaluation", bound="Evaluation")

@@ -14,10 +14,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gram_mlx._features.arrays import slices
-from gram_mlx._features.rows import Batch, Rows
-from gram_mlx._model import Model
-from gram_mlx._solve.readout import Readout
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.rows import Batch, Rows
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._system.cores import for_each
 
 _BLOCK_ROWS, _CHUNK_ROWS = 512, 2048

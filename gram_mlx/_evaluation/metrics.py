@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import objects
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import objects
 
 #: Figures by name. An undefined one, such as the precision of a class never predicted, is None.
 Figures = dict[str, Any]

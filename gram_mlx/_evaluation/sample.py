@@ -5,9 +5,9 @@ The sample, and the order of its rows, depend on which examples the model holds 
 
 import numpy as np
 
-from gram_mlx import _kernels
-from gram_mlx._features.rows import Batch
-from gram_mlx._model import Model
+from gram_mlx._engine import kernels
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.model import Model
 
 #: The eigendecomposition takes about half a second at this size, and grows with its cube.
 MOST_ROWS = 1500
@@ -31,7 +31,7 @@ class Sample:
         self.batch = _pick(model)
         self.is_whole = len(self.batch) == model.rows()
         self._penalty = 1 if model.task.penalises_bias else 0
-        kernel = _kernels.select(model.options.backend)
+        kernel = kernels.select(model.options.backend)
         features = kernel.features(model.feature_map, self.batch.rows)
         products = kernel.row_products(features, features) * model.feature_map.unit**2
         values, self._vectors = np.linalg.eigh(products)

@@ -13,16 +13,16 @@ from functools import cache
 
 import numpy as np
 
+from gram_mlx._engine.features.labels import require_one_kind
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.model.tuning import Calibration
+from gram_mlx._engine.solve.thresholds import default_unsure
+from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import unbiased
 from gram_mlx._evaluation.calibration import ENOUGH_ROWS, ClassScores, TagScores, rounded
 from gram_mlx._evaluation.sample import Sample
-from gram_mlx._features.labels import require_one_kind
-from gram_mlx._features.rows import Batch
-from gram_mlx._model import Model
-from gram_mlx._model.tuning import Calibration
-from gram_mlx._solve.thresholds import default_unsure
-from gram_mlx._sums.targets import CLASSES, NUMBERS, TAGS
 from gram_mlx._system.settings import Options, checked_alpha, number
 
 DEFAULT_ALPHAS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gram_mlx._features.rows import Batch
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.model import Model
 from gram_mlx._learner.results import Change
-from gram_mlx._model import Model
 
 
 @dataclass(frozen=True)

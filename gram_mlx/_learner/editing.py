@@ -4,12 +4,12 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from gram_mlx._features.labels import as_label
+from gram_mlx._data.readers.examples import tidy
+from gram_mlx._data.readers.labels import Speller
+from gram_mlx._engine.features.labels import as_label
+from gram_mlx._engine.model import Model
 from gram_mlx._learner.label_space import LabelSpace, ready_for
 from gram_mlx._learner.results import Change
-from gram_mlx._model import Model
-from gram_mlx._readers.examples import tidy
-from gram_mlx._readers.labels import Speller
 
 log = logging.getLogger("gram_mlx")
 

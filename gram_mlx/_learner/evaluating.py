@@ -11,25 +11,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gram_mlx._embedding import encoder_resolver
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._embedding.rows import is_of_rows
+from gram_mlx._data.embedding import encoder_resolver
+from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._data.embedding.rows import is_of_rows
+from gram_mlx._data.readers.columns import Layout
+from gram_mlx._data.readers.examples import Examples, listing
+from gram_mlx._data.readers.listed import Listed
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.rows import Batch, objects
+from gram_mlx._engine.model import Model
 from gram_mlx._evaluation import leave_one_out, tuning
 from gram_mlx._evaluation.active_learning import with_picks
 from gram_mlx._evaluation.audit import Audit, audit_batch, is_held
 from gram_mlx._evaluation.evaluation import Context, Evaluation, column_names
 from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text
 from gram_mlx._evaluation.report import Shown
-from gram_mlx._features.arrays import slices
-from gram_mlx._features.rows import Batch, objects
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import Reader, expected_by
-from gram_mlx._model import Model
-from gram_mlx._readers.columns import Layout
-from gram_mlx._readers.examples import Examples, listing
-from gram_mlx._readers.listed import Listed
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.settings import number
 from gram_mlx.encoders._kinds import SOUNDS, kind_of, kind_of_file

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._features.rounding_search import as_learned
-from gram_mlx._features.rows import Batch, Rows, objects
+from gram_mlx._data.readers.examples import Examples
+from gram_mlx._engine.features.rounding_search import as_learned
+from gram_mlx._engine.features.rows import Batch, Rows, objects
+from gram_mlx._engine.model import Model
 from gram_mlx._learner.label_space import LabelSpace
-from gram_mlx._model import Model
-from gram_mlx._readers.examples import Examples
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._data.readers.examples import Examples, listing
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import kernel_points
 from gram_mlx._evaluation.evaluation import column_names
-from gram_mlx._features.arrays import slices
-from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import Rows
 from gram_mlx._learner.evaluating import items_of, kept_item
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import expected_by
-from gram_mlx._model import Model
-from gram_mlx._model.predictor import Predictor
-from gram_mlx._readers.examples import Examples, listing
 from gram_mlx.encoders._kinds import kind_of
 
 #: A score for each row. Higher is better.

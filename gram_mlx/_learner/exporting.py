@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._format import storage
+from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._engine.format import storage
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.sums.task import Task
 from gram_mlx._learner.paths import writing
-from gram_mlx._model import Model
-from gram_mlx._sums.task import Task
 from gram_mlx._system.atomic import StrPath, replacing
 
 
 def export(model: Model, path: StrPath) -> None:
     """Only an earlier export is replaced, since that can be made again."""
-    from gram_mlx._format import onnx
+    from gram_mlx._engine.format import onnx
 
     as_onnx = os.fspath(path).lower().endswith(".onnx")
     with writing(path):

@@ -4,8 +4,8 @@ import os
 from dataclasses import fields
 from typing import Any
 
-from gram_mlx._readers.frames import as_frame, is_dicts
-from gram_mlx._readers.options import Options
+from gram_mlx._data.readers.frames import as_frame, is_dicts
+from gram_mlx._data.readers.options import Options
 
 _NOT_THE_USERS = {"labels", "split", "expected"}
 READING = tuple(field.name for field in fields(Options) if field.name not in _NOT_THE_USERS)

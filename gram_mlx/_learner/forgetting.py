@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.cache import Cache
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._features.arrays import to_host
-from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import Batch, objects
+from gram_mlx._data.embedding.cache import Cache
+from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._engine.features.arrays import to_host
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import Batch, objects
+from gram_mlx._engine.model import Model
 from gram_mlx._learner.changes import Plan, edits, outcome
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.results import Change
-from gram_mlx._model import Model
 from gram_mlx.encoders._pictures import read_picture
 from gram_mlx.encoders._protocol import UnreadableError
 

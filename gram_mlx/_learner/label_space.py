@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import objects
-from gram_mlx._model import Model
-from gram_mlx._readers.examples import listing, tidy
-from gram_mlx._readers.labels import INTEGER, spelling
+from gram_mlx._data.readers.examples import listing, tidy
+from gram_mlx._data.readers.labels import INTEGER, spelling
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import objects
+from gram_mlx._engine.model import Model
 
 _BOOLEANS = {"True": True, "1": True, "False": False, "0": False}
 

@@ -10,13 +10,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Embedder, Known, Stream
+from gram_mlx._data.embedding.embedder import Embedder, Known, Stream
+from gram_mlx._data.readers.examples import Examples
+from gram_mlx._data.readers.inputs import Description
+from gram_mlx._data.readers.listed import Listed
+from gram_mlx._data.readers.options import LabelUse, Split
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.format import storage
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import tuning
 from gram_mlx._evaluation.audit import Audit
 from gram_mlx._evaluation.evaluation import Evaluation
-from gram_mlx._features.labels import Label
-from gram_mlx._features.rows import Batch
-from gram_mlx._format import storage
 from gram_mlx._learner import (
     editing,
     evaluating,
@@ -41,12 +47,6 @@ from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import check_output, writing
 from gram_mlx._learner.results import Change, Example, Info, Prediction
 from gram_mlx._learner.suggesting import Suggestion
-from gram_mlx._model import Model
-from gram_mlx._model.predictor import Predictor
-from gram_mlx._readers.examples import Examples
-from gram_mlx._readers.inputs import Description
-from gram_mlx._readers.listed import Listed
-from gram_mlx._readers.options import LabelUse, Split
 from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.settings import FREE, positive
 

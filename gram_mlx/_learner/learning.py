@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._features.rows import Batch
+from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._data.readers.examples import Examples
+from gram_mlx._data.readers.labels import Speller, from_python
+from gram_mlx._data.readers.listed import Listed
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.model import Model
 from gram_mlx._learner.changes import Plan, edits, outcome
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.forgetting import as_ids, is_one_id
@@ -17,10 +21,6 @@ from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._learner.results import Change
-from gram_mlx._model import Model
-from gram_mlx._readers.examples import Examples
-from gram_mlx._readers.labels import Speller, from_python
-from gram_mlx._readers.listed import Listed
 from gram_mlx._system.errors import InputWarning
 
 

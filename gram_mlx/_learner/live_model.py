@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from gram_mlx._engine.model import Model, ModelSlot
+from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import tuning
-from gram_mlx._model import Model, ModelSlot
-from gram_mlx._model.predictor import Predictor
 
 
 class Snapshot(NamedTuple):

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._embedding.rows import RowStream, is_of_rows, reopened
-from gram_mlx._features.arrays import read_only
-from gram_mlx._features.scaler import Scaler
-from gram_mlx._model import Model
-from gram_mlx._model.tuning import Tuning
-from gram_mlx._readers.examples import Examples, listing
-from gram_mlx._readers.options import Expected
-from gram_mlx._sums.targets import TASKS
+from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._data.embedding.rows import RowStream, is_of_rows, reopened
+from gram_mlx._data.readers.examples import Examples, listing
+from gram_mlx._data.readers.options import Expected
+from gram_mlx._engine.features.arrays import read_only
+from gram_mlx._engine.features.scaler import Scaler
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.model.tuning import Tuning
+from gram_mlx._engine.sums.targets import TASKS
 from gram_mlx._system import settings
 from gram_mlx._system.settings import FREE, Options, Settings
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._features.arrays import slices
+from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._data.readers.examples import Examples
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._learner.results import Prediction
-from gram_mlx._model.predictor import Predictor
-from gram_mlx._readers.examples import Examples
 
 ROWS_AT_ONCE = 512  # a score for each class, and there may be 100,000 classes
 

@@ -15,15 +15,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gram_mlx._embedding import encoder_resolver, rows
-from gram_mlx._embedding.cache import Cache, cache_folder
-from gram_mlx._embedding.embedder import Embedder
-from gram_mlx._features.rows import Batch
-from gram_mlx._format import storage
+from gram_mlx._data.embedding import encoder_resolver, rows
+from gram_mlx._data.embedding.cache import Cache, cache_folder
+from gram_mlx._data.embedding.embedder import Embedder
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.format import storage
+from gram_mlx._engine.model import Model
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.forgetting import cached_batch
 from gram_mlx._learner.paths import is_among
-from gram_mlx._model import Model
 from gram_mlx._system.atomic import StrPath
 
 log = logging.getLogger("gram_mlx")

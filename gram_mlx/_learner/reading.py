@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Embedder, Known, Stream
-from gram_mlx._embedding.rows import open_stream
+from gram_mlx._data.embedding.embedder import Embedder, Known, Stream
+from gram_mlx._data.embedding.rows import open_stream
+from gram_mlx._data.readers.examples import listing
+from gram_mlx._data.readers.inputs import Inputs
+from gram_mlx._data.readers.listed import Listed
+from gram_mlx._data.readers.options import Expected, LabelUse, Options, Split
+from gram_mlx._engine.model import Model
 from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.suggesting import Suggestion
-from gram_mlx._model import Model
-from gram_mlx._readers.examples import listing
-from gram_mlx._readers.inputs import Inputs
-from gram_mlx._readers.listed import Listed
-from gram_mlx._readers.options import Expected, LabelUse, Options, Split
 from gram_mlx._system.encoder_tag import Tag
 from gram_mlx._system.errors import InputWarning
 from gram_mlx.encoders._kinds import kind_of_file

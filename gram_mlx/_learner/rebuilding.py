@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Embedder
-from gram_mlx._embedding.rows import reopened
-from gram_mlx._features.rows import Batch, Rows
+from gram_mlx._data.embedding.embedder import Embedder
+from gram_mlx._data.embedding.rows import reopened
+from gram_mlx._data.readers.listed import Listed
+from gram_mlx._data.readers.options import Expected
+from gram_mlx._engine.features.rows import Batch, Rows
+from gram_mlx._engine.model import Model
 from gram_mlx._learner import learning
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.reading import Reader, expected_by
-from gram_mlx._model import Model
-from gram_mlx._readers.listed import Listed
-from gram_mlx._readers.options import Expected
 from gram_mlx._system.settings import FREE, Settings
 from gram_mlx.encoders._kinds import kind_of
 

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from gram_mlx._embedding.rows import describe_columns
-from gram_mlx._features.labels import Label
-from gram_mlx._model import Model
+from gram_mlx._data.embedding.rows import describe_columns
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.model import Model
 from gram_mlx._system.encoder_tag import Tag
 
 

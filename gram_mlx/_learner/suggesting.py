@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gram_mlx._data.readers.examples import Examples
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import active_learning
 from gram_mlx._evaluation.active_learning import CANDIDATES_EACH, CONTROL_EVERY
-from gram_mlx._features.arrays import slices
-from gram_mlx._features.rows import Rows
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
-from gram_mlx._model import Model
-from gram_mlx._model.predictor import Predictor
-from gram_mlx._readers.examples import Examples
 
 log = logging.getLogger("gram_mlx")
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from gram_mlx._embedding.embedder import Stream
-from gram_mlx._features.rows import Batch, objects
+from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._data.readers.examples import Examples
+from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._learner.changes import Plan, edits, outcome
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.learning import Intake
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.results import Change
-from gram_mlx._readers.examples import Examples
 
 _UNPAIRED = -1
 #: What an example keeps if it now comes without it.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._features.arrays import as_matrix, to_host
+from gram_mlx._engine.features.arrays import as_matrix, to_host
 from gram_mlx._system.errors import EncoderError
 from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._kinds import IMAGES, TEXT, InputKind, kind_of

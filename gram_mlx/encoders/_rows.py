@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._features.rounding import round_rows
+from gram_mlx._engine.features.rounding import round_rows
 
 Row = Mapping[str, Any]
 

@@ -28,7 +28,7 @@ def choose_device(wanted: str | None, kind: str, is_written_in_mlx: bool) -> str
         require("mlx.core", "cpu")
         return MLX
     if wanted is None and is_written_in_mlx:
-        from gram_mlx._kernels import mlx_device
+        from gram_mlx._engine.kernels import mlx_device
 
         found = mlx_device()
         if found not in (None, "cpu"):

@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.preprocessing import normalize
 
-from gram_mlx._features.scaler import Scaler
-from gram_mlx._readers.arrays import list_arrays
+from gram_mlx._data.readers.arrays import list_arrays
+from gram_mlx._engine.features.scaler import Scaler
 
 SPLIT_KEYS = ("x_train", "y_train", "x_test", "y_test")
 TEST_SHARE = 0.2

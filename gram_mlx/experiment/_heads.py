@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, blas, cho_factor, cho_solve, lapack
 from sklearn.covariance import oas
 
-from gram_mlx._features.arrays import slices
+from gram_mlx._engine.features.arrays import slices
 from gram_mlx.experiment._stages import timed
 
 BATCH_ROWS = 256

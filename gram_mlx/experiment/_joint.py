@@ -17,9 +17,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve
 
-from gram_mlx._features.arrays import slices
-from gram_mlx._features.feature_map import WEIGHT_SIGMA, FeatureMap
-from gram_mlx._model import Model
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.feature_map import WEIGHT_SIGMA, FeatureMap
+from gram_mlx._engine.model import Model
 from gram_mlx._system.cores import for_each, product_shares
 
 BLOCK_ROWS = 2048  # 160 MB of features at R = 10,000

@@ -9,7 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from gram_mlx import __version__, _kernels
+from gram_mlx import __version__
+from gram_mlx._engine import kernels
 from gram_mlx._system import hardware
 from gram_mlx._system.extras import MissingExtraError
 from gram_mlx.experiment import _data, _plots, _record, _report, _settings
@@ -147,7 +148,7 @@ def _run_seeds(
 ) -> _record.Metrics:
     say = Progress(progress).say
     work = len(data.y_train) * settings.n_components**2 / 2  # of one pass over the rows
-    backend = _kernels.select(settings.backend, work).name
+    backend = kernels.select(settings.backend, work).name
     if not data.split_given:
         say(f"{data.name} has no test set: testing on a fifth of each class")
     for shots in settings.shots_left_out:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._readers.text_files import File
+from gram_mlx._data.readers.text_files import File
 from gram_mlx._system.settings import BACKENDS
 from gram_mlx.experiment._data import Dataset, some
 

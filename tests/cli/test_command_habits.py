@@ -8,7 +8,7 @@ import pytest
 
 from gram_mlx import _cli
 from gram_mlx._cli import info
-from gram_mlx._embedding import embedder
+from gram_mlx._data.embedding import embedder
 
 HEAVY = {"mlx", "scipy", "sklearn", "torch", "transformers"}
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import load_wine
 
 from gram_mlx import GramClassifier
-from gram_mlx._readers.examples import BATCH_ROWS
+from gram_mlx._data.readers.examples import BATCH_ROWS
 from gram_mlx._system.atomic import locked
 
 NEW = "learn m --components 64"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gram_mlx import Learner
-from gram_mlx._embedding.cache import Cache, cache_folder
+from gram_mlx._data.embedding.cache import Cache, cache_folder
 
 
 def files_in(folder):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from gram_mlx import GramClassifier
-from gram_mlx._embedding import encoding
-from gram_mlx._embedding.cache import FILE_NAME, Cache
+from gram_mlx._data.embedding import encoding
+from gram_mlx._data.embedding.cache import FILE_NAME, Cache
 from gram_mlx.encoders import ImageEncoder
 
 CACHE = Path("cache", FILE_NAME)
@@ -63,7 +63,9 @@ def test_clutter_and_damage_are_skipped_and_the_rest_is_learned(cli, learn, phot
 def test_the_cache_goes_by_content(cli, learn, photos, encoded):
     learn("m photos")
     (photos / "red" / "0.png").rename(photos / "red" / "moved.png")
-    shutil.copy(Path(__file__).parents[1] / "readers/data/quarters.heic", photos / "red" / "1.png")
+    shutil.copy(
+        Path(__file__).parents[1] / "fixtures/pictures/quarters.heic", photos / "red" / "1.png"
+    )
     assert cli.json("learn m photos")["added"] == 1
     assert encoded[12:] == [Path("photos/red/1.png")]
 

@@ -114,7 +114,7 @@ def test_what_is_not_cached_fails_without_retries(run, small_bert):
 
 def test_no_heic_decoder_stops_heic_files_only(run, small_dino, photos):
     pytest.importorskip("mlx.core")
-    shutil.copy(ROOT / "tests/readers/data/quarters.heic", "photos/a/IMG.HEIC")
+    shutil.copy(ROOT / "tests/fixtures/pictures/quarters.heic", "photos/a/IMG.HEIC")
     line = f"learn m photos --components 64 --encoder {small_dino}"
     said = run(line, absent=["pillow_heif", "torch"])
     assert "Added 3 examples" in said

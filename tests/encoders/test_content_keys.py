@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gram_mlx._embedding.cache import Cache
-from gram_mlx._embedding.encoding import Encoding
-from gram_mlx._readers.examples import Examples
+from gram_mlx._data.embedding.cache import Cache
+from gram_mlx._data.embedding.encoding import Encoding
+from gram_mlx._data.readers.examples import Examples
 from gram_mlx.encoders import ImageEncoder
 from gram_mlx.encoders._kinds import IMAGES
 

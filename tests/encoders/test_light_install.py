@@ -32,7 +32,7 @@ def test_photos_and_texts_with_no_pytorch(request):
 
     Path("old.csv").write_text("text,label\nI lost my card,card\nWill it rain?,weather\n")
     Path("new.csv").write_text("text\nIs snow forecast?\n")
-    shutil.copy(ROOT / "tests/readers/data/quarters.heic", "a.heic")
+    shutil.copy(ROOT / "tests/fixtures/pictures/quarters.heic", "a.heic")
     command, small = "venv/bin/gram-mlx", ("--components", "500")
     assert "Added 2 examples" in run(command, "learn", "texts", "old.csv", *small)
     assert "new.csv:2,weather" in run(command, "predict", "texts", "new.csv")

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from gram_mlx._features.feature_map import FeatureMap
-from gram_mlx._features.rounding_search import as_learned
-from gram_mlx._features.rows import Batch
-from gram_mlx._features.scaler import Scaler
+from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.features.rounding_search import as_learned
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._system.settings import Settings
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from gram_mlx import GramClassifier, Learner
 from gram_mlx._cli import main
-from gram_mlx._embedding.cache import FILE_NAME, cache_folder
+from gram_mlx._data.embedding.cache import FILE_NAME, cache_folder
 from gram_mlx.encoders import TextEncoder
 from gram_mlx.encoders._kinds import TEXT
 

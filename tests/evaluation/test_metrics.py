@@ -7,8 +7,8 @@ from sklearn import metrics as reference
 from support import blobs
 
 from gram_mlx import Learner
+from gram_mlx._engine.features.rows import objects
 from gram_mlx._evaluation import metrics
-from gram_mlx._features.rows import objects
 
 
 def column(found, name):

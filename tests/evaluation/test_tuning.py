@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score, log_loss
 from support import blobs
 
 from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner, ModelFileError
+from gram_mlx._engine.format import storage
+from gram_mlx._engine.model.tuning import Tuning
 from gram_mlx._evaluation import sample
-from gram_mlx._format import storage
-from gram_mlx._model.tuning import Tuning
 
 R = 400
 ESTIMATORS = {"classes": GramClassifier, "tags": GramTagger, "numbers": GramRegressor}

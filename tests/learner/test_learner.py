@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gram_mlx import Files, GramClassifier, Learner
-from gram_mlx._readers.examples import BATCH_ROWS
+from gram_mlx._data.readers.examples import BATCH_ROWS
 
 
 def taught(X, y, ids=None, **given):

@@ -112,7 +112,7 @@ def test_numbers_and_tags_are_learned():
 
 
 def test_the_order_of_rows_and_columns_changes_nothing(monkeypatch):
-    monkeypatch.setattr("gram_mlx._embedding.rows.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("gram_mlx._data.embedding.rows.SAMPLE_ROWS", 100)
     frame = tickets(260).sort_values("TicketId")
     shuffled = frame.sample(frac=1, random_state=0)[frame.columns[::-1]]
     assert learned(frame).digest() == learned(shuffled).digest()

@@ -8,7 +8,7 @@ import pytest
 from support import blobs, run_python, small
 
 from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner
-from gram_mlx._format import onnx as export
+from gram_mlx._engine.format import onnx as export
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 runtime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -186,7 +186,7 @@ def test_without_the_extra_nothing_is_written(tmp_path):
     code = """
         import sys
         sys.modules["onnx"] = None
-        from gram_mlx._format import onnx
+        from gram_mlx._engine.format import onnx
         try:
             onnx.save(None, sys.argv[1])
         except ImportError as error:

@@ -6,7 +6,7 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from gram_mlx._kernels.mlx import has_gpu, usable_device
+from gram_mlx._engine.kernels.mlx import has_gpu, usable_device
 from gram_mlx.encoders._batching import CPU, GPU, padded_batches
 from gram_mlx.encoders._bert import BertFiles, Tokens
 from gram_mlx.encoders._mlx import attend, evaluated, fill, read_weights

@@ -8,7 +8,7 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from gram_mlx._kernels.mlx import has_gpu, usable_device
+from gram_mlx._engine.kernels.mlx import has_gpu, usable_device
 from gram_mlx.encoders._mlx import attend, evaluated, fill, read_weights
 from gram_mlx.encoders._pictures import SIDE, square_pixels
 from gram_mlx.encoders._weights import DINOV2

@@ -1,0 +1,123 @@
+"""The embedding cache: vectors by encoder and content, in one SQLite file.
+
+It saves time and nothing else depends on it, so any fault is a warning and a miss.
+"""
+
+import hashlib
+import os
+import sqlite3
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from gram_mlx._data.readers.examples import BATCH_ROWS
+
+FILE_NAME = "embeddings-v1.sqlite"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GRAM_MLX_CACHE") or platformdirs.user_cache_dir("gram-mlx"))
+
+
+class Cache:
+    """One encoder's vectors. A key is a hash of the content. With no folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None, encoder_tag: str, read_only: bool = False):
+        self._read_only = read_only
+        self._encoder = hashlib.sha256(encoder_tag.encode()).digest()[:8]
+        self._folder = folder
+        self._database: sqlite3.Connection | None = None
+        if folder is None:
+            return
+        with self._surviving_faults():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # vectors reveal their texts
+            self._database = sqlite3.connect(folder / FILE_NAME, timeout=60)
+            self._database.executescript(
+                "PRAGMA secure_delete = ON;"  # a purged vector is overwritten, not just unlinked
+                "CREATE TABLE IF NOT EXISTS vectors (encoder BLOB, content BLOB, vector BLOB,"
+                " checksum INTEGER, PRIMARY KEY (encoder, content));"
+                # What was wrong with a text. Earlier releases share the file, and so the name.
+                "CREATE TABLE IF NOT EXISTS doubts (encoder BLOB, content BLOB, flags INTEGER,"
+                " PRIMARY KEY (encoder, content))"
+            )
+
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        found: dict[bytes, np.ndarray] = {}
+        for key in keys:
+            found.update(self._select("content = ?", key)[0])
+        return found
+
+    def scan(self) -> Iterator[dict[bytes, np.ndarray]]:
+        """Every entry, in batches. Entries may be purged between them."""
+        last: bytes | None = b""
+        while last is not None:
+            found, last = self._select(f"content > ? ORDER BY content LIMIT {BATCH_ROWS}", last)
+            if found:
+                yield found
+
+    def put(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        blobs = ((key, vector.astype("<f4").tobytes()) for key, vector in vectors.items())
+        rows = [(self._encoder, key, blob, zlib.crc32(key + blob)) for key, blob in blobs]
+        self._change("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
+
+    def purge(self, keys: Iterable[bytes]) -> None:
+        rows = [(self._encoder, key) for key in keys]
+        self._change("DELETE FROM vectors WHERE encoder = ? AND content = ?", rows)
+        self._change("DELETE FROM doubts WHERE encoder = ? AND content = ?", rows)
+
+    def get_flags(self, keys: Iterable[bytes]) -> dict[bytes, int]:
+        """What was wrong with those of these texts that the encoder could not read in full."""
+        found: dict[bytes, int] = {}
+        query = "SELECT content, flags FROM doubts WHERE encoder = ? AND content = ?"
+        with self._surviving_faults():
+            if self._database:
+                for key in keys:
+                    found.update(self._database.execute(query, (self._encoder, key)))
+        return found
+
+    def put_flags(self, flags: Mapping[bytes, int]) -> None:
+        rows = [(self._encoder, key, flag) for key, flag in flags.items() if flag]
+        self._change("INSERT OR REPLACE INTO doubts VALUES (?, ?, ?)", rows)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+        self._database = None
+
+    def _select(self, condition: str, key: bytes) -> tuple[dict[bytes, np.ndarray], bytes | None]:
+        """The undamaged entries that meet ``condition``, and the last key that met it."""
+        rows = []
+        query = f"SELECT content, vector, checksum FROM vectors WHERE encoder = ? AND {condition}"
+        with self._surviving_faults():
+            if self._database:
+                rows = self._database.execute(query, (self._encoder, key)).fetchall()
+        # SQLite does not notice a flipped bit inside a value, and the model would learn it.
+        undamaged = {
+            content: np.frombuffer(blob, "<f4")
+            for content, blob, checksum in rows
+            if isinstance(blob, bytes) and zlib.crc32(content + blob) == checksum
+        }
+        return undamaged, rows[-1][0] if rows else None
+
+    def _change(self, statement: str, rows: list) -> None:
+        with self._surviving_faults():
+            if self._database and not self._read_only:
+                with self._database:
+                    self._database.executemany(statement, rows)
+
+    @contextmanager
+    def _surviving_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            self.close()
+            warnings.warn(
+                f"going on without the embedding cache in {self._folder} ({error}). "
+                "It is safe to delete that folder.",
+                stacklevel=2,
+            )

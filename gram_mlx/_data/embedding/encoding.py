@@ -1,0 +1,92 @@
+"""Encode a batch of examples through the cache, and tally what deserves a warning."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._data.embedding.cache import Cache
+from gram_mlx._data.embedding.windows import LONG
+from gram_mlx._data.readers.examples import Examples, chunks
+from gram_mlx._system.errors import InputWarning
+from gram_mlx.encoders import AudioEncoder, TextEncoder, _custom
+from gram_mlx.encoders._sounds import duration
+from gram_mlx.encoders._text import TextProblems
+
+# How many results go into the cache at a time: an interrupted run loses at most this much work.
+SAVE_PICTURES, TEXTS_AT_A_TIME = 32, 512
+
+#: Tells a progress bar of this many more examples.
+Advance = Callable[[int], object]
+#: For each content hash, its vector or the `UnreadableError` that says why it has none.
+Results = dict[bytes, Any]
+
+
+class Encoding:
+    """One pass over the inputs, whose warnings come at its end."""
+
+    def __init__(self, cache: Cache, advance: Advance) -> None:
+        self._cache, self.advance = cache, advance
+        self._text_problems = TextProblems()
+        self._long_sounds: list[str] = []
+
+    def encode(self, examples: Examples, encoder: Any, width: int | None) -> Results:
+        """`width` is that of the model's vectors, if there is a model."""
+        keys = examples.keys or []
+        cached = self._cache.get(set(keys)).items()
+        results: Results = {key: vector for key, vector in cached if width in (None, len(vector))}
+        missing = {key: at for at, key in enumerate(keys) if key not in results}
+        self.advance(len(keys) - len(missing))
+        flags = self._cache.get_flags(results) if isinstance(encoder, TextEncoder) else {}
+        for done in self._parts(examples.take(list(missing.values())), encoder, flags):
+            vectors = {key: each for key, each in done.items() if isinstance(each, np.ndarray)}
+            widths = {len(vector) for vector in vectors.values()}
+            if widths <= {width} or width is None:
+                self._cache.put(vectors)
+            elif isinstance(encoder, TextEncoder) and encoder._was_truncated_to(width):
+                done = {key: vector[:width] for key, vector in vectors.items()}
+            results.update(done)
+            self.advance(len(done))
+        if isinstance(encoder, TextEncoder):
+            for key, name in zip(keys, examples.ids, strict=True):
+                self._text_problems.add(flags.get(key, 0), name)
+        elif isinstance(encoder, AudioEncoder) and examples.spans is None:
+            named = zip(examples.ids, examples.items, strict=True)
+            self._long_sounds += [name for name, sound in named if duration(sound) > LONG]
+        return results
+
+    def warn(self) -> None:
+        self._text_problems.warn()
+        if long := self._long_sounds:
+            count = "1 sound is" if len(long) == 1 else f"{len(long):,} sounds are"
+            warnings.warn(
+                f"{count} longer than {LONG:.0f} s, and each is one example: the mean of all of "
+                f"it. To learn a brief event, cut it out as a clip. The first is {long[0]}.",
+                InputWarning,
+                stacklevel=2,
+            )
+
+    def _parts(
+        self, examples: Examples, encoder: Any, flags: dict[bytes, int]
+    ) -> Iterator[Results]:
+        """`flags` and the cache gain what is wrong with each text, so that later runs warn too."""
+        rows = list(zip(examples.keys or (), examples.items, examples.ids, strict=True))
+        if not rows:
+            return
+        if _custom.is_custom(encoder):
+            are_texts = isinstance(examples.items[0], str)
+            for part in chunks(rows, TEXTS_AT_A_TIME if are_texts else SAVE_PICTURES):
+                keys, items, names = map(list, zip(*part, strict=True))
+                yield dict(zip(keys, _custom.encode(encoder, items, names), strict=True))
+        elif isinstance(encoder, TextEncoder):
+            # Texts of like length go together, so that a batch needs little padding.
+            for part in chunks(sorted(rows, key=lambda row: len(row[1].split())), TEXTS_AT_A_TIME):
+                keys, texts, _ = map(list, zip(*part, strict=True))
+                vectors, found = encoder._encode_flagged(texts)
+                self._cache.put_flags(new := dict(zip(keys, found, strict=True)))
+                flags.update(new)
+                yield dict(zip(keys, vectors, strict=True))
+        else:
+            results = zip(examples.keys or (), encoder._encode_each(examples.items), strict=True)
+            yield from map(dict, chunks(results, SAVE_PICTURES))

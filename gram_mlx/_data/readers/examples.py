@@ -1,0 +1,183 @@
+"""What every reader gives: batches of examples, and a count of what it left out."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from itertools import groupby, islice
+from typing import Any, Literal, TypeVar
+
+from gram_mlx._data.readers.options import Kind, Options
+from gram_mlx.encoders._kinds import KINDS
+
+Item = TypeVar("Item")
+# A class as text, a sorted tuple of tags as text, or a tuple of numbers. None if there is none.
+RowLabel = str | tuple[str, ...] | tuple[float, ...] | None
+
+# A batch is a full block for the classifier, unless its rows are very wide.
+BATCH_ROWS = 4096
+BATCH_NUMBERS = 1 << 23
+BATCH_FILES = 256  # pictures or sounds
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Examples side by side, from the reader to the model. Each list has an entry an example."""
+
+    #: The user's id, a path, `file:row`, or a position in a list.
+    ids: list[str]
+    #: A list of texts, pictures or the like, or a 2-D array of numbers.
+    items: Any
+    labels: list[Any]  # each a RowLabel
+    #: The cells of the columns that `carry` names.
+    carried: list[tuple[str, ...]] | None = None
+    #: How `suggest` picked each: "random", "hard" or None.
+    picks: list[str | None] | None = None
+    #: False where the id only stands in for one, so that a model does not keep it. None: all true.
+    is_named: list[bool] | None = None
+    sources: "list[Source] | None" = None
+
+    #: The embedder adds the rest. For sounds that are predicted, each one's start and end, in s.
+    spans: list[tuple[float, float]] | None = None
+    #: Vectors that were given as such have no content hashes.
+    keys: list[bytes] | None = None
+    #: False for an example that the model holds, and which is not encoded again. None: all true.
+    has_vector: list[bool] | None = None
+    #: A row for each example that has a vector.
+    vectors: Any = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, places: Sequence[int]) -> "Examples":
+        """Some of these examples. If they have vectors, all must have one."""
+
+        def pick(values: Any) -> Any:
+            if isinstance(values, list):
+                return [values[at] for at in places]
+            return None if values is None else values[list(places)]
+
+        return Examples(*(pick(getattr(self, each.name)) for each in fields(self)))
+
+    def with_vectors(self) -> "Examples":
+        """Those that have a vector, or are to get one."""
+        if self.has_vector is None or all(self.has_vector):
+            return self
+        places = [at for at, has in enumerate(self.has_vector) if has]
+        return replace(replace(self, vectors=None).take(places), vectors=self.vectors)
+
+    def contents(self) -> list[bytes]:
+        """For each, bytes that are equal just for equal examples."""
+        return self.keys or [vector.astype(float).tobytes() for vector in self.vectors]
+
+    @staticmethod
+    def join(parts: Sequence["Examples"]) -> "Examples":
+        """Examples as a reader gives them, with items in lists."""
+
+        def column(name: str, absent: Any) -> list[Any]:
+            return [each for part in parts for each in getattr(part, name) or [absent] * len(part)]
+
+        return Examples(
+            ids=column("ids", None),
+            items=column("items", None),
+            labels=column("labels", None),
+            carried=column("carried", ()),
+            picks=column("picks", None),
+            is_named=column("is_named", True),
+            sources=column("sources", None),
+        )
+
+
+@dataclass
+class Skipped:
+    """How many files or rows were left out for each reason, and the first of each."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    first: dict[str, str] = field(default_factory=dict)
+    unreachable: list[str] = field(default_factory=list)  # could not be opened: may still be good
+
+    def add(self, reason: str, where: object) -> None:
+        self.counts[reason] += 1
+        self.first.setdefault(reason, str(where))
+
+    def update(self, other: "Skipped") -> None:
+        self.counts.update(other.counts)
+        self.first = other.first | self.first
+        self.unreachable += other.unreachable
+
+
+class Source:
+    """One input. Opening it finds its kind, and ``batches`` streams all of it, anew each time."""
+
+    kind: Kind
+    size: int | None = None  # the number of examples, once it is known
+    encoder: str | None = None  # the tag that a file of vectors carries
+    feature_names: list[str] | None = None
+    target_names: list[str] | None = None
+    layout: dict[str, Any] | None = None  # what a new model is to remember of a table's columns
+    label_origin: Literal["given", "named", "guessed"] = "given"  # given: by `label` or in a list
+    label_types: Collection[type] = (str,)  # what the labels were before they became text
+    carries = False  # whether it has columns for `carry`
+    takes_label_file = False
+    used = 0  # how many examples the stream has taken from it
+    has_ids = False  # whether the user named the examples
+
+    def __init__(self, path: str, options: Options):
+        self.path = path
+        self.options = options
+        self.notes: list[str] = []  # each guess that was made, for the user to check
+        self.columns: dict[str, str] = {}  # the role of each column of a table
+        self.skipped = Skipped()
+
+    @property
+    def needs_encoder(self) -> bool:
+        return self.kind not in ("table", "vectors")
+
+    def warnings(self) -> Iterator[str]:
+        """What the user should be warned of, once `batches` has run to its end."""
+        return iter(())
+
+    def batches(self) -> Iterator[Examples]:
+        raise NotImplementedError
+
+
+def joint_batches(sources: Iterable[Source]) -> Iterator[Examples]:
+    """The batches of all sources, with the source of each example."""
+    for kind, run in groupby(sources, lambda source: KINDS.get(source.kind)):
+        batches = (
+            replace(batch, sources=[source] * len(batch))
+            for source in run
+            for batch in source.batches()
+            if len(batch)
+        )
+        if not (kind and kind.suffixes):
+            yield from batches
+            continue
+        # These run across sources, since a shell makes a source of each file in *.jpg.
+        singles = (batch.take([at]) for batch in batches for at in range(len(batch)))
+        yield from map(Examples.join, chunks(singles, BATCH_FILES))
+
+
+def tidy(text: str) -> str:
+    """``text`` without outer spaces, and with one spelling for accents.
+
+    macOS writes the é of a folder's name as two characters, and most other programs as one.
+    """
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def rows_per_batch(width: int) -> int:
+    return max(1, min(BATCH_ROWS, BATCH_NUMBERS // max(1, width)))
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, cut short when there are many."""
+    shown = [repr(name if len(str(name)) <= 40 else f"{str(name)[:37]}...") for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more

@@ -1,0 +1,232 @@
+"""The inputs of one call: opened, checked before anything is encoded, and streamed as Examples."""
+
+import logging
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gram_mlx._data.readers import label_checks
+from gram_mlx._data.readers.examples import Examples, Skipped, Source, joint_batches, listing, tidy
+from gram_mlx._data.readers.formats import is_a_sentence, open_source
+from gram_mlx._data.readers.labels import Speller
+from gram_mlx._data.readers.listed import Listed, ListedSource
+from gram_mlx._data.readers.options import Kind, Options
+from gram_mlx._engine.sums.targets import TASKS
+from gram_mlx._engine.sums.task import Task
+from gram_mlx._system.errors import InputWarning
+from gram_mlx._system.limits import MAX_CLASSES, MAX_LABEL_LENGTH
+from gram_mlx.encoders._kinds import KINDS
+
+Input = str | os.PathLike[str] | Listed
+
+SHOWN_EXAMPLES = 3
+
+log = logging.getLogger("gram_mlx")
+
+
+@dataclass
+class Description:
+    """How one input was read. `dataclasses.asdict` of it can be written as JSON."""
+
+    path: str
+    kind: Kind
+    notes: list[str]
+    columns: dict[str, str]  # the role of each
+    examples: int = 0
+    first: list[dict[str, Any]] = field(default_factory=list)  # id, example, label
+    classes: dict[str, int] = field(default_factory=dict)  # or tags
+    skipped: dict[str, int] = field(default_factory=dict)
+
+    def text(self) -> str:
+        title = f"{self.path} ({self.kind}): {self.examples:,} example"
+        lines = [title if self.examples == 1 else f"{title}s", *self.notes]
+        if self.kind == "rows":
+            lines += [f"{name!r}: {role}" for name, role in self.columns.items()]
+        for shown in self.first:
+            label = "" if shown["label"] is None else f" -> {shown['label']!r}"
+            example = repr(shown["example"]) if self.kind in KINDS else shown["example"]
+            lines.append(f"{shown['id']}: {example}{label}")
+        lines += [f"{number:>9,}  {name}" for name, number in self.classes.items()]
+        lines += [f"{number:>9,}  skipped ({why})" for why, number in self.skipped.items()]
+        return "\n  ".join(lines)
+
+
+class Inputs:
+    """What cannot be used is a ValueError from the constructor, and what is suspect a warning.
+
+    Classes and tags come as text in their one spelling. `label_types` are the types that they
+    were given in, and `classes` counts them.
+    """
+
+    def __init__(self, inputs: Sequence[Input], options: Options):
+        expected = options.expected
+        if expected.task and options.task not in (None, expected.task):
+            raise ValueError(
+                f"the model learns {expected.task}, not {options.task}. Drop `task`, or start a "
+                "new model."
+            )
+        name = expected.task or options.task or "classes"
+        self.task, self._is_task_given = TASKS[name], options.task is not None
+        self.feature_names, self.target_names = expected.feature_names, expected.target_names
+        label = options.label if options.labels != "ignored" else None
+        self.options = replace(options, task=name, label=label and tidy(label))
+        self.sources: list[Source] = []
+        #: Complete once the stream has ended.
+        self.skipped = Skipped()
+        self._open(inputs)
+        self.label_types = {kind for source in self.sources for kind in source.label_types}
+        self.classes: Counter[str] = Counter()
+        self._speller = Speller(self.task, expected.classes)
+        self._surveys: dict[Source, Description] = {}
+        self._check()
+
+    @property
+    def has_own_ids(self) -> bool:
+        """Whether the user named the examples, rather than their places in a file."""
+        return all(source.has_ids for source in self.sources)
+
+    def __iter__(self) -> Iterator[Examples]:
+        """A consumer adds what it cannot use to `skipped`, and takes it off its source's `used`."""
+        self.skipped = Skipped()
+        for source in self.sources:
+            source.used = 0
+        for examples in joint_batches(self.sources):
+            for source, number in Counter(examples.sources or ()).items():
+                source.used += number
+            spelled = {label: self._speller.label(label) for label in set(examples.labels)}
+            yield replace(examples, labels=[spelled[label] for label in examples.labels])
+        self._report_skipped()
+
+    def describe(self) -> list[Description]:
+        """How each input was read."""
+        found = []
+        for description in map(self._survey, self.sources):
+            first = [
+                row | {"label": self._speller.label(row["label"])} for row in description.first
+            ]
+            classes = dict(self._spelled(description.classes))
+            found.append(replace(description, first=first, classes=classes))
+        return found
+
+    def _open(self, inputs: Sequence[Input]) -> None:
+        options = self.options
+        if options.literal or all(is_a_sentence(given, options) for given in inputs):
+            if not all(str(text).strip() for text in inputs):
+                raise ValueError("one of the texts is blank")
+            inputs = [Listed(list(inputs), shown_as=list(inputs))]
+        for given in inputs:
+            source: Source
+            if isinstance(given, Listed):
+                source = ListedSource(given, options)
+            else:
+                source = open_source(os.fspath(given), options)
+            if options.expected.task is None and not self.sources:
+                # A later table is read by the column names of the first, whatever its own order.
+                self.feature_names, self.target_names = source.feature_names, source.target_names
+                expected = replace(
+                    options.expected,
+                    feature_names=self.feature_names,
+                    target_names=self.target_names,
+                    columns=source.layout and {"layout": source.layout},
+                )
+                options = replace(options, expected=expected)
+            if source.notes:
+                log.info(f"{source.path}: {'; '.join(source.notes)}")
+            self._check_fit(source, alone=len(inputs) == 1)
+            self.sources.append(source)
+
+    def _check_fit(self, source: Source, alone: bool) -> None:
+        options = self.options
+        if options.label_file and not (alone and source.takes_label_file and not options.label):
+            raise ValueError("`label_file` goes with one file of vectors, and without `label`")
+        if options.carry and not source.carries:
+            raise ValueError(f"`carry` needs a table, not {source.path}")
+        if source.needs_encoder and self.feature_names:
+            raise ValueError("the model learned a table of numbers. Give it such a table.")
+        given, own = list(source.target_names or ()), list(self.target_names or ())
+        if given != own and sorted(given) == sorted(own):
+            raise ValueError(f"name the targets in the model's order: {listing(own)}")
+
+    def _check(self) -> None:
+        """Read all that has labels or must be encoded, so that a fault in the last row is found."""
+        options, named = self.options, Counter[str]()
+        for source in self.sources:
+            if options.labels != "ignored" or source.needs_encoder:
+                classes = self._spelled(self._survey(source).classes)
+                self.classes.update(classes)
+                named.update(classes if source.label_origin != "given" else ())
+        if options.labels == "required" and options.split == "train" and self.task.has_classes:
+            given = self.task.name if self._is_task_given or not self.task.is_exclusive else None
+            known = set(options.expected.classes)
+            problems = list(label_checks.problems(named, known, given))
+            _warn([*problems, *label_checks.lookalikes(self.classes, known)])
+
+    def _survey(self, source: Source) -> Description:
+        if source not in self._surveys:
+            self._surveys[source] = _survey(source, self.task)
+            _warn(list(source.warnings()))
+        return self._surveys[source]
+
+    def _spelled(self, counts: dict[str, int]) -> Counter[str]:
+        joined = Counter[str]()
+        for label, count in counts.items():
+            joined[self._speller.name(label)] += count
+        return joined
+
+    def _report_skipped(self) -> None:
+        for source in self.sources:
+            self.skipped.update(source.skipped)
+            _warn(source.warnings() if source not in self._surveys else ())
+        for reason, number in self.skipped.counts.items():
+            first = "" if number == 1 else "the first is "
+            log.info(f"Skipped {number:,} ({reason}): {first}{self.skipped.first[reason]}")
+        if not any(source.used for source in self.sources):
+            paths = [source.path for source in self.sources]
+            reasons = ", ".join(f"{n:,} skipped ({why})" for why, n in self.skipped.counts.items())
+            raise ValueError(
+                f"there is no example that can be used in {', '.join(paths[:3])}"
+                f"{' and the rest' if paths[3:] else ''}{reasons and ': '}{reasons}"
+            )
+
+
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def _survey(source: Source, task: Task) -> Description:
+    """One pass over an input, in little memory."""
+    found = Description(source.path, source.kind, source.notes, source.columns)
+    classes: Counter[str] = Counter()
+    for batch in source.batches():
+        found.examples += len(batch.ids)
+        for at in range(min(len(batch.ids), SHOWN_EXAMPLES - len(found.first))):
+            shown = _shown(batch.items[at])
+            found.first.append({"id": batch.ids[at], "example": shown, "label": batch.labels[at]})
+        if task.has_classes:
+            labels: list[Any] = [
+                x for label in batch.labels if label for x in task.classes_in(label)
+            ]
+            classes.update(labels)
+            if len(classes) > MAX_CLASSES or max(map(len, labels), default=0) > MAX_LABEL_LENGTH:
+                raise ValueError(
+                    f"{source.path} has more than {MAX_CLASSES:,} labels, or one of more than "
+                    f"{MAX_LABEL_LENGTH:,} characters, as in {listing([max(labels, key=len)])}. "
+                    "Name the right column with `label_columns`; to predict a number, give "
+                    '`task="numbers"`.'
+                )
+    found.classes = dict(classes.most_common())
+    found.skipped = dict(source.skipped.counts)
+    source.size = found.examples
+    return found
+
+
+def _shown(item: Any) -> str:
+    if isinstance(item, bytes):
+        return f"a file of {len(item):,} bytes"
+    if getattr(item, "ndim", 0) == 1:
+        return listing((float(f"{value:.6g}") for value in item.tolist()), 4)
+    return str(item) if len(str(item)) <= 80 else f"{str(item)[:77]}..."

@@ -1,0 +1,284 @@
+"""The exports of Label Studio, Prodigy and doccano, and the sheet that `suggest` writes.
+
+Each becomes a plain table, with a row for each example and a column for each question.
+"""
+
+import ast
+import json
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from gram_mlx._data.readers import names
+from gram_mlx._data.readers.examples import listing
+from gram_mlx._data.readers.grids import Grid, Row
+from gram_mlx._data.readers.options import Options
+from gram_mlx._system.errors import InputWarning
+
+Record = dict[str, Any]
+Records = Callable[[], Iterator[tuple[int, Record]]]  # numbered, and read anew at each call
+
+# What Label Studio adds to each row of its CSV and JSON-MIN exports.
+_ANNOTATION = {"id", "annotation_id", "annotator", "lead_time"}
+_BOOKKEEPING = {*_ANNOTATION, "created_at", "updated_at", "agreement"}
+_ANSWER = re.compile(r"""\[?\{\s*["'](choices|taxonomy|rating|number)["']""")
+# The apostrophe with which `suggest` keeps a spreadsheet from running a text as a formula.
+_ESCAPE = re.compile(r"'+\s*[=+\-@]")
+
+
+@dataclass
+class Export:
+    records: Records
+    bookkeeping: Collection[str] = ()
+    blank_is_gap: bool = False
+    whole: Collection[str] = ()  # keys whose objects are one answer, not several columns
+
+
+def from_records(name: str, records: Records, options: Options) -> Export:
+    """JSON records as their tool meant them. The first one tells which tool that is."""
+    _, first = next(records(), (0, {}))
+    if isinstance(first.get("data"), dict) and isinstance(first.get("annotations"), list):
+        return _label_studio(name, records, options)
+    if first.keys() >= _ANNOTATION:  # JSON-MIN, which `from_table` then takes like the CSV
+        whole = {key for _, record in records() for key in record if _answers(record[key])}
+        return Export(records, whole=whole)
+    if "_input_hash" in first and "answer" in first:
+        return _prodigy(name, records, options)
+    is_doccano = "Comments" in first or first.keys() - {"text", "data"} == {"id", "label"}
+    if is_doccano and isinstance(first.get("label"), list):
+        return _doccano(name, records, options)
+    return Export(records)
+
+
+def from_table(name: str, grid: Grid, options: Options) -> Grid:
+    """A table of any format as its tool meant it. The header tells which tool that is."""
+    if {*grid.header} >= _ANNOTATION:
+        return _label_studio_table(name, grid, options)
+    return _suggestions(grid)
+
+
+def answer_cell(answers: Iterable[str], options: Options) -> str:
+    """One cell for the answers to a question. Tags are a list, since one may hold a comma."""
+    found = sorted(set(answers))
+    is_list = len(found) > 1 or (found and options.task == "tags")
+    return json.dumps(found, ensure_ascii=False) if is_list else "".join(found)
+
+
+def plain_answer(cell: str, options: Options) -> str:
+    """The cell for an answer that Label Studio wrote as an object. Any other stays as it is."""
+    if not _ANSWER.match(cell):
+        return cell
+    for parse in (json.loads, ast.literal_eval):  # older releases write Python's repr in a CSV
+        try:
+            return answer_cell(_answers(parse(cell)), options) or cell
+        except (ValueError, SyntaxError, RecursionError):
+            continue
+    return cell
+
+
+def _answers(value: Any) -> list[str]:
+    """The answers in a result's value, or in a list of those, that are about the whole example."""
+    if isinstance(value, list):
+        return [answer for part in value if isinstance(part, dict) for answer in _answers(part)]
+    if not isinstance(value, dict) or {"start", "x"} & value.keys():  # a span or a box
+        return []
+    lists = [value[key] for key in ("choices", "taxonomy") if isinstance(value.get(key), list)]
+    found = [answer for answers in lists for answer in answers]
+    found += [value[key] for key in ("rating", "number") if value.get(key) is not None]
+    return [" / ".join(map(str, x)) if isinstance(x, list) else str(x) for x in found]
+
+
+def _majority(votes: Iterable[str]) -> str | None:
+    """The answer that most annotators gave. It is blank if none answered, and None for a tie."""
+    top = Counter(filter(None, votes)).most_common(2)
+    if len(top) == 2 and top[0][1] == top[1][1]:
+        return None
+    return top[0][0] if top else ""
+
+
+def _warn_of_ties(name: str, ties: dict[str, list[int]], options: Options) -> None:
+    """``ties`` has the numbers of the rows that are disputed, by question."""
+    wanted = set(map(names.plain, names.label_columns(options)))
+    for question, rows in ties.items():
+        if options.reads_labels and (not wanted or wanted & {names.plain(question), "label"}):
+            warnings.warn(
+                f"the annotators of {name} disagree about {question!r} in {len(rows):,} of its "
+                f"examples, which therefore have no label: {listing(rows, 5)}. Settle them in "
+                "the labelling tool, and export again.",
+                InputWarning,
+                stacklevel=2,
+            )
+
+
+def _label_studio(name: str, tasks: Records, options: Options) -> Export:
+    """The full JSON export, which has a task's data and all of its annotations in one record."""
+    is_number: dict[str, bool] = {}  # for each question
+
+    def answered(number: int, task: Record) -> dict[str, str | None]:
+        votes = defaultdict[str, list[tuple[bool, str]]](list)
+        try:
+            for annotation in task["annotations"]:
+                for result in [] if annotation.get("was_cancelled") else annotation["result"]:
+                    if answers := _answers(result.get("value")):
+                        question = result.get("from_name", "label")
+                        is_number[question] = bool({"rating", "number"} & result["value"].keys())
+                        is_truth = bool(annotation.get("ground_truth"))
+                        votes[question].append((is_truth, answer_cell(answers, options)))
+            task["data"].keys()
+        except (AttributeError, KeyError, TypeError):
+            raise ValueError(f"{name}, record {number}, is not a task of Label Studio") from None
+        return {
+            question: _majority(cell for is_truth, cell in given if is_truth == max(given)[0])
+            for question, given in votes.items()
+        }
+
+    ties = defaultdict[str, list[int]](list)
+    for number, task in tasks():
+        for question, cell in answered(number, task).items():
+            if cell is None:
+                ties[question].append(number)
+    columns = _question_columns(name, is_number, options)
+    _warn_of_ties(name, ties, options)
+
+    def records() -> Iterator[tuple[int, Record]]:
+        for number, task in tasks():
+            answers = answered(number, task)
+            cells = {column: answers.get(question) for question, column in columns.items()}
+            yield number, {"id": task.get("id"), **task["data"], **cells}
+
+    # The answers to other questions will not be there at prediction, so they are no features.
+    return Export(records, {*columns.values()} - {"label"}, blank_is_gap=True)
+
+
+def _question_columns(name: str, is_number: dict[str, bool], options: Options) -> dict[str, str]:
+    """The column of each question: its own name, or "label" for the one that is meant."""
+    columns = {question: question for question in is_number}
+    if {*map(names.plain, names.label_columns(options))} - {"label"} or "label" in columns:
+        return columns
+    found = [one for one in columns if is_number[one] == (options.task == "numbers")] or [*columns]
+    found = [one for one in found if names.plain(one) in names.LABELS] or found
+    if len(found) > 1 and options.needs_labels:
+        raise ValueError(
+            f"{name} answers several questions: {listing(found)}. Name the one to learn with "
+            "`label_columns`."
+        )
+    return columns | {found[0] if len(found) == 1 else "": "label"}
+
+
+def _label_studio_table(name: str, grid: Grid, options: Options) -> Grid:
+    """The CSV and JSON-MIN exports, which have a row for each annotation of a task."""
+    task_id = grid.header.index("id")
+    bookkeeping = {at for at, column in enumerate(grid.header) if column in _BOOKKEEPING}
+
+    def tasks() -> Iterator[tuple[int, list[str | None]]]:
+        for _, run in groupby(grid.rows(), lambda row: row[1][task_id] or row[0]):
+            numbers, rows = zip(*run, strict=True)
+            yield (
+                numbers[0],
+                [
+                    cells[0] if at in bookkeeping else _majority(map(plain, cells))
+                    for at, cells in enumerate(zip(*rows, strict=True))
+                ],
+            )
+
+    def plain(cell: str) -> str:
+        return plain_answer(cell, options)
+
+    ties = defaultdict[str, list[int]](list)
+    for number, cells in tasks():
+        for column in (column for column, x in zip(grid.header, cells, strict=True) if x is None):
+            ties[column].append(number)
+    _warn_of_ties(name, ties, options)
+
+    def rows() -> Iterator[Row]:
+        return ((number, [cell or "" for cell in cells]) for number, cells in tasks())
+
+    return replace(grid, rows=rows, bookkeeping=bookkeeping, blank_is_gap=True)
+
+
+def _prodigy(name: str, records: Records, options: Options) -> Export:
+    """A record either chooses labels, or accepts or rejects one. Those of one text are joined."""
+
+    def key(record: Record) -> tuple[str, int]:
+        # Prodigy's hash has 32 bits, so two texts of a large file may share it.
+        return str(record.get("_input_hash")), hash(str(record.get("text")))
+
+    votes = defaultdict[tuple[str, int], list[tuple[str | None, str]]](list)
+    first_rows: dict[tuple[str, int], int] = {}
+    for number, record in records():
+        first_rows.setdefault(key(record), number)
+        answer, chosen, label = record.get("answer"), record.get("accept"), record.get("label")
+        if isinstance(chosen, list) and answer == "accept":
+            votes[key(record)].append((None, json.dumps(sorted(map(str, chosen)))))
+        elif chosen is None and label is not None and answer in ("accept", "reject"):
+            accepted = [str(label)] if answer == "accept" else []
+            votes[key(record)].append((str(label), json.dumps(accepted)))
+
+    labels: dict[int, list[str] | None] = dict.fromkeys(first_rows.values())
+    ties = []
+    for text, given in votes.items():
+        questions = {question for question, _ in given}
+        agreed = [_majority(vote for asked, vote in given if asked == one) for one in questions]
+        if None in agreed:
+            ties.append(first_rows[text])
+        else:
+            labels[first_rows[text]] = sorted({x for v in agreed if v for x in json.loads(v)})
+    _warn_of_ties(name, {"label": ties} if ties else {}, options)
+
+    def joined() -> Iterator[tuple[int, Record]]:
+        for number, record in records():
+            if labels.get(number, False) is not False:
+                yield number, {"text": record.get("text"), "label": labels[number]}
+
+    return Export(joined, blank_is_gap=True)
+
+
+def _doccano(name: str, records: Records, options: Options) -> Export:
+    """It writes [] both for an example that has no tags and for one that nobody has seen."""
+    is_open = options.task == "tags" and options.reads_labels and options.blank_tags is None
+    if is_open and (empty := sum(record.get("label") == [] for _, record in records())):
+        warnings.warn(
+            f"{empty:,} rows of {name} have [] for their tags, and count as having none. doccano "
+            "also writes that for rows that are not tagged yet: to leave them out give "
+            '`blank_tags="skip"`, or else `blank_tags="none"`.',
+            InputWarning,
+            stacklevel=2,
+        )
+
+    def tagged() -> Iterator[tuple[int, Record]]:
+        return ((at, record | {"label": record.get("label") or None}) for at, record in records())
+
+    return Export(tagged if options.blank_tags == "skip" else records, ["Comments"])
+
+
+def _suggestions(grid: Grid) -> Grid:
+    """The sheet that `suggest` wrote, if this is one. Those of earlier releases lack "picked"."""
+    places = {column.lower(): at for at, column in enumerate(grid.header)}
+    # Where the user has a column of the same name, ours has a prefix.
+    id_, guess, picked = (
+        places.get(f"suggested_{column}", places.get(column))
+        for column in ("id", "guess", "picked")
+    )
+    if id_ is None:
+        return grid
+    if picked is not None and next(grid.rows(), (0, grid.header))[1][picked] in ("random", "hard"):
+        # The columns that `carry` named come last, unless somebody has moved ours.
+        later = range(picked + 1, len(grid.header)) if id_ < picked else ()
+        carried = [at for at in later if names.plain(grid.header[at]) not in names.LABELS]
+        sheet = replace(grid, id=id_, picked=picked, bookkeeping={id_, picked, *carried})
+    elif {"id", "label", "guess"} <= {*grid.header}:
+        sheet = replace(grid, bookkeeping=set())
+    else:
+        return grid
+
+    def unescaped(cells: list[str]) -> list[str]:
+        return [cell[1:] if _ESCAPE.match(cell) else cell for cell in cells]
+
+    sheet.header, sheet.blank_is_gap = unescaped(grid.header), True
+    sheet.rows = lambda: ((number, unescaped(cells)) for number, cells in grid.rows())
+    sheet.bookkeeping |= set() if guess is None else {guess}
+    return sheet

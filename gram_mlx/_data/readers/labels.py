@@ -1,0 +1,248 @@
+"""A row's class, tags or numbers, from its cells or from Python, in their one spelling.
+
+The spelling depends on the label alone and not on those beside it, so that no order or split of the
+examples can change a model's classes.
+"""
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._data.readers.cells import Vector, parse_list
+from gram_mlx._data.readers.examples import RowLabel, tidy
+from gram_mlx._data.readers.grids import Grid
+from gram_mlx._data.readers.labelling_tools import plain_answer
+from gram_mlx._data.readers.numbers import is_missing, parse_number
+from gram_mlx._data.readers.options import Options
+from gram_mlx._engine.features.arrays import to_host
+from gram_mlx._engine.features.labels import Label, as_label
+from gram_mlx._engine.sums.tags import as_tag_lists
+from gram_mlx._engine.sums.targets import NUMBERS, TAGS
+from gram_mlx._engine.sums.task import Task
+from gram_mlx._system.errors import InputWarning
+
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+# One blank in a column of integers makes pandas write them all as 1.0, or a spreadsheet as 1,0.
+# NumPy writes 1.00e+00.
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.0+|,00?)|-?[0-9]\.[0-9]+e\+(0[0-9]|1[0-5])")
+SEPARATORS = ",;|"
+TICKS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "x"], True),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "no", ""], False),
+}
+_BITS = {"1": True, "1.0": True, "1.": True, "True": True}
+_BITS |= {"0": False, "0.0": False, "0.": False, "False": False}
+# An object or a list of lists, as JSON or Python prints them.
+_NESTED = re.compile(r"""[\[\s]*\{\s*("[^"]*"|'[^']*')\s*:|\[\s*[\[(]\s*["'\d]""")
+
+
+def spelling(label: Label) -> str:
+    """The text that all spellings of a label share: 0, "0" and "0.0" have one, "007" its own."""
+    text = tidy(str(label)).replace("\u00a0", " ")
+    if _WHOLE.fullmatch(text) and (value := Decimal(text.replace(",", "."))) == int(value):
+        return str(int(value))
+    return text.capitalize() if text.lower() in ("true", "false") else text
+
+
+class Speller:
+    """Gives labels their one spelling, except that a model's classes keep their own."""
+
+    def __init__(self, task: Task, classes: Collection[str]) -> None:
+        self._task = task
+        self._known = {spelling(name): name for name in sorted(classes, reverse=True)}
+        # An estimator may have learned two spellings as two classes, so an exact match wins.
+        self._names = {name: name for name in classes}
+
+    def name(self, text: Label) -> str:
+        """A class or a tag."""
+        if (text := str(text)) not in self._names:
+            shared = spelling(text)
+            self._names[text] = self._known.get(shared, shared)
+        return self._names[text]
+
+    def known(self, text: str) -> str:
+        """`text` as the model spells it, if it has that class, and otherwise as it is."""
+        return name if spelling(name := self.name(text)) in self._known else text
+
+    def label(self, label: RowLabel) -> RowLabel:
+        """A row's class, tags or numbers."""
+        if label is None:
+            return None
+        if self._task is NUMBERS:
+            return tuple(float(value) + 0.0 for value in label)  # This turns -0.0 into 0.0.
+        respelled: RowLabel = self._task.renamed(label, self.name)
+        return respelled
+
+
+def from_python(
+    task: Task, given: Any, rows: int, classes: Collection[str]
+) -> tuple[list[RowLabel], set[type]]:
+    """A user's labels as a file would give them, and the types that classes or tags came in."""
+    if task is NUMBERS:
+        return task.labels(given, rows).tolist(), set()
+    if task is TAGS:
+        given = as_tag_lists(given, _matrix_columns(classes))[0]
+    types: set[type] = set()
+    texts: dict[tuple[type, Any], str] = {}
+
+    def as_text(value: Any) -> Any:
+        """Anything that is no label is left for the task to refuse, with its row."""
+        try:
+            if (type(value), value) not in texts:
+                label = as_label(to_host(value), "")
+                types.add(type(label))
+                texts[type(value), value] = str(label)
+        except (TypeError, ValueError):
+            return value
+        return texts[type(value), value]
+
+    # Only a list can mix types, and the task takes one type.
+    if isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object):
+        many = list | tuple | set | frozenset
+        given = [
+            list(map(as_text, row)) if isinstance(row, many) else as_text(row) for row in given
+        ]
+    labels = task.labels(given, rows).tolist()
+    distinct = dict.fromkeys(labels)
+    types |= {type(name) for label in distinct for name in task.classes_in(label)}
+    as_read = {label: task.renamed(label, str) for label in distinct}
+    return [as_read[label] for label in labels], types
+
+
+def _matrix_columns(classes: Collection[str]) -> list[Label]:
+    """A model's tags in the order of its scores, which a 0/1 matrix with no names follows."""
+    if all(map(INTEGER.fullmatch, classes)):
+        return list(map(int, classes))
+    return list(classes)
+
+
+class Targets:
+    """Reads the labels of one input. An error is the end of a sentence about the cells.
+
+    With ``tag_names``, each cell says whether the row has that tag.
+    """
+
+    def __init__(self, options: Options, tag_names: Sequence[str] = (), mark: str | None = "."):
+        self._options, self._tag_names, self._mark = options, tag_names, mark
+        self._separator = options.tag_separator
+        self.blank_is_no_tags = options.blank_tags == "none"
+        self.blanks = 0  # rows that were taken to have no tags
+        self._is_multi_hot = False
+        readers: dict[str, Callable[[Sequence[str]], RowLabel]]
+        readers = {"classes": self._class, "tags": self._tags, "numbers": self._numbers}
+        self._read = readers[options.task or "classes"]
+
+    @classmethod
+    def of_columns(
+        cls,
+        options: Options,
+        grid: Grid,
+        sample: Sequence[str],
+        tag_names: Sequence[str] = (),
+        mark: str | None = ".",
+    ) -> "Targets":
+        """For a table's label columns, of which ``sample`` has the first cells."""
+        targets = cls(options, tag_names, mark)
+        lists = [entries for entries in map(parse_list, sample) if entries is not None]
+        if options.blank_tags is None:
+            # Joining no tags gives a blank. Among lists, and in a sheet to fill in, it is a gap.
+            targets.blank_is_no_tags = not (grid.blank_is_gap or lists)
+        # [0, 1] alone may be the tags 0 and 1, but not in a column where every list is a pair.
+        are_pairs = bool(lists) and all(len(x) == 2 and {*x} <= _BITS.keys() for x in lists)
+        if are_pairs and options.task == "tags" and len(options.expected.classes) <= 2:
+            targets._is_multi_hot = any(entries != ["0", "1"] for entries in lists)
+            if not targets._is_multi_hot:
+                warnings.warn(
+                    "every row has the list [0, 1], which is read as the tags 0 and 1. If it is a "
+                    "multi-hot list, and so means the tag 1 alone, write [1].",
+                    InputWarning,
+                    stacklevel=2,
+                )
+        return targets
+
+    def of(self, cells: str | list[str] | None, where: str) -> RowLabel:
+        """The label of some cells, or of one text such as a folder's name. Errors say ``where``."""
+        if cells is None:
+            return None
+        try:
+            return self.read([cells] if isinstance(cells, str) else cells)
+        except ValueError as error:
+            raise ValueError(f"{where}: the label {error}.") from None
+
+    def read(self, cells: Sequence[str]) -> RowLabel:
+        if len(cells) == 1 and cells[0].startswith(("{", "[")):
+            cells = [self._unnested(cells[0])]
+        return self._read(cells)
+
+    def _tags(self, cells: Sequence[str]) -> tuple[str, ...] | None:
+        if not any(cells):
+            self.blanks += self.blank_is_no_tags
+            return () if self.blank_is_no_tags else None
+        tags = self._ticked(cells) if self._tag_names else self._split(cells[0])
+        return tuple(sorted({tidy(tag) for tag in tags} - {""}))
+
+    def _class(self, cells: Sequence[str]) -> str | None:
+        text = tidy(cells[0])
+        # Labelling tools put even a single choice in a list.
+        entries = None if text in self._options.expected.classes else parse_list(text)
+        if entries is not None and len(entries) < 2:
+            text = tidy("".join(entries))
+        return text or None
+
+    def _unnested(self, cell: str) -> str:
+        if not _NESTED.match(cell) or cell in self._options.expected.classes:
+            return cell
+        cell = plain_answer(cell, self._options)
+        if _NESTED.match(cell) and cell.endswith(("]", "}")):
+            raise ValueError(
+                f"{cell[:60]!r} is an object or a list of lists, as spans and boxes are. Give a "
+                "label for the whole example, or name another column with `label_columns`"
+            )
+        return cell
+
+    def _numbers(self, cells: Sequence[str]) -> tuple[float, ...] | None:
+        if len(cells) == 1:
+            cells = parse_list(cells[0]) or cells
+        values = []
+        for cell in cells:
+            if is_missing(cell):
+                return None
+            try:
+                values.append(parse_number(cell, self._mark))
+            except ValueError as error:
+                raise ValueError(f"{cell[:40]!r} {str(error).partition(', or leave')[0]}") from None
+        return tuple(values)
+
+    def _ticked(self, cells: Sequence[str]) -> list[str]:
+        for name, cell in zip(self._tag_names, cells, strict=True):
+            if cell.lower() not in TICKS:
+                raise ValueError(f"{cell[:40]!r} under {name!r} is neither 0 nor 1. Correct it")
+        return [
+            name for name, cell in zip(self._tag_names, cells, strict=True) if TICKS[cell.lower()]
+        ]
+
+    def _split(self, cell: str) -> list[str]:
+        text = tidy(cell)
+        if not text or text in self._options.expected.classes:
+            return [text]
+        if (entries := parse_list(cell if isinstance(cell, Vector) else text)) is not None:
+            # Nobody names a tag twice, so a 0 or 1 that repeats shows a multi-hot list.
+            is_multi_hot = self._is_multi_hot or len({*entries}) < len(entries)
+            if is_multi_hot and {*entries} <= _BITS.keys():
+                return [str(at) for at, entry in enumerate(entries) if _BITS[entry]]
+            return entries
+        if text[0] + text[-1] in ("[]", "{}"):
+            text = text[1:-1]
+        if not self._options.tag_separator:
+            found = {mark for mark in SEPARATORS if mark in text or mark == self._separator}
+            if len(found) > 1:
+                raise ValueError(
+                    f"{text[:40]!r} leaves it open whether {' or '.join(map(repr, sorted(found)))} "
+                    "separates the tags. Say which with `tag_separator`"
+                )
+            self._separator = found.pop() if found else None
+        return text.split(self._separator) if self._separator else [text]

@@ -1,0 +1,1 @@
+"""From vectors to answers. Nothing here knows of input files or encoders."""

@@ -1,0 +1,161 @@
+"""A model's predictions in ONNX's standard operators, stage by stage.
+
+The graph rounds wherever the feature map does, since the weights were fitted to rounded features.
+Work on (n, R) values is float32. The narrow steps before and after it are float64, as ours are.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._engine.features.cosines import TABLE_BITS, TABLE_SHIFT
+from gram_mlx._engine.features.feature_map import WEIGHT_SIGMA, FeatureMap
+from gram_mlx._engine.model.predictor import Predictor
+from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS
+from gram_mlx._system.limits import FEATURE_LEVELS
+
+#: Lines in ONNX's text syntax, and the constants that they name.
+#: Cast's types are 1 for float32, 7 for int64 and 11 for float64.
+Stage = tuple[str, dict[str, Any]]
+
+
+def graph_of(predictor: Predictor) -> Stage:
+    """The whole graph."""
+    feature_map = predictor.readout.feature_map
+    outputs, answer = {CLASSES: _classes, TAGS: _tags, NUMBERS: _numbers}[predictor.task](predictor)
+    stages = [_directions(feature_map), _features(feature_map), _scores(predictor), answer]
+    body = "".join(lines for lines, _ in stages)
+    text = f"gram_mlx (float[n, {feature_map.width}] X) => ({outputs}) {{ {body} }}"
+    return text, {name: np.asarray(part[name]) for _, part in stages for name in part}
+
+
+def _directions(feature_map: FeatureMap) -> Stage:
+    """X to `directions` and `steps`, as in `FeatureMap.quantise`."""
+    levels, scaler = feature_map.levels, feature_map.scaler
+    step = math.sqrt(2 * feature_map.gamma) / (levels * WEIGHT_SIGMA) / math.tau * 2**32
+    constants: dict[str, Any] = {
+        "tiny": np.finfo(np.float64).tiny,
+        "one": 1.0,
+        "grid_size": 2.0**16,
+        "levels": float(levels),
+    }
+    direction = """
+        sizes = Abs(scaled)
+        largest = ReduceMax <axes = [1]> (sizes)
+        divisor = Max(largest, tiny)
+        within_one = Div(scaled, divisor)
+        near_grid = Mul(within_one, grid_size)
+        grid = Round(near_grid)
+        squares = ReduceSumSquare <axes = [1]> (grid)
+        norms = Sqrt(squares)
+        safe_norms = Max(norms, one)
+        stretch = Div(levels, safe_norms)
+        near_directions = Mul(grid, stretch)
+        exact_directions = Round(near_directions)
+        directions = Cast <to = 1> (exact_directions)
+    """
+    if scaler is None:
+        constants["steps"] = np.float32(round(step))
+        return f"scaled = Cast <to = 11> (X) {direction}", constants
+    scaling = """
+        wide = Cast <to = 11> (X)
+        centred = Sub(wide, mean)
+        scaled = Mul(centred, gain)
+    """
+    length = """
+        lengths = Mul(largest, norms)
+        near_steps = Mul(lengths, step)
+        whole_steps = Round(near_steps)
+        exact_steps = Mod <fmod = 1> (whole_steps, turn)
+        steps = Cast <to = 1> (exact_steps)
+    """
+    constants |= {"mean": scaler.mean, "gain": scaler.gain, "step": step / 2**16, "turn": 2.0**32}
+    return scaling + direction + length, constants
+
+
+def _features(feature_map: FeatureMap) -> Stage:
+    """The integer `features`. The table's entry is computed, which is quicker than a Gather."""
+    lines = """
+        projection = Cast <to = 1> (integer_projection)
+        dots = MatMul(directions, projection)
+        entries_a_dot = Div(steps, entry_width)
+        turned = Mul(dots, entries_a_dot)
+        places = Add(turned, phases)
+        entries = Floor(places)
+        middles = Add(entries, half)
+        angles = Mul(middles, radians_an_entry)
+        cosines = Cos(angles)
+        near_features = Mul(cosines, feature_levels)
+        features = Round(near_features)
+    """
+    return lines, {
+        "integer_projection": feature_map.weights.T,
+        "entry_width": np.float32(2**TABLE_SHIFT),
+        # Signed, they are half the size, and float32 rounds them half as much.
+        "phases": (feature_map.phases.view(np.int32) / 2**TABLE_SHIFT).astype(np.float32),
+        "half": np.float32(0.5),
+        "radians_an_entry": np.float32(math.tau / 2**TABLE_BITS),
+        "feature_levels": np.float32(FEATURE_LEVELS),
+    }
+
+
+def _scores(predictor: Predictor) -> Stage:
+    """`ridge`, the balanced scores. Each column's size is kept apart, as it may pass float32's."""
+    weights = predictor.readout.weights * predictor.boost
+    sizes = np.abs(weights[:-1]).max(axis=0).clip(np.finfo(np.float64).tiny)
+    lines = """
+        sums = MatMul(features, readout)
+        wide_sums = Cast <to = 11> (sums)
+        slopes = Mul(wide_sums, readout_sizes)
+        ridge = Add(slopes, bias)
+    """
+    return lines, {
+        "readout": (weights[:-1] / sizes).astype(np.float32),
+        "readout_sizes": sizes * predictor.readout.feature_map.unit,
+        "bias": weights[-1],
+    }
+
+
+def _classes(predictor: Predictor) -> tuple[str, Stage]:
+    """The graph's outputs, and the stage that gives them, as in `Predictor.probabilities`."""
+    classes, fitted = predictor.classes, predictor.tuning.calibration
+    kind = {"U": "string", "i": "int64", "b": "bool"}[classes.dtype.kind]
+    lines = """
+        best = ArgMax <axis = 1, keepdims = 0> (ridge)
+        label = Gather(classes, best)
+        clipped = Max(ridge, least)
+        raised = Add(clipped, floor)
+        logs = Log(raised)
+        logits = Mul(logs, power)
+        shares = Softmax <axis = 1> (logits)
+        probabilities = Cast <to = 1> (shares)
+        top = ReduceMax <axes = [1], keepdims = 0> (ridge)
+        unsure = Less(top, threshold)
+    """
+    least, floor, power = (0.0, fitted.floor, fitted.power) if fitted else (1e-3, 0.0, 3.0)
+    constants = {
+        "classes": classes.astype(object) if kind == "string" else classes,
+        "least": least,
+        "floor": floor,
+        "power": power,
+        "threshold": predictor.threshold,
+    }
+    outputs = f"{kind}[n] label, float[n, {len(classes)}] probabilities, bool[n] unsure"
+    return outputs, (lines, constants)
+
+
+def _tags(predictor: Predictor) -> tuple[str, Stage]:
+    tags, threshold = len(predictor.classes), predictor.threshold
+    lines = """
+        tagged = GreaterOrEqual(ridge, threshold)
+        label = Cast <to = 7> (tagged)
+        scores = Cast <to = 1> (ridge)
+    """
+    return f"int64[n, {tags}] label, float[n, {tags}] scores", (lines, {"threshold": threshold})
+
+
+def _numbers(predictor: Predictor) -> tuple[str, Stage]:
+    """In float64, as float32 would round targets near a million to sixteenths."""
+    targets = len(predictor.classes)
+    return f"double[n, {targets}] predictions", ("predictions = Identity(ridge)", {})

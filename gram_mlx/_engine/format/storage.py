@@ -1,0 +1,154 @@
+"""The model file: a codec's header and arrays in one safetensors file, with checksums."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from gram_mlx._engine.features.arrays import read_only
+from gram_mlx._engine.format import codec, migrations
+from gram_mlx._engine.format.codec import Arrays, Header
+from gram_mlx._engine.model import Model
+from gram_mlx._engine.solve.readout import Readout
+from gram_mlx._engine.sums.numbers import TargetsTooLargeError
+from gram_mlx._system import journal
+from gram_mlx._system.atomic import StrPath, replacing
+from gram_mlx._system.errors import ModelFileError
+from gram_mlx._system.extras import upgrade_advice
+
+_KEY = "gram-mlx"
+
+
+def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
+    # The file's lock comes first, so that a bad path is refused before a long solve.
+    with replacing(path) as draft:
+        journal.check_writable(path)
+        with model.lock:
+            model.solution.discard_updates()
+            readout = model.readout() if readout_only else _readout_if_any(model)
+            header, arrays = codec.pack(model, readout, readout_only)
+        header["checksums"] = {name: zlib.crc32(array.data) for name, array in arrays.items()}
+        text = json.dumps(header)
+        envelope = json.dumps({"header": text, "crc32": zlib.crc32(text.encode())})
+        try:
+            save_file(arrays, draft, metadata={_KEY: envelope})
+        except SafetensorError as error:
+            raise _disk_fault(error) or error from error
+        if header["readout_only"]:
+            _spare_full_model(os.path.realpath(path))
+
+
+def load(path: StrPath) -> Model:
+    """Open a model. Its triangle is read, and checked, when something first needs it."""
+    name = os.fspath(path)
+    journal.check_readable(path)
+    with open(name, "rb"):  # Python's errors name the path and the cause; the library's do not.
+        pass
+    with _reading(name):
+        # The handle outlives a save over the path. A memory map would too, but it would count
+        # towards the process's memory, and crash it if the file were cut short.
+        file = safe_open(name, "numpy", backend="pread")
+        header = _header(name, file.metadata() or {})
+        slices = {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118
+        found = {key: (part.get_dtype(), tuple(part.get_shape())) for key, part in slices.items()}
+        if found != migrations.layout(header):
+            raise ValueError("its arrays are not those that its header describes")
+
+        def read(key: str) -> np.ndarray:
+            with _reading(name):
+                array = file.get_tensor(key)
+                if zlib.crc32(array.data) != header["checksums"][key]:
+                    raise ValueError(f"the checksum of {key} is wrong")
+                return read_only(array)
+
+        return codec.unpack(*migrations.upgraded(header, read), lambda: _reading(name))
+
+
+def pickled(model: Model) -> tuple[Header, Arrays]:
+    """What a pickle holds of a model. This solves nothing."""
+    with model.lock:
+        model.solution.discard_updates()
+        readout = model.solution.readout
+        is_current = model.readout_only or (readout and readout.alpha == model.options.alpha)
+        return codec.pack(model, readout if is_current else None, readout_only=False)
+
+
+def unpickled(header: Header, arrays: Arrays) -> Model:
+    upgraded = migrations.upgraded(header, lambda name: read_only(arrays[name]))
+    return codec.unpack(*upgraded, nullcontext)
+
+
+def _readout_if_any(model: Model) -> Readout | None:
+    """The sums of targets too large to solve are still worth saving."""
+    with suppress(TargetsTooLargeError):
+        return None if model.is_empty() else model.readout()
+    return None
+
+
+def _spare_full_model(path: str) -> None:
+    """Copy aside a full model that a readout is about to replace: it may be the only one."""
+    try:
+        if load(path).readout_only:
+            return
+    except (OSError, ValueError):
+        return
+    names = (f"{path}.full{number or ''}" for number in itertools.count())
+    spare = next(name for name in names if not os.path.lexists(name))
+    with replacing(spare) as draft:
+        shutil.copyfile(path, draft)
+    shutil.copymode(path, spare)
+    warnings.warn(
+        f"{path} held a full model, and a readout-only file cannot learn. The full model is now "
+        f"at {spare}. Give the readout another name to avoid this.",
+        stacklevel=4,
+    )
+
+
+def _header(name: str, metadata: dict[str, str]) -> Header:
+    if _KEY not in metadata:
+        raise ModelFileError(
+            f"{name} is a safetensors file, but not a gram-mlx model. "
+            "Give a file that `save()` or `gram-mlx learn` wrote."
+        )
+    envelope = json.loads(metadata[_KEY])
+    if zlib.crc32(envelope["header"].encode()) != envelope["crc32"]:
+        raise ValueError("the checksum of its header is wrong")
+    header: dict[str, Any] = json.loads(envelope["header"])
+    if header["version"] > codec.VERSION:
+        raise ModelFileError(
+            f"{name} has format version {header['version']}, newer than the {codec.VERSION} "
+            "that this release reads. " + upgrade_advice()
+        )
+    return header
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Whatever a malformed file trips over becomes one error that names the file."""
+    malformed = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except (SafetensorError, *malformed) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise _disk_fault(error) or ModelFileError(
+            f"{name} is damaged, or is not a gram-mlx model: {cause}. "
+            "Check the path, or restore the file from a copy."
+        ) from error
+
+
+def _disk_fault(error: Exception) -> OSError | None:
+    """safetensors reports a failure of the disk only in the text of its own error."""
+    found = isinstance(error, SafetensorError) and re.search(r"\(os error (\d+)\)", str(error))
+    return OSError(int(found[1]), os.strerror(int(found[1]))) if found else None

@@ -1,0 +1,98 @@
+"""What a back end must do. Every back end gives the same integers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.features.rows import Rows
+from gram_mlx._system.limits import PANEL_ROWS
+
+#: Rows start:stop and columns 0:stop of the Gram matrix, in int32 or int64: a NumPy or an
+#: evaluated MLX array, or None for zeros. It is never written to, so it can be shared.
+Panel = Any
+#: A panel's first row, and the row after its last.
+Cut = tuple[int, int]
+
+
+class Addend(Protocol):
+    def added_to(
+        self, panels: dict[Cut, Panel], sign: int, dtype: np.dtype
+    ) -> Iterator[tuple[Cut, Panel]]:
+        """Each of `panels` plus `sign` times its part of the addend, as a new panel of `dtype`.
+
+        They may come in any order. Pop each from `panels`, and yield a few at a time: the caller
+        then drops the old ones, and so there is never a second triangle.
+        """
+
+
+class Block(Addend, Protocol):
+    """The features Z of at most `Kernel.block_rows` rows. As an addend, it is Z'Z."""
+
+    def sums(self, targets: np.ndarray) -> np.ndarray:
+        """T'Z as (k, R) int64 on the host, for (n, k) int8 targets T within the features' range."""
+
+
+class Kernel(Protocol):
+    #: The `backend` setting that asks for it.
+    name: str
+    #: The most rows that a block may have.
+    block_rows: int
+
+    def block(self, feature_map: FeatureMap, rows: Rows) -> Block: ...
+
+    def features(self, feature_map: FeatureMap, rows: Rows) -> np.ndarray:
+        """Z as (n, R) int8 on the host."""
+
+    def row_products(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """`left @ right.T` as int32, for two results of `features`."""
+
+    def row_panels(self, features: np.ndarray, cuts: Sequence[Cut]) -> list[np.ndarray]:
+        """The panels of `features @ features.T` at `cuts`, as int32 on the host."""
+        products = (
+            self.row_products(features[start:stop], features[:stop]) for start, stop in cuts
+        )
+        return [np.ascontiguousarray(product) for product in products]
+
+    def release(self) -> None:
+        """Give scratch memory back to the system."""
+
+
+class Scorer(Protocol):
+    """A device that predicts in the host's place."""
+
+    def times(
+        self, feature_map: FeatureMap, chunks: Iterable[Rows], matrix: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """Z @ `matrix` as float64 for each chunk, to the precision of `matrix`.
+
+        In float32, no term passes through more than `rounded_sums(R)` additions.
+        """
+
+    def release(self) -> None:
+        """Give scratch memory back to the system."""
+
+
+def rounded_sums(size: int) -> int:
+    """A scorer sums a tile of PANEL_ROWS features at a time, and then the tiles."""
+    return min(size, PANEL_ROWS) + size // PANEL_ROWS
+
+
+def bottom_up(cuts: Sequence[Cut] | dict[Cut, Panel]) -> list[Cut]:
+    """Largest first, so that each new panel fits in the memory that the last old one left."""
+    return sorted(cuts, reverse=True)
+
+
+def in_groups(cuts: Sequence[Cut] | dict[Cut, Panel], entries: int) -> list[list[Cut]]:
+    """`cuts` from the bottom up, in runs of at most `entries` entries, or of a single panel."""
+    groups: list[list[Cut]] = []
+    room = 0
+    for start, stop in bottom_up(cuts):
+        size = (stop - start) * stop
+        if size > room:
+            groups.append([])
+            room = entries
+        groups[-1].append((start, stop))
+        room -= size
+    return groups

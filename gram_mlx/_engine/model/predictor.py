@@ -1,0 +1,59 @@
+"""A model at one moment, as it predicts. It never changes, so it needs no lock."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.model.tuning import Tuning
+from gram_mlx._engine.solve.readout import Readout, probabilities
+from gram_mlx._engine.sums.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    task: Task
+    readout: Readout
+    balance: float
+    #: The top score below which a class is unsure, or the score that a tag must reach.
+    threshold: float
+    tuning: Tuning
+    backend: str
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The label of each column of the scores."""
+        return self.readout.classes
+
+    @cached_property
+    def exponents(self) -> float | np.ndarray:
+        """`balance`, or where rare classes have their own, a value for each class."""
+        return self.tuning.exponents(self.readout.counts.values(), self.balance)
+
+    @property
+    def boost(self) -> np.ndarray:
+        """(C,): what each plain ridge score is multiplied by."""
+        counts = np.array(list(self.readout.counts.values())).clip(1)
+        return (counts.sum() / max(1, len(counts)) / counts) ** self.exponents
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        """The (n, C) balanced scores."""
+        return self.readout.scores(rows, self.exponents, self.backend)
+
+    def labels(self, rows: Rows) -> np.ndarray:
+        return self.readout.labels(rows, self.exponents, self.backend)
+
+    def best(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's label and top score."""
+        return self.readout.best(rows, self.exponents, self.backend)
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """For classes each row adds up to 1. For tags, each is that of having the tag."""
+        fitted = self.tuning.calibration
+        if self.task.is_exclusive:
+            return fitted.of_classes(scores) if fitted else probabilities(scores)
+        return fitted.of_tags(scores) if fitted else scores.clip(0, 1)
+
+    def unsure(self, scores: np.ndarray) -> np.ndarray:
+        return scores.max(axis=1) < self.threshold

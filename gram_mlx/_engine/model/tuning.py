@@ -1,0 +1,127 @@
+"""What a model has chosen for itself, and which settings the user gave instead.
+
+`_evaluation/tuning.py` makes the choices. This module only holds and applies them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gram_mlx._engine.sums.task import Task
+from gram_mlx._system.settings import number
+
+TUNED = frozenset({"alpha", "balance", "threshold"})
+#: A rare class has at most this many examples, and at most this share of the mean class's.
+RARE_COUNT, _RARE_SHARE = 30, 1 / 8
+
+
+def is_rare(counts: np.ndarray) -> np.ndarray:
+    return (counts <= RARE_COUNT) & (counts <= _RARE_SHARE * counts.mean())
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """From scores to probabilities: a class's is in proportion to (max(score, 0) + floor)^power.
+
+    A small floor gives a power law, and a large one a softmax. A tag is a choice between two
+    classes that score s and 1 - s, with `shift` added to the log odds.
+    """
+
+    power: float
+    floor: float
+    shift: float = 0.0
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        # The slight slope keeps negative scores in their order.
+        return self.power * np.log(scores.clip(0) + self.floor) + 1e-6 * scores.clip(max=0)
+
+    def of_classes(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(scores))
+
+    def log_odds(self, scores: np.ndarray) -> np.ndarray:
+        return self.logits(scores) - self.logits(1 - scores) + self.shift
+
+    def of_tags(self, scores: np.ndarray) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -self.log_odds(scores)))
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    is_on: bool = False
+    given: frozenset[str] = frozenset()
+    #: Whether the settings that were not given come from tuning, though it may be off by now.
+    has_chosen: bool = False
+    #: None for the fixed rule of a model that is not tuned.
+    calibration: Calibration | None = None
+    #: What takes the place of `balance` for rare classes. None if nothing does.
+    rare_balance: float | None = None
+    #: Rows that have changed since the last choice.
+    pending: int = 0
+    #: How many classes were large enough to judge at the last choice. None if that choice is void.
+    classes: int | None = None
+
+    def after(self, rows: int) -> "Tuning":
+        return replace(self, pending=self.pending + rows) if self.is_on and rows else self
+
+    def with_given(self, names: Iterable[str]) -> "Tuning":
+        """The other choices depend on alpha and balance, so giving either makes them void."""
+        given = TUNED.intersection(names)
+        tuning = replace(self, given=self.given | given)
+        if "balance" in given:
+            tuning = replace(tuning, rare_balance=None)
+        return replace(tuning, classes=None).after(1) if given - {"threshold"} else tuning
+
+    def exponents(self, counts: Iterable[int], balance: float) -> float | np.ndarray:
+        """Each class's score is multiplied by (mean count / its count) to this power."""
+        if self.rare_balance is None:
+            return balance
+        return np.where(is_rare(np.array(list(counts))), self.rare_balance, balance)
+
+    def origins(self, task: Task) -> dict[str, str]:
+        """For each setting that `task` has: "given", "chosen" or "default"."""
+        has = {"alpha": True, "balance": task.is_exclusive}
+        has |= {"threshold": task.has_classes, "calibration": task.has_classes}
+        otherwise = "chosen" if self.has_chosen else "default"
+        return {name: "given" if name in self.given else otherwise for name in has if has[name]}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "on": self.is_on,
+            "given": sorted(self.given),
+            "chosen": self.has_chosen,
+            "calibration": self.calibration and asdict(self.calibration),
+            "rare_balance": self.rare_balance,
+            "pending": self.pending,
+            "classes": self.classes,
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any] | None) -> "Tuning":
+        """Files of formats 1 and 2 have none."""
+        if saved is None:
+            return cls()
+        fitted, rare, classes = saved["calibration"], saved["rare_balance"], saved["classes"]
+        if {type(saved["on"]), type(saved["chosen"])} != {bool} or set(saved["given"]) - TUNED:
+            raise ValueError("its tuning is wrong")
+        if fitted is not None:
+            fitted = Calibration(
+                number("power", fitted["power"], 1e-3, 1e6),
+                number("floor", fitted["floor"], 1e-6, 1e3),
+                number("shift", fitted["shift"], -1e6, 1e6),
+            )
+        return cls(
+            saved["on"],
+            frozenset(saved["given"]),
+            saved["chosen"],
+            fitted,
+            None if rare is None else number("rare_balance", rare, 0, 1),
+            int(number("pending", saved["pending"], 0, 1e18)),
+            None if classes is None else int(number("classes", classes, 0, 1e18)),
+        )

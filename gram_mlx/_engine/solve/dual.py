@@ -1,0 +1,166 @@
+"""The ridge solution from the rows themselves, which is the smaller problem while n < R.
+
+The n x n kernel ZZ' + alpha I is S + ff', where S is `CentredGram`, and f is nearly each row's
+component along the mean of the features. That component and the bias are fitted as two explicit
+columns F = [f, 1], with penalties D = diag(1, p), where p is 1 if the bias is penalised:
+
+    b = (F' S^-1 F + D)^-1 F' S^-1 Y        W = Z' S^-1 (Y - F b)        bias = b[1]
+
+More rows only add rows to the factor of S.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.kernels.base import Kernel
+from gram_mlx._engine.solve.gram import CentredGram
+from gram_mlx._engine.solve.refined import Refined
+from gram_mlx._engine.solve.skinny_matmul import features_times, matmul
+from gram_mlx._engine.sums.task import Task
+from gram_mlx._system.limits import PANEL_ROWS
+
+#: The mean of the features is taken over this many rows. It need only be near the true one.
+_SAMPLE_ROWS = 256
+#: Below this, dividing by alpha costs an update digits, which a second solve wins back.
+_SMALL_ALPHA = 0.05
+
+
+class Dual:
+    def __init__(
+        self,
+        feature_map: FeatureMap,
+        task: Task,
+        rows: Rows,
+        labels: np.ndarray,
+        alpha: float,
+        method: str,
+        kernel: Kernel,
+    ) -> None:
+        self._feature_map, self._task, self._kernel = feature_map, task, kernel
+        # Sorted, the rows give the same rounding errors in whatever order they were learned.
+        marks = list(zip(rows.hashes().tolist(), labels, strict=True))
+        order = np.array(sorted(range(len(marks)), key=marks.__getitem__))
+        self._features, self._labels = kernel.features(feature_map, rows[order]), labels[order]
+        self._positions = {marks[row][0]: position for position, row in enumerate(order)}
+        self._mean = self._features[:_SAMPLE_ROWS].mean(axis=0) * feature_map.unit
+        # Taking out the whole component would leave S with an eigenvalue as small as alpha.
+        mass = float(np.square(self._mean).sum()) * (1 + 1 / len(rows)) or 1.0
+        nothing = CentredGram([], feature_map.unit, alpha, np.zeros(0), mass)
+        self.factor = Refined(self._extended(nothing), method)
+
+    def grow(self, rows: Rows, labels: np.ndarray, method: str, kernel: Kernel) -> None:
+        """Take more rows, at the cost of their part of the factor. `fit` must follow."""
+        self._kernel = kernel
+        hashes = rows.hashes().tolist()
+        self._positions |= {mark: at for at, mark in enumerate(hashes, len(self._labels))}
+        self._features = np.concatenate([self._features, kernel.features(self._feature_map, rows)])
+        self._labels = np.concatenate([self._labels, labels])
+        self.factor.grow(self._extended(self.factor.gram), method)
+
+    def fit(self, columns: Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
+        targets, penalty = self._task.dense(self._labels, columns).T, self._task.penalises_bias
+        # A free bias takes up any constant, and targets far from zero would cost digits.
+        offsets = np.zeros(len(targets)) if penalty else np.median(targets, axis=1)
+        gram = self.factor.gram
+        self._explicit = np.stack([gram.sums / np.sqrt(gram.mass), np.ones(len(gram))])  # F'
+        solved = self.factor.solve(np.vstack([targets - offsets[:, None], self._explicit]))
+        self._solved_explicit = solved[-2:].copy()  # F' S^-1
+        self._corner = _dots(self._explicit, self._solved_explicit) + np.diag([1.0, penalty])
+        return self._weights(solved[:-2], np.zeros(len(targets))), offsets
+
+    def inverse(self, rows: Rows, features: np.ndarray, tolerance: float) -> np.ndarray:
+        """For a row of Z, A^-1 z is the fit to a target of 1 at that row, and 0 at the others.
+
+        For any other row it is z / alpha plus the fit to -Zz / alpha, which cancels more digits.
+        """
+        targets, other = self._indicators(rows)
+        solved = self._solve(targets, features * other[:, None], tolerance)
+        if self.factor.gram.alpha < _SMALL_ALPHA:
+            residuals = features - self._times_normal_matrix(solved)
+            solved += self._solve(np.zeros_like(targets), residuals, tolerance)
+        return solved
+
+    def times(self, rows: Rows, weights: np.ndarray) -> np.ndarray:
+        positions = self._find(rows)
+        products = matmul(self._features, weights[:, None])[positions, 0]
+        products[positions < 0] = features_times(self._feature_map, rows[positions < 0], weights)
+        return products
+
+    def leverage(self, rows: Rows) -> np.ndarray:
+        """With q(k, d) = k' S^-1 k - g' (F' S^-1 F + D)^-1 g, for g = d - F' S^-1 k:
+
+        1 - alpha q(e, 0) for the row of Z that e picks, and (k(z, z) - q(k(Z, z), [f, 1])) / alpha
+        for any other row z, where k is the kernel less ff'.
+        """
+        gram, unit = self.factor.gram, self._feature_map.unit
+        (across, other), explicit = self._indicators(rows), np.zeros((len(rows), 2))
+        own = np.zeros(len(rows))
+        if other.any():
+            features = self._kernel.features(self._feature_map, rows[other])
+            component = matmul(features, self._mean[:, None])[:, 0] * unit / np.sqrt(gram.mass)
+            explicit[other] = np.column_stack([component, np.ones(len(features))])
+            products = self._kernel.row_products(features, self._features) * unit**2
+            across[other] = products - np.outer(component, self._explicit[0])
+            squares = np.einsum("ij,ij->i", features, features, dtype=np.int32)
+            own[other] = squares * unit**2 - component**2
+        gaps = explicit - _dots(across, self._solved_explicit)
+        forms = self.factor.leverage(lambda dtype: across)
+        forms -= (gaps * np.linalg.solve(self._corner, gaps.T).T).sum(axis=1)
+        return np.where(other, (own - forms) / gram.alpha, 1 - gram.alpha * forms)
+
+    def _solve(self, targets: np.ndarray, right: np.ndarray, tolerance: float) -> np.ndarray:
+        """(targets [Z, 1] + right) A^-1."""
+        start = right / self.factor.gram.alpha
+        if start.any():
+            targets = targets - self._feature_map.unit * matmul(self._features, start[:, :-1].T).T
+        solved = self._weights(self.factor.solve(targets, tolerance), start[:, -1]).T
+        solved[:, :-1] += start[:, :-1]
+        return solved
+
+    def _times_normal_matrix(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` A, where A is [Z, 1]'[Z, 1] plus the penalties."""
+        unit, products = self._feature_map.unit, self.factor.gram.alpha * rows
+        scores = matmul(self._features, rows[:, :-1].T) * unit + rows[:, -1]
+        products[:, :-1] += matmul(self._features.T, scores).T * unit
+        products[:, -1] = scores.sum(axis=0) + products[:, -1] * self._task.penalises_bias
+        return products
+
+    def _extended(self, gram: CentredGram) -> CentredGram:
+        """`gram` with a row and a column for each row of features that it lacks."""
+        features, known = self._features, len(gram)
+        starts = range(known, len(features), PANEL_ROWS)
+        cuts = [(start, min(start + PANEL_ROWS, len(features))) for start in starts]
+        panels = self._kernel.row_panels(features, cuts)
+        sums = matmul(features[known:], self._mean[:, None])[:, 0] * gram.unit
+        return CentredGram(
+            gram.integers + panels, gram.unit, gram.alpha, np.r_[gram.sums, sums], gram.mass
+        )
+
+    def _weights(self, solved: np.ndarray, of_bias: np.ndarray) -> np.ndarray:
+        """(R + 1, k) weights, given Y' S^-1, and what to add to the bias's entry of F' S^-1 Y."""
+        moments = _dots(self._explicit, solved)
+        moments[1] += of_bias
+        coefficients = np.linalg.solve(self._corner, moments)
+        mixture = solved.T - np.einsum("ji,jk->ik", self._solved_explicit, coefficients)
+        slopes = matmul(self._features.T, mixture * self._feature_map.unit)
+        return np.vstack([slopes, coefficients[1]])
+
+    def _find(self, rows: Rows) -> np.ndarray:
+        """Each row's position in Z, or -1."""
+        return np.array([self._positions.get(mark, -1) for mark in rows.hashes().tolist()], int)
+
+    def _indicators(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """(k, n), with a 1 at each row's position in Z; and which rows have none."""
+        positions = self._find(rows)
+        indicators = np.zeros((len(rows), len(self._labels)), order="F")
+        indicators[np.arange(len(rows)), positions] = positions >= 0
+        return indicators, positions < 0
+
+
+def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right.T` where one has two rows. It is too small to wake BLAS's threads for."""
+    return np.einsum("ij,kj->ik", left, right)

@@ -1,0 +1,189 @@
+"""From solved weights to scores and probabilities. A few rows need NumPy alone."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gram_mlx._engine import kernels
+from gram_mlx._engine.features.arrays import read_only, slices
+from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.kernels.base import Scorer, rounded_sums
+from gram_mlx._engine.solve.skinny_matmul import add_product
+from gram_mlx._system.cores import for_each, workers
+from gram_mlx._system.limits import BLOCK_ROWS, FEATURE_LEVELS
+
+_SCORE_FLOOR = 1e-3
+#: Rows that a core scores at a time. Their directions stay in its cache.
+_CHUNK_ROWS = 512
+_SHARED_ROWS = 128
+#: A float32 copy of the weights costs as much as it saves on this many small predictions.
+_CALLS_BEFORE_FLOAT32 = 16
+#: Scores that a device makes at a time.
+_DEVICE_SCORES = 2**21
+
+#: A `backend` setting, or the device itself.
+Device = str | Scorer
+#: One exponent, or one for each class.
+Balance = float | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """One solution, with the classes it was solved for. It never changes."""
+
+    feature_map: FeatureMap
+    #: Rows learned for each label, with the labels sorted.
+    counts: dict[Label, int]
+    #: (R + 1, C) float64. The last row is the bias.
+    weights: np.ndarray
+    alpha: float
+    #: Whether its rounding errors depend on rows that were since forgotten or relabelled.
+    has_history: bool = False
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return read_only(np.array(list(self.counts)))
+
+    def scores(self, rows: Rows, balance: Balance, backend: Device = "blas") -> np.ndarray:
+        """(n, C) ridge scores, each times (mean count / class count) ** balance."""
+        scores = np.empty((len(rows), len(self.counts)))
+        self._score(rows, self.weights[:-1], balance, backend, scores.__setitem__)
+        return scores
+
+    def best(
+        self, rows: Rows, balance: Balance, backend: Device = "blas"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's label and top score, without holding all the scores at once."""
+        columns, top = np.empty(len(rows), np.intp), np.empty(len(rows))
+
+        def choose(chunk: slice, scores: np.ndarray) -> None:
+            columns[chunk], top[chunk] = scores.argmax(axis=1), scores.max(axis=1)
+
+        self._score(rows, self.weights[:-1], balance, backend, choose)
+        return self.classes[columns], top
+
+    def labels(self, rows: Rows, balance: Balance, backend: Device = "blas") -> np.ndarray:
+        """The labels of `best`, sooner: only rows with a narrow top-two margin need float64."""
+        if len(rows) < _SHARED_ROWS and next(self._small_calls) < _CALLS_BEFORE_FLOAT32:
+            return self.best(rows, balance, backend)[0]
+        columns, (weights, error_per_term) = np.empty(len(rows), np.intp), self._float32
+        clear = np.empty(len(rows), bool)
+
+        def choose(chunk: slice, scores: np.ndarray) -> None:
+            terms = max(self.feature_map.tile_height(len(scores)), rounded_sums(len(weights)))
+            error = (terms + 2) * error_per_term * self._rarity**balance
+            columns[chunk] = scores.argmax(axis=1)
+            contenders = scores + error >= (scores - error).max(axis=1, keepdims=True)
+            clear[chunk] = (contenders.sum(axis=1) == 1) & np.isfinite(scores).all(axis=1)
+
+        self._score(rows, weights, balance, backend, choose)
+        labels = self.classes[columns]
+        if not clear.all():
+            labels[~clear] = self.best(rows[~clear], balance)[0]
+        return labels
+
+    def renamed(self, names: Mapping[Label, Label]) -> "Readout":
+        """Ridge is linear in its targets, so joining classes adds their weights.
+
+        A label that `names` lacks is dropped.
+        """
+        counts = dict.fromkeys(sorted(set(names.values())), 0)
+        index = {label: column for column, label in enumerate(counts)}
+        weights = np.zeros((len(self.weights), len(counts)))
+        for old, (label, count) in enumerate(self.counts.items()):
+            if label in names:
+                counts[names[label]] += count
+                weights[:, index[names[label]]] += self.weights[:, old]
+        return Readout(self.feature_map, counts, weights, self.alpha, self.has_history)
+
+    @cached_property
+    def _small_calls(self) -> Iterator[int]:
+        return itertools.count()
+
+    @cached_property
+    def _rarity(self) -> np.ndarray:
+        counts = np.array(list(self.counts.values())).clip(1)  # A declared tag may have no rows.
+        return counts.sum() / max(1, len(counts)) / counts
+
+    @cached_property
+    def _float32(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights in float32, and what each term of a float32 sum can add to a score's error.
+
+        A sum of n rounded products is off by less than 0.51 n eps times the sum of their sizes.
+        """
+        with np.errstate(all="ignore"):
+            weights = self.weights[:-1].astype(np.float32, order="F")
+        limits = np.finfo(np.float32)
+        sizes = np.abs(weights).sum(axis=0, dtype=float)
+        errors = sizes * 0.51 * limits.eps + len(weights) * limits.tiny  # The second is underflow.
+        return weights, errors * FEATURE_LEVELS * self.feature_map.unit
+
+    def _score(
+        self,
+        rows: Rows,
+        weights: np.ndarray,
+        balance: Balance,
+        backend: Device,
+        use: Callable[[slice, np.ndarray], None],
+    ) -> None:
+        """Call `use` with each chunk of the rows and its scores, to the precision of `weights`."""
+        feature_map, boost = self.feature_map, self._rarity**balance
+
+        def finish(chunk: slice, products: np.ndarray) -> None:
+            use(chunk, (products * feature_map.unit + self.weights[-1]) * boost)
+
+        def on_host(chunk: slice) -> None:
+            with np.errstate(all="ignore"):  # `labels` runs a row again if float32 overflows.
+                finish(chunk, _products(feature_map, rows[chunk], weights))
+
+        work = len(rows) * feature_map.size * (feature_map.width + len(self.counts))
+        device = kernels.scorer(backend, work) if isinstance(backend, str) else backend
+        if device is not None and self.counts:
+            chunks = slices(len(rows), min(BLOCK_ROWS, 1 + _DEVICE_SCORES // len(self.counts)))
+            try:
+                products = device.times(feature_map, (rows[chunk] for chunk in chunks), weights)
+                with np.errstate(all="ignore"):
+                    for chunk, product in zip(chunks, products, strict=True):
+                        finish(chunk, product)
+                return
+            except RuntimeError as error:
+                message = f"Scoring on the GPU failed ({error}). The CPU gives the same scores."
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+            finally:
+                device.release()
+        for_each(on_host, _chunks(len(rows)))
+
+
+def _products(feature_map: FeatureMap, rows: Rows, weights: np.ndarray) -> np.ndarray:
+    if len(rows) > 1 or not weights.size:
+        return feature_map.times(rows, weights)
+    # One row goes through the C: BLAS would wake its threads, which then slow the next update.
+    features, products = feature_map.features(rows, fastest=True), np.zeros_like(weights[:1].T)
+    add_product(products, weights.T, features.astype(weights.dtype, copy=False))
+    return products.T.astype(float)
+
+
+def _chunks(rows: int) -> list[slice]:
+    """An equal share for each core, cut to fit the cache. A few rows stay in one chunk."""
+    if rows < _SHARED_ROWS:
+        return slices(rows, _SHARED_ROWS)
+    return slices(rows, min(_CHUNK_ROWS, math.ceil(rows / workers())))
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    """max(score, 0.001) ** 3, normalised.
+
+    Ridge scores estimate probabilities, but smoothing leaves them too flat. The power sharpens
+    them. A smaller one for few classes, such as 1 + log10(C), validates much worse.
+    """
+    # The floor slopes by a millionth, so that scores below it keep their order.
+    floor = _SCORE_FLOOR / (1 + 1e-6 * (_SCORE_FLOOR - scores).clip(0))
+    powers = np.maximum(scores, floor) ** 3
+    return powers / powers.sum(axis=1, keepdims=True)

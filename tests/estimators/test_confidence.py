@@ -1,0 +1,113 @@
+"""Probabilities, "none of these", and tuning on held-out rows."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from support import blobs, counting_factorisations, small
+
+from benchmarks.data import Data
+from benchmarks.quality import calibration_error
+from benchmarks.unsure import top_scores
+from gram_mlx._engine.solve.readout import probabilities
+
+
+@given(
+    arrays(int, st.tuples(st.integers(1, 4), st.integers(1, 9)), elements=st.integers(-999, 999))
+)
+def test_probabilities_sum_to_one_and_keep_the_order_of_scores(thousandths):
+    shares = probabilities(thousandths / 1000)
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    order = np.sign(thousandths[:, :, None] - thousandths[:, None])
+    np.testing.assert_array_equal(np.sign(shares[:, :, None] - shares[:, None]), order)
+
+
+def test_calibration_error_on_a_case_worked_by_hand():
+    shares = np.array([[0.9, 0.1], [0.1, 0.9], [0.6, 0.4], [1, 0]])
+    # The gaps are 0.4 for two rows, 0.4 for one, and none for the last.
+    assert calibration_error(shares, np.array([True, False, True, True])) == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("name", ["cifar100-dinov2-small.npz", "banking77-minilm.npz"])
+@pytest.mark.parametrize("shots", [5, 25, None])
+@pytest.mark.slow
+def test_calibration_on_real_features(shared_data, name, shots):
+    data = Data.read(shared_data / name).shots(shots)
+    classifier = small(4000).fit(data.x_train, data.y_train)
+    shares = classifier.predict_proba(data.x_test)
+    assert calibration_error(shares, shares.argmax(axis=1) == data.y_test) <= 0.05
+
+
+def test_the_tuned_threshold_is_the_lowest_that_reaches_the_accuracy():
+    classifier, (X, y) = small(500).fit(*blobs(6, 60, 4)), blobs(8, 200, 4, seed=1)
+    right, top = classifier.predict(X) == y, classifier.decision_function(X).max(axis=1)
+    answered = ~classifier.tune_unsure(X, y, accuracy=0.95).unsure(X)
+    assert right.mean() < 0.75
+    assert answered.sum() == max((top >= t).sum() for t in top if right[top >= t].mean() >= 0.95)
+    X, y = blobs(8, 200, 4, seed=2)
+    answered = ~classifier.unsure(X)
+    assert classifier.score(X[answered], y[answered]) == pytest.approx(0.95, abs=0.03)
+
+
+@pytest.mark.parametrize(("accuracy", "cause"), [(0.9, "No threshold gives"), (95, "from 0 to 1")])
+def test_an_accuracy_out_of_reach_changes_nothing(accuracy, cause):
+    X, y = blobs(3, 10, 8)
+    classifier = small().fit(X, y)
+    before = classifier.unsure_threshold_
+    with pytest.raises(ValueError, match=cause):
+        classifier.tune_unsure(X, y + 1, accuracy)
+    assert classifier.unsure_threshold_ == before
+
+
+@pytest.mark.filterwarnings("ignore:The best alpha")
+def test_tune_alpha_factorises_less_often_than_its_grid_and_keeps_the_winner():
+    classifier, held_out = small(300).fit(*blobs(6, 100, 3)), blobs(6, 100, 3, seed=1)
+    with counting_factorisations() as spy:
+        classifier.tune_alpha(*held_out)
+        tried = spy.call_count
+        classifier.predict(held_out[0])
+    assert spy.call_count == tried <= 5
+
+
+@pytest.mark.parametrize(
+    ("shift", "alphas", "cause"), [(0, [], "empty"), (0, [1, -1], "alpha must"), (9, [1], "knows")]
+)
+def test_bad_tuning_changes_nothing(shift, alphas, cause):
+    X, y = blobs(3, 10, 8)
+    classifier = small().fit(X, y)
+    with pytest.raises(ValueError, match=cause):
+        classifier.tune_alpha(X, y + shift, alphas)
+    assert classifier.alpha == 0.1
+
+
+@pytest.mark.parametrize("classes", [1, 2, 5])
+@pytest.mark.parametrize("rows", [10, 100])
+def test_a_far_blob_is_unsure_and_the_taught_ones_are_not(classes, rows):
+    classifier, (X, y) = small(1000).fit(*blobs(classes, rows, 8)), blobs(classes + 1, 200, 8, 1)
+    unsure = classifier.unsure(X)
+    assert unsure[y == classes].mean() >= 0.6
+    assert unsure[y < classes].mean() <= 0.1
+
+
+@pytest.mark.parametrize("name", ["cifar100-dinov2-small.npz", "banking77-minilm.npz"])
+@pytest.mark.parametrize(("classes", "shots"), [(1, 10), (2, 10), (2, None)])
+@pytest.mark.slow
+def test_the_default_threshold_on_real_features(shared_data, name, classes, shots):
+    data = Data.read(shared_data / name)
+    draws = [top_scores(data, classes, shots, 4000, seed) for seed in range(10)]
+    known, untaught = map(np.concatenate, zip(*draws, strict=True))
+    assert np.mean(untaught < 0) >= 0.6
+    assert np.mean(known < 0) <= 0.1
+
+
+def test_the_default_threshold_follows_the_classes_and_a_tuned_one_stays(tmp_path):
+    X, y = blobs(6, 20, 4)
+    plain, tuned = (small().fit(X[:40], y[:40]) for _ in range(2))
+    before = plain.unsure_threshold_, tuned.tune_unsure(X, y, 0.5).unsure_threshold_
+    after = []
+    for classifier in (plain, tuned):
+        classifier.save(tmp_path / "m")
+        after.append(classifier.load(tmp_path / "m").partial_fit(X[40:], y[40:]).unsure_threshold_)
+    assert after[0] < before[0] - 0.1
+    assert after[1] == before[1]
