@@ -94,7 +94,7 @@ def test_a_few_rows_are_predicted_without_mlx_or_a_probe(tmp_path):
         import sys
         import numpy as np
         from gram_mlx import GramClassifier
-from gram_mlx._engine import kernels
+        from gram_mlx._engine import kernels
         GramClassifier.load(sys.argv[1]).predict(np.ones((100, 32)))
         print("mlx" in sys.modules, kernels.native_offer.cache_info().misses)
     """
