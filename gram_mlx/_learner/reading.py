@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -12,9 +12,11 @@ import numpy as np
 from gram_mlx._data.embedding.embedder import Embedder, Known, Stream
 from gram_mlx._data.embedding.rows import open_stream
 from gram_mlx._data.readers.examples import listing
+from gram_mlx._data.readers.formats import TABLES, open_grid
 from gram_mlx._data.readers.inputs import Inputs
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._data.readers.options import Expected, LabelUse, Options, Split
+from gram_mlx._data.readers.text_files import File
 from gram_mlx._engine.model import Model
 from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.suggesting import Suggestion
@@ -96,6 +98,17 @@ def expected_after(stream: Stream) -> Expected:
         target_names=inputs.target_names,
         columns=(layout := inputs.sources[0].layout) and {"layout": layout},
     )
+
+
+def whole_tables(files: Files, expected: Expected) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row of the tables among `files`, with all its columns, and its source."""
+    options = Options(**files.reading, labels="ignored", expected=expected)
+    for path in files.paths:
+        file = File(path, options.encoding)
+        if file.suffix in TABLES and os.path.isfile(path):
+            grid = open_grid(file, options)
+            for number, cells in grid.rows():
+                yield f"{path}:{number}", dict(zip(grid.header, cells, strict=True))
 
 
 def is_empty(examples: Any) -> bool:

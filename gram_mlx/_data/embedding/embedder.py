@@ -194,13 +194,14 @@ class Stream:
         return replace(examples.take(usable), vectors=np.array(vectors))
 
     def _skip(self, examples: Examples, at: int, error: UnreadableError) -> None:
-        assert examples.sources
-        name, source, skipped = examples.ids[at], examples.sources[at], self.inputs.skipped
+        assert examples.origins
+        name, source, skipped = examples.ids[at], examples.origins[at], self.inputs.skipped
         if isinstance(source, ListedSource):
             noun = self._input_kind().noun
             raise ValueError(f"cannot read {noun} {name}: {error.reason}. Leave it out.")
         source.used -= 1
-        skipped.add(error.reason, name)
+        own = examples.own_ids[at] if examples.own_ids else None
+        skipped.add_unread(own, str(error.source), error.reason)
         if error.may_be_intact:
             skipped.unreachable.append(str(error.source))
 

@@ -215,6 +215,18 @@ def describe_columns(columns: dict[str, Any] | None) -> dict[str, dict[str, Any]
     } or None
 
 
+def cache_prefixes(
+    tag: str | None, columns: dict[str, Any] | None, keys: set[bytes]
+) -> dict[str, set[bytes]]:
+    """For each encoder's tag, how the cache's keys start for the examples with these keys."""
+    if not (columns and is_of_rows(columns)):
+        return {tag: keys} if tag else {}
+    count = sum(role in _KINDS for role in Layout.of(columns).roles.values())
+    size = _trace_size(count)
+    traces = {key[len(key) - size * (at + 1) :][:size] for key in keys for at in range(count)}
+    return dict.fromkeys(columns["encoders"].values(), traces)
+
+
 def cached_cells(columns: dict[str, Any], keys: set[bytes], cache: Cache) -> Iterator[bytes]:
     """The cache's keys for the texts, pictures and sounds in the rows with these keys.
 

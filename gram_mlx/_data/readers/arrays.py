@@ -24,6 +24,7 @@ from gram_mlx._data.readers.examples import (
     Skipped,
     Source,
     listing,
+    own_id,
     rows_per_batch,
 )
 from gram_mlx._data.readers.grids import SAMPLE_ROWS, Grid, GridReader
@@ -122,12 +123,17 @@ class ArraySource(Source):
                     f"{self.path}, row {rows[int(finite.argmin())]} (counted from 0), holds NaN or "
                     "infinity. Remove the row, or compute it again."
                 )
-            ids = _strings(next(names)) if names else [f"{self.path}:{row}" for row in rows]
+            sources = [f"{self.path}:{row}" for row in rows]
+            ids = _strings(next(names)) if names else sources
             labels: list[Any] = [self._targets.of(self.options.label, "`label`")] * len(rows)
             if self._labels is not None:
                 part = self._labels[rows.start : rows.stop]
                 labels = _as_row_labels(self.path, part, self._names, self.options, self._targets)
-            batch = Examples(ids, vectors, labels)
+            own_ids = list(map(own_id, ids)) if names else None
+            sources = [
+                a if own else b for a, b, own in zip(sources, ids, own_ids or ids, strict=True)
+            ]
+            batch = Examples(sources, vectors, labels, own_ids=own_ids)
             if self.options.labels == "required" and None in labels:
                 for name in (name for name, y in zip(ids, labels, strict=True) if y is None):
                     self.skipped.add("no label", name)

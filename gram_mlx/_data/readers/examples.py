@@ -1,11 +1,13 @@
 """What every reader gives: batches of examples, and a count of what it left out."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from itertools import groupby, islice
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from gram_mlx._data.readers.options import Kind, Options
 from gram_mlx.encoders._kinds import KINDS
@@ -24,8 +26,8 @@ BATCH_FILES = 256  # pictures or sounds
 class Examples:
     """Examples side by side, from the reader to the model. Each list has an entry an example."""
 
-    #: The user's id, a path, `file:row`, or a position in a list.
-    ids: list[str]
+    #: Where each was read: a path, `file:row`, or a position in a list.
+    sources: list[str]
     #: A list of texts, pictures or the like, or a 2-D array of numbers.
     items: Any
     labels: list[Any]  # each a RowLabel
@@ -35,7 +37,10 @@ class Examples:
     picks: list[str | None] | None = None
     #: False where the id only stands in for one, so that a model does not keep it. None: all true.
     is_named: list[bool] | None = None
-    sources: "list[Source] | None" = None
+    #: The user's own id for each, or None. A file's is its path.
+    own_ids: list[str | None] | None = None
+    #: The input that gave each.
+    origins: "list[Source] | None" = None
 
     #: The embedder adds the rest. For sounds that are predicted, each one's start and end, in s.
     spans: list[tuple[float, float]] | None = None
@@ -47,7 +52,13 @@ class Examples:
     vectors: Any = None
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.sources)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """What results call each: the user's id, or else its source."""
+        pairs = zip(self.own_ids or self.sources, self.sources, strict=True)
+        return [source if own is None else own for own, source in pairs]
 
     def take(self, places: Sequence[int]) -> "Examples":
         """Some of these examples. If they have vectors, all must have one."""
@@ -78,14 +89,23 @@ class Examples:
             return [each for part in parts for each in getattr(part, name) or [absent] * len(part)]
 
         return Examples(
-            ids=column("ids", None),
+            sources=column("sources", None),
             items=column("items", None),
             labels=column("labels", None),
             carried=column("carried", ()),
             picks=column("picks", None),
             is_named=column("is_named", True),
-            sources=column("sources", None),
+            own_ids=column("own_ids", None),
+            origins=column("origins", None),
         )
+
+
+class Unread(NamedTuple):
+    """An example that is in the input, but could not be used."""
+
+    own_id: str | None
+    source: str
+    reason: str
 
 
 @dataclass
@@ -95,15 +115,22 @@ class Skipped:
     counts: Counter[str] = field(default_factory=Counter)
     first: dict[str, str] = field(default_factory=dict)
     unreachable: list[str] = field(default_factory=list)  # could not be opened: may still be good
+    #: Damaged and absent files, and rows whose text is blank. Not rows that only lack a label.
+    unread: list[Unread] = field(default_factory=list)
 
     def add(self, reason: str, where: object) -> None:
         self.counts[reason] += 1
         self.first.setdefault(reason, str(where))
 
+    def add_unread(self, own_id: str | None, source: str, reason: str) -> None:
+        self.add(reason, source)
+        self.unread.append(Unread(own_id, source, reason))
+
     def update(self, other: "Skipped") -> None:
         self.counts.update(other.counts)
         self.first = other.first | self.first
         self.unreachable += other.unreachable
+        self.unread += other.unread
 
 
 class Source:
@@ -145,7 +172,7 @@ def joint_batches(sources: Iterable[Source]) -> Iterator[Examples]:
     """The batches of all sources, with the source of each example."""
     for kind, run in groupby(sources, lambda source: KINDS.get(source.kind)):
         batches = (
-            replace(batch, sources=[source] * len(batch))
+            replace(batch, origins=[source] * len(batch))
             for source in run
             for batch in source.batches()
             if len(batch)
@@ -156,6 +183,11 @@ def joint_batches(sources: Iterable[Source]) -> Iterator[Examples]:
         # These run across sources, since a shell makes a source of each file in *.jpg.
         singles = (batch.take([at]) for batch in batches for at in range(len(batch)))
         yield from map(Examples.join, chunks(singles, BATCH_FILES))
+
+
+def own_id(name: str) -> str | None:
+    """An id from a file that we wrote, where an example that has none goes by `file:row`."""
+    return None if re.fullmatch(r"(.*\.\w+|stdin):\d+", name) else name
 
 
 def tidy(text: str) -> str:

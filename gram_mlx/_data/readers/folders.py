@@ -65,7 +65,8 @@ class FolderSource(Source):
     def batches(self) -> Iterator[Examples]:
         for chunk in chunks(self._examples, BATCH_FILES):
             files, labels = map(list, zip(*chunk, strict=True))
-            yield Examples(list(map(_printable, files)), list(map(Path, files)), labels)
+            paths = list(map(_printable, files))
+            yield Examples(paths, list(map(Path, files)), labels, own_ids=list(paths))
 
     def warnings(self) -> Iterator[str]:
         return iter(self._warnings)
@@ -77,7 +78,7 @@ class FolderSource(Source):
             return
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             if entry.name.endswith(".icloud") or not os.path.exists(entry.path):
-                self.skipped.add("not on this disk", entry.path)
+                self.skipped.add_unread(entry.path, entry.path, "not on this disk")
                 self.skipped.unreachable.append(entry.path)
             elif entry.name.startswith(HIDDEN):
                 self.skipped.add("hidden", entry.path)

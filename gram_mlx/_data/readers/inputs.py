@@ -94,7 +94,7 @@ class Inputs:
         for source in self.sources:
             source.used = 0
         for examples in joint_batches(self.sources):
-            for source, number in Counter(examples.sources or ()).items():
+            for source, number in Counter(examples.origins or ()).items():
                 source.used += number
             spelled = {label: self._speller.label(label) for label in set(examples.labels)}
             yield replace(examples, labels=[spelled[label] for label in examples.labels])

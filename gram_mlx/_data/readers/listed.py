@@ -57,8 +57,8 @@ class ListedSource(Source):
         if len(ids) != self.size:
             raise ValueError(f"there are {self.size:,} examples. Give a list of as many ids.")
         self._is_named = [not _is_missing(name) for name in ids]
-        names = zip(ids, self._is_named, listed.shown_as or range(self.size), strict=True)
-        self._ids = [str(name if is_named else other) for name, is_named, other in names]
+        self._ids = [None if _is_missing(name) else str(name) for name in ids]
+        self._sources = list(map(str, listed.shown_as or range(self.size)))
         self._labels: list[Any] | None = None
         if listed.labels is not None:
             self._labels = self._read_labels(listed.labels)
@@ -79,11 +79,12 @@ class ListedSource(Source):
         assert self._labels
         for part in slices(len(self._items), BATCH_ROWS):
             yield Examples(
-                self._ids[part],
+                self._sources[part],
                 self._items[part],
                 self._labels[part],
                 picks=self._picks and self._picks[part],
                 is_named=self._is_named[part],
+                own_ids=self._ids[part],
             )
 
     def warnings(self) -> Iterator[str]:
@@ -113,8 +114,9 @@ class ListedSource(Source):
             def pick(values: list[Any], places: list[int] = places) -> list[Any]:
                 return [values[at] for at in places]
 
+            examples = replace(examples, sources=pick(self._sources))
             if self._ids_are_given or not table.has_ids:
-                examples = replace(examples, ids=pick(self._ids), is_named=pick(self._is_named))
+                examples = replace(examples, own_ids=pick(self._ids), is_named=pick(self._is_named))
             labels = pick(self._labels) if self._labels else examples.labels
             yield replace(
                 examples, labels=labels, picks=pick(self._picks) if self._picks else examples.picks

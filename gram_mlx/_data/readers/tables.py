@@ -18,6 +18,7 @@ from gram_mlx._data.readers.examples import (
     Skipped,
     Source,
     chunks,
+    own_id,
     rows_per_batch,
     tidy,
 )
@@ -36,7 +37,8 @@ _ID = "numbers the rows, so not used"
 
 class _Example(NamedTuple):
     number: int
-    id: str
+    source: str
+    own_id: str | None
     item: Any
     label: RowLabel
     carried: tuple[str, ...]
@@ -57,7 +59,8 @@ class TableSource(Source):
         self._header_cells = set(self._lower_header)
         self._carried = list(map(columns.find, options.carry))
         self._labels = columns.labels if options.reads_labels else []
-        self.has_ids = columns.id is not None
+        self._id = columns.id if columns.id is not None else self._plain_id()
+        self.has_ids = self._id is not None
         self.kind = KINDS.get(columns.content, "table")
         self._whole = WholeRows(columns) if self.kind == "rows" else None
         if columns.content == "files":
@@ -96,9 +99,16 @@ class TableSource(Source):
             self._numbers.gaps.clear()
             self._numbers.rows_with_gaps = 0
         for chunk in chunks(self._examples(), self._batch_rows()):
-            numbers, ids, items, labels, carried, picks = map(list, zip(*chunk, strict=True))
+            numbers, sources, ids, items, labels, carried, picks = map(
+                list, zip(*chunk, strict=True)
+            )
             matrix = np.array(items) if self._numbers else items
-            yield numbers, Examples(ids, matrix, labels, carried, picks if any(picks) else None)
+            yield (
+                numbers,
+                Examples(
+                    sources, matrix, labels, carried, picks if any(picks) else None, own_ids=ids
+                ),
+            )
 
     def warnings(self) -> Iterator[str]:
         if self._numbers:
@@ -122,7 +132,7 @@ class TableSource(Source):
         return rows_per_batch(4 * len(self._numbers.names if self._numbers else self._grid.header))
 
     def _examples(self) -> Iterator[_Example]:
-        id_column, picked = self._columns.id, self._grid.picked
+        id_column, picked = self._id, self._grid.picked
         for number, cells in self._grid.rows():
             where = f"{self.path}:{number}"
             self._rows += 1
@@ -133,13 +143,17 @@ class TableSource(Source):
             if label is None and self.options.labels == "required":
                 self.skipped.add("no label", where)
                 continue
+            name: str | None = None if id_column is None else cells[id_column]
             if (item := self._read_item(number, cells)) is None:
-                self.skipped.add("a missing number" if self._numbers else "no text", where)
+                reason = "a missing number" if self._numbers else "no text"
+                self.skipped.add_unread(name or None, where, reason)
                 continue
-            if isinstance(item, Path):
-                where = str(item)
-            if id_column is not None and not (where := cells[id_column]):
+            if name == "":
                 raise ValueError(f"{self.path}, row {number}, has no id. Fill it in.")
+            if name and not own_id(name):
+                name, where = None, name
+            if isinstance(item, Path):
+                name = name or str(item)
             self._unused.see(cells, label)
             pick = (
                 cells[picked]
@@ -147,8 +161,17 @@ class TableSource(Source):
                 else None
             )
             yield _Example(
-                number, where, item, label, tuple(cells[at] for at in self._carried), pick
+                number, where, name, item, label, tuple(cells[at] for at in self._carried), pick
             )
+
+    def _plain_id(self) -> int | None:
+        """A column called "id", if its values are distinct and are not just the rows' numbers."""
+        if "id" not in self._columns.names:
+            return None
+        at, header = self._columns.names.index("id"), self._grid.header
+        ids = [cells[at] for _, cells in self._grid.rows() if cells != header]
+        counts_rows = any(ids == list(map(str, range(n, n + len(ids)))) for n in (0, 1))
+        return at if all(ids) and len(set(ids)) == len(ids) and not counts_rows else None
 
     def _is_the_header(self, number: int, cells: list[str]) -> bool:
         """Files that were joined have a header at each seam."""

@@ -194,7 +194,7 @@ def test_the_sheet_of_suggest_keeps_its_ids_and_loses_its_apostrophes(read, pref
 
 def test_a_column_named_picked_does_not_make_a_sheet(read):
     assert read("id,text,label,picked\n7,'=so,a,yes\n") == [("'=so", "a")]
-    assert read.ids[0].endswith("table.csv:2")
+    assert read.batches[0].picks is None
 
 
 def test_only_the_columns_that_suggest_carried_are_left_out_of_a_sheet(read):

@@ -252,4 +252,9 @@ def test_any_bytes_give_sound_examples_or_an_error_that_names_the_file(read, nam
         assert name in outcome
     else:
         assert all(label and item for item, label in outcome)
-        assert all(isinstance(item, str) or np.isfinite(item).all() for item, _ in outcome)
+        cells = [x for item, _ in outcome for x in _cells_of(item)]
+        assert all(np.isfinite(x) for x in cells if isinstance(x, float))
+
+
+def _cells_of(item):
+    return item.values() if isinstance(item, dict) else item
