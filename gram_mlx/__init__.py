@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gram_mlx._learner.suggesting import Suggestion
     from gram_mlx._system.errors import EncoderError, InputWarning, ModelFileError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Audit",
     "Change",

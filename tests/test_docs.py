@@ -9,13 +9,11 @@ from contextlib import closing
 
 import pytest
 from support import ROOT
-from test_public_surface import command_surface, python_surface
+from test_public_surface import PAGES, command_surface, python_surface
 
 from benchmarks.serving import Client, serving
 from gram_mlx._cli import build_parser, main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
-PAGES = [page for page in PAGES if "results" not in page.relative_to(ROOT).parts]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -95,17 +93,16 @@ def page_text(name):
 def test_every_public_name_is_in_the_reference():
     guides = page_text("guides/experiment.md") + page_text("guides/updating.md")
     code = " ".join(re.findall("`(.*?)`", page_text("reference/python.md") + guides, re.DOTALL))
-    names = re.findall(r"(?<=\.)[A-Za-z_]+(?=\(|$)", "\n".join(python_surface()), re.MULTILINE)
-    assert set(names) - set(re.findall(r"\w+", code)) == set()
+    names = {name.rpartition(".")[2] for name in python_surface()}
+    assert names - set(re.findall(r"\w+", code)) == set()
 
 
 def test_the_reference_has_each_command_with_its_flags_and_no_others():
     def flags(text):
         return set(re.findall(r"--[a-z][a-z-]*", text))
 
-    page, real = page_text("reference/commands.md"), {}
-    for line in command_surface():
-        real.setdefault(line.split()[1], set()).update(flags(line))
+    page = page_text("reference/commands.md")
+    real = {name: flags(" ".join(takes)) for name, takes in command_surface().items()}
     rows = dict(re.findall(r"^\| `([a-z][a-z-]*)(.*)", page, re.MULTILINE))
     assert rows.keys() == real.keys()
     rows["experiment"] = page_text("guides/experiment.md")

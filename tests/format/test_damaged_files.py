@@ -142,8 +142,8 @@ def test_loading_a_pickle_runs_nothing(good, tmp_path):
 
 
 def test_a_newer_version_asks_for_an_upgrade(good):
-    with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
-        GramClassifier.load(resealed(good, {"version": 4, "settings": "anything"}))
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
+        GramClassifier.load(resealed(good, {"version": 99, "settings": "anything"}))
 
 
 def test_a_table_of_contents_that_lies_about_sizes(good):

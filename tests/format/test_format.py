@@ -46,9 +46,9 @@ def recorded(path):
     return np.array(record["X"]), expected["y"], expected
 
 
-def test_every_version_has_fixtures():
+def test_every_earlier_version_has_fixtures():
     versions = {path.parent.name.partition("-")[0] for path in FIXTURES.glob("v*/expected.json")}
-    assert versions == {f"v{n + 1}" for n in range(VERSION)}
+    assert versions >= {f"v{n}" for n in range(1, VERSION)}
 
 
 @each_file

@@ -30,7 +30,7 @@ from gram_mlx._engine.sums.totals import Totals
 from gram_mlx._engine.sums.triangle import cuts, dtype_for, recut
 from gram_mlx._system.settings import Options, Settings, number
 
-VERSION = 3
+VERSION = 4
 _PANEL_ROWS = 512
 _TRIANGLE_TYPES = {"int32": "I32", "int64": "I64"}
 _FREE_LENGTHS = ("labels", "index", "sums", "kept_names")

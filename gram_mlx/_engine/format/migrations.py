@@ -9,30 +9,42 @@ from functools import cache
 import numpy as np
 
 from gram_mlx._engine.format import codec
-from gram_mlx._engine.format.codec import Header, Layout, Read, count, from_json, require, to_json
+from gram_mlx._engine.format.codec import Header, Layout, Read, count, from_json, to_json
 
 _PANEL_ROWS = 512
 #: What `unsure_below` held in format 1 until it was tuned.
 _UNTUNED = 0.4
+#: The fields of the header that format 4 added, with the values that an older model takes.
+_NEW_IN_4: Header = {}
 
 
 def layout(header: Header) -> Layout:
-    """The type and shape of every array that goes with `header`. Formats 2 and 3 share them."""
-    require(header["version"] in (1, 2, 3), f"there is no format version {header['version']}")
-    return _layout_of_1(header) if header["version"] == 1 else codec.layout(header)
+    """The type and shape of every array in a file with this header, before it is migrated."""
+    version = count(header, "version", 1, codec.VERSION)
+    if version == 1:
+        return _layout_of_1(header)
+    return codec.layout(header | _NEW_IN_4 if version < 4 else header)
 
 
 def upgraded(header: Header, read: Read) -> tuple[Header, Read]:
-    if header["version"] == 1:
-        header, read = _from_1_to_2(header, read)
-    return _from_2_to_3(header, read) if header["version"] < 3 else header, read
+    """The header and arrays as the latest format has them."""
+    for step in (_from_1_to_2, _from_2_to_3, _from_3_to_4)[header["version"] - 1 :]:
+        header, read = step(header, read)
+    return header, read
 
 
-def _from_2_to_3(header: Header, read: Read) -> Header:
+def _from_3_to_4(header: Header, read: Read) -> tuple[Header, Read]:
+    return header | _NEW_IN_4, read
+
+
+def _from_2_to_3(header: Header, read: Read) -> tuple[Header, Read]:
     """Such a model does not tune itself, and its classes keep their type."""
     labels = from_json(read("labels")) if header["task"] != "numbers" else []
     label_type = type(labels[0]).__name__ if labels else None
-    return header | {"keep_inputs": False, "tuning": None, "table": None, "label_type": label_type}
+    tuning: Header = {"on": False, "given": [], "chosen": False, "pending": 0}
+    tuning |= {"calibration": None, "rare_balance": None, "classes": None}
+    additions = {"keep_inputs": False, "tuning": tuning, "table": None, "label_type": label_type}
+    return header | additions, read
 
 
 def _layout_of_1(header: Header) -> Layout:

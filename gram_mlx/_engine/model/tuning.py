@@ -103,10 +103,7 @@ class Tuning:
         }
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any] | None) -> "Tuning":
-        """Files of formats 1 and 2 have none."""
-        if saved is None:
-            return cls()
+    def from_json(cls, saved: dict[str, Any]) -> "Tuning":
         fitted, rare, classes = saved["calibration"], saved["rare_balance"], saved["classes"]
         if {type(saved["on"]), type(saved["chosen"])} != {bool} or set(saved["given"]) - TUNED:
             raise ValueError("its tuning is wrong")
