@@ -18,6 +18,8 @@ class Plan:
     remove: Batch
     add: Batch
     gone: Batch
+    #: Examples that stay, and may share cached vectors with those that are gone.
+    staying: Batch
     change: Change
     #: The model's `label_type` afterwards.
     label_type: type | None

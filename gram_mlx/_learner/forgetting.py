@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.embedding.cache import Cache
 from gram_mlx._data.embedding.embedder import Stream
 from gram_mlx._engine.features.arrays import to_host
 from gram_mlx._engine.features.labels import Label
@@ -84,8 +83,8 @@ class Selection:
                         self._unopened[examples.ids[at]] = examples.items[at]
             self._take_unkept(batch, unkept)
 
-    def take_class(self, name: Any, stream: Stream | None, cache: Cache, may_lack: bool) -> None:
-        """Examples that the model does not keep are looked for in `stream` and `cache`."""
+    def take_class(self, name: Any, stream: Stream | None, may_lack: bool) -> None:
+        """Examples that the model does not keep are looked for in `stream`."""
         model, index = self._model, self._index
         if not model.task.has_classes:
             raise ValueError(
@@ -99,12 +98,10 @@ class Selection:
         size, found = model.counts()[label], len(positions)
         for examples in stream if stream and found < size else ():
             found += self._take_members(label, index.batch(examples))
-        for entries in cache.scan() if found < size else ():
-            found += self._take_members(label, cached_batch(model, entries))
         if found < size:
             raise ValueError(
                 f"nothing was forgotten: a class is taken out by subtracting its examples, and "
-                f"only {found:,} of the {size:,} of {label!r} are in the model, the cache or the "
+                f"only {found:,} of the {size:,} of {label!r} are kept in the model or are in the "
                 "inputs. Name the files that it was learned from as inputs."
             )
 
@@ -139,7 +136,12 @@ class Selection:
             edits=list(edits(gone, None)),
             **outcome(self._model, gone.labels, ()),
         )
-        return Plan(self._model, gone, gone[:0], gone, change, self._model.label_type)
+        alike = np.union1d(
+            self._index.kept.find("keys", gone.keys),
+            self._index.kept.find("hashes", gone.rows.hashes()),
+        )
+        staying = self._index.take(np.setdiff1d(alike, list(self._positions)))
+        return Plan(self._model, gone, gone[:0], gone, staying, change, self._model.label_type)
 
     def _take_from(self, path: str) -> bool:
         starts = tuple(os.path.normpath(path) + mark for mark in "/:")
@@ -200,9 +202,3 @@ def is_one_id(ids: Any) -> bool:
 
 def as_ids(ids: Any) -> list[str]:
     return list(map(str, [ids] if is_one_id(ids) else to_host(ids)))
-
-
-def cached_batch(model: Model, entries: dict[bytes, np.ndarray]) -> Batch:
-    """Entries of the embedding cache, as examples with no labels."""
-    rows = model.feature_map.quantise(np.array(list(entries.values())))
-    return Batch(rows, objects([None] * len(rows)), keys=objects(entries))

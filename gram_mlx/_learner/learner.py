@@ -16,7 +16,6 @@ from gram_mlx._data.readers.inputs import Description
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._data.readers.options import LabelUse, Split
 from gram_mlx._engine.features.labels import Label
-from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.format import storage
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.model.predictor import Predictor
@@ -118,8 +117,6 @@ class Learner:
         self._is_new = True
         #: The file that it was last loaded from or saved to, for a report to name.
         self._path: str | None = None
-        #: Examples that leave the cache at the next save. Until then a second try would need them.
-        self._forgotten: list[Batch] = []
         #: How `suggest` picked each example, by its content.
         self._picks: dict[bytes, str] = {}
 
@@ -183,7 +180,6 @@ class Learner:
             else:
                 learner = cls.load(path, **given)
                 learner._open_path = path
-                learner._purge(path)
             try:
                 yield learner
             finally:
@@ -192,20 +188,10 @@ class Learner:
                 learner.save(path)
 
     def save(self, path: StrPath) -> None:
-        """Write the model to one file, whole or not at all.
-
-        The vectors of the examples that it has forgotten then leave the embedding cache.
-        """
+        """Write the model to one file, whole or not at all."""
         with writing(path), self._live.changing():
-            model = settled(self._live.existing())
-            for gone in self._forgotten:
-                purging.announce(model, path, gone, self._reader.embedder)
-            storage.save(model, path)
+            storage.save(settled(self._live.existing()), path)
             self._path = os.fspath(path)
-            self._forgotten.clear()
-            if self._reader.embedder.uses_cache and model.settings.encoder:
-                purging.register(model, path)
-            self._purge(path)
 
     def export(self, path: StrPath) -> None:
         """Write a small file that only predicts and holds no example: ONNX, if named `*.onnx`."""
@@ -351,8 +337,7 @@ class Learner:
                     Listed(examples, labels), use, "train", selection.known, fills_cache=False
                 )
             if label is not None:
-                with self._reader.embedder.cache(model.settings.encoder) as cache:
-                    selection.take_class(label, stream, cache, ignore_missing)
+                selection.take_class(label, stream, ignore_missing)
             elif stream:
                 selection.take_examples(stream)
             if not ignore_missing:
@@ -708,13 +693,14 @@ class Learner:
         if dry_run or (confirm and not confirm(foreseen)):
             return foreseen
         model = plan.model
+        if len(plan.gone):
+            # First, so that no interruption can leave the vectors of a forgotten example behind.
+            purging.purge_cache(self._live.existing(), plan.gone, plan.staying)
         if len(plan.remove) or len(plan.add):
             model.update(plan.remove, plan.add)
         model.label_type = plan.label_type
         self._adopt(model)
         label_space.settle_type(model)
-        if len(plan.gone):
-            self._forgotten.append(plan.gone)
         new_classes = list(map(label_space.LabelSpace(model).convert, plan.change.new_classes))
         return replace(plan.change, new_classes=new_classes)
 
@@ -737,10 +723,6 @@ class Learner:
         spare = storage.load(self._open_path or "")
         spare.options = model.options
         return spare
-
-    def _purge(self, path: StrPath) -> None:
-        if self._reader.embedder.uses_cache and purging.is_due(path):
-            purging.purge(self._live.existing(), path, self._reader.embedder)
 
 
 def _as_cells(item: Any, names: Sequence[str] | None) -> Any:

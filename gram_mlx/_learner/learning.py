@@ -208,7 +208,7 @@ def correction(model: Model, ids: Any, labels: Any) -> Plan:
         edits=list(edits(old, new)),
         **outcome(model, old.labels, new.labels),
     )
-    return Plan(model, old, new, old[:0], change, label_type)
+    return Plan(model, old, new, old[:0], new, change, label_type)
 
 
 def require_all_kept(model: Model, purpose: str) -> None:

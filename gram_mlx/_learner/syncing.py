@@ -54,9 +54,11 @@ def plan(intake: Intake, new_model: NewModel) -> Plan:
         **outcome(model, remove.labels, add.labels),
     )
     if not (fresh and rescaled):
-        return Plan(model, remove, add, gone, change, intake.label_type)
+        return Plan(model, remove, add, gone, wanted, change, intake.label_type)
     add = replace(wanted, rows=rescaled.rows, lengths=rescaled.lengths)
-    return Plan(fresh, add[:0], add, gone, replace(change, rescaled=True), intake.label_type)
+    return Plan(
+        fresh, add[:0], add, gone, wanted, replace(change, rescaled=True), intake.label_type
+    )
 
 
 def _joined(index: ExampleIndex, examples: Iterable[Examples]) -> Batch:

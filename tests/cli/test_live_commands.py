@@ -125,9 +125,8 @@ def test_a_repeated_forget_leaves_no_vector_in_the_cache(
         if is_interrupted:
             patch.setattr(Cache, "purge", interrupt)
         assert cli.run("forget m photos/red/0.png").status == (130 if is_interrupted else 0)
-    assert "does not hold" in cli.error("forget m photos/red/0.png")
+    assert cli.run("forget m photos/red/0.png").status == (0 if is_interrupted else 1)
     assert not any(key in file.read_bytes() for file in cache_folder().glob("*.sqlite"))
-    assert not list(cache_folder().glob("purges/*"))
 
 
 def test_help_names_every_command_on_one_screen(cli, capsys):

@@ -108,7 +108,7 @@ def test_no_cache_writes_nothing(learn):
     assert not Path("cache").exists()
 
 
-def test_a_class_is_forgotten_from_the_cache_alone_and_leaves_no_trace(cli, learn, photos):
+def test_a_forgotten_class_leaves_no_trace_in_the_cache(cli, learn, photos):
     learn("never photos/green photos/blue")
     others = set(cached())
     learn("m photos")

@@ -150,16 +150,12 @@ def test_learning_again_after_a_move_or_a_relabel_names_sync(cli, learn, photos)
         assert "`sync`" in warning
 
 
-@pytest.mark.parametrize("flag", ["", "--no-keep-examples"])
-@pytest.mark.parametrize("other", ["copy", "elsewhere/n"])
-def test_forgetting_in_one_model_leaves_another_able_to(cli, learn, flag, other):
-    Path("elsewhere").mkdir()
-    learn(f"m photos {flag}")
-    learn("elsewhere/n photos --no-keep-examples")
-    if other == "copy":
-        shutil.move("elsewhere/n", other)
-    assert "4 vectors stay in the cache" in cli("forget m --label red").err
-    assert cli.json("forget", other, "--label", "red")["forgotten"] == 4
+def test_a_model_that_keeps_no_examples_forgets_those_that_it_is_given(cli, learn):
+    learn("rest photos/green photos/blue")
+    learn("m photos --no-keep-examples")
+    assert "only 0 of the 4" in cli.error("forget m --label red")
+    assert cli.json("forget m photos --label red")["forgotten"] == 4
+    assert cli.digest("m") == cli.digest("rest")
 
 
 def test_examples_can_be_left_out_or_dropped_later(cli, vectors):

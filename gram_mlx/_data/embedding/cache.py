@@ -8,8 +8,8 @@ import os
 import sqlite3
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,37 @@ import platformdirs
 from gram_mlx._data.readers.examples import BATCH_ROWS
 
 FILE_NAME = "embeddings-v1.sqlite"
+#: A prefix of this many bytes matches one content only.
+_UNIQUE_PREFIX = 8
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("GRAM_MLX_CACHE") or platformdirs.user_cache_dir("gram-mlx"))
+
+
+def exists() -> bool:
+    return (cache_folder() / FILE_NAME).exists()
+
+
+def purge(encoder_tag: str, prefixes: Collection[bytes]) -> None:
+    """Overwrite the vectors whose keys start with any of `prefixes`.
+
+    Other encoders' vectors of the same content go too: the model may have had one of them before
+    a `rebuild`, and they reveal as much.
+    """
+    if prefixes:
+        with closing(Cache(cache_folder(), encoder_tag)) as cache:
+            cache.purge(prefixes)
+
+
+def scan(encoder_tag: str, width: int) -> Iterator[dict[bytes, np.ndarray]]:
+    """All of one encoder's vectors of this width, in batches."""
+    with closing(Cache(cache_folder(), encoder_tag)) as cache:
+        last: bytes | None = b""
+        while last is not None:
+            found, last = cache._select(f"content > ? ORDER BY content LIMIT {BATCH_ROWS}", last)
+            if found := {key: vector for key, vector in found.items() if len(vector) == width}:
+                yield found
 
 
 class Cache:
@@ -52,23 +79,21 @@ class Cache:
             found.update(self._select("content = ?", key)[0])
         return found
 
-    def scan(self) -> Iterator[dict[bytes, np.ndarray]]:
-        """Every entry, in batches. Entries may be purged between them."""
-        last: bytes | None = b""
-        while last is not None:
-            found, last = self._select(f"content > ? ORDER BY content LIMIT {BATCH_ROWS}", last)
-            if found:
-                yield found
-
     def put(self, vectors: Mapping[bytes, np.ndarray]) -> None:
         blobs = ((key, vector.astype("<f4").tobytes()) for key, vector in vectors.items())
         rows = [(self._encoder, key, blob, zlib.crc32(key + blob)) for key, blob in blobs]
         self._change("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
 
-    def purge(self, keys: Iterable[bytes]) -> None:
-        rows = [(self._encoder, key) for key in keys]
-        self._change("DELETE FROM vectors WHERE encoder = ? AND content = ?", rows)
-        self._change("DELETE FROM doubts WHERE encoder = ? AND content = ?", rows)
+    def purge(self, prefixes: Collection[bytes]) -> None:
+        # No key is longer than 32 bytes, so these bounds hold all that start with the prefix.
+        rows = [
+            (encoder, prefix, prefix + b"\xff" * 32)
+            for encoder in self._encoders()
+            for prefix in prefixes
+            if encoder == self._encoder or len(prefix) >= _UNIQUE_PREFIX
+        ]
+        for table in ("vectors", "doubts"):
+            self._change(f"DELETE FROM {table} WHERE encoder = ? AND content BETWEEN ? AND ?", rows)
 
     def get_flags(self, keys: Iterable[bytes]) -> dict[bytes, int]:
         """What was wrong with those of these texts that the encoder could not read in full."""
@@ -88,6 +113,16 @@ class Cache:
         if self._database:
             self._database.close()
         self._database = None
+
+    def _encoders(self) -> list[bytes]:
+        """Each is one step in the index, where DISTINCT would read all of it."""
+        found, query = [b""], "SELECT min(encoder) FROM vectors WHERE encoder > ?"
+        with self._surviving_faults():
+            while self._database and (
+                own := self._database.execute(query, found[-1:]).fetchone()[0]
+            ):
+                found.append(own)
+        return found[1:]
 
     def _select(self, condition: str, key: bytes) -> tuple[dict[bytes, np.ndarray], bytes | None]:
         """The undamaged entries that meet ``condition``, and the last key that met it."""

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.embedding.cache import Cache
 from gram_mlx._data.embedding.embedder import Embedder, Known, Stream
 from gram_mlx._data.readers.columns import Layout
 from gram_mlx._data.readers.examples import Examples, joint_batches, listing
@@ -225,17 +224,6 @@ def cache_prefixes(
     size = _trace_size(count)
     traces = {key[len(key) - size * (at + 1) :][:size] for key in keys for at in range(count)}
     return dict.fromkeys(columns["encoders"].values(), traces)
-
-
-def cached_cells(columns: dict[str, Any], keys: set[bytes], cache: Cache) -> Iterator[bytes]:
-    """The cache's keys for the texts, pictures and sounds in the rows with these keys.
-
-    A model need not keep a row's cells, yet forgetting it must take their vectors from the cache.
-    """
-    count = sum(role in _KINDS for role in Layout.of(columns).roles.values())
-    size = _trace_size(count)
-    traces = {key[len(key) - size * (at + 1) :][:size] for key in keys for at in range(count)}
-    return (key for part in cache.scan() for key in part if key[:size] in traces)
 
 
 def _trace_size(columns: int) -> int:
