@@ -28,7 +28,7 @@ def main(argv: list[str] | None = None) -> int:
     results: dict[str, Any] = {
         "hardware": hardware.describe(),
         "gpu": gpu,
-        "instruction_set": getattr(kernels.native_offer().kernel, "instructions", None),
+        "instruction_set": getattr(kernels.probe_native().kernel, "instructions", None),
         # OPENBLAS_CORETYPE can hold a peer to slower kernels than the processor has.
         "blas_kernels": [
             each["architecture"] for each in threadpool_info() if "architecture" in each

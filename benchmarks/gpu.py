@@ -15,7 +15,7 @@ from typing import Any
 
 from gram_mlx import _doctor
 from gram_mlx._cli.doctor import in_words
-from gram_mlx._engine import kernels
+from gram_mlx._system import device
 
 from . import report
 from .data import CIFAR, Work
@@ -138,7 +138,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     args = parser.parse_args(argv)
     if args.components < 10 or (args.rows is not None and args.rows < 100):
         parser.error("give at least 10 components and 100 rows")
-    if args.components > 2000 and not kernels.has_gpu():
+    if args.components > 2000 and not device.has_gpu():
         parser.error(
             "MLX has no GPU here (`gram-mlx doctor` says why), and its CPU device would take "
             "hours. To try the benchmark on that device, give --rows 1500 --components 1100."

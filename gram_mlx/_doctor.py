@@ -14,6 +14,7 @@ import numpy as np
 from gram_mlx._engine import kernels
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.model import Model
+from gram_mlx._system import device as mlx_device
 from gram_mlx._system import hardware
 from gram_mlx._system.extras import MissingExtraError, require
 from gram_mlx._system.limits import BLOCK_ROWS
@@ -132,12 +133,12 @@ def _examine_backends(report: Report, size: int | None) -> None:
         backends[backend] = {"device": device, "exact": False} | found
 
     add("blas", "cpu", size)
-    if (native := kernels.native_offer()).kernel or native.failed:
+    if (native := kernels.probe_native()).kernel or native.failed:
         add("native", "cpu", size)
         if native.kernel:
             backends["native"]["instruction_set"] = native.kernel.instructions
     else:
-        absent["native"] = f"{native.fault}."
+        absent["native"] = f"{native.reason}."
     if "absent" in mlx:
         absent["mlx"] = mlx["absent"]
     elif "error" in mlx:
@@ -147,10 +148,10 @@ def _examine_backends(report: Report, size: int | None) -> None:
 
 
 def _find_mlx(machine: Report) -> Report:
-    if not (device := kernels.mlx_device()):
+    if not (name := mlx_device.name()):
         return {"absent": why_no_mlx(machine)}
-    offer = kernels.mlx_offer()
-    return {"device": device} if offer.kernel or offer.failed else {"absent": f"{offer.fault}."}
+    probed = kernels.probe_mlx()
+    return {"device": name} if probed.kernel or probed.failed else {"absent": f"{probed.reason}."}
 
 
 def _examine(backend: str, size: int, answers: dict[int, Answers]) -> Report:
@@ -195,15 +196,15 @@ def _compare_solve(from_sums: bool) -> Report:
 
 
 def _compare_scoring() -> Report:
-    if not (offer := kernels.scorer_offer()).kernel:
-        return {"device": "cpu", "error": offer.fault}
+    if not (probed := kernels.probe_scorer()).kernel:
+        return {"device": "cpu", "error": probed.reason}
     model = _empty_model("blas", size=600, width=64)
     batch = model.batch(*fixed_rows(300, 64))
     model.add(batch[:100])
     readout, rows = model.readout(), batch.rows
-    if (readout.labels(rows, 0.5, offer.kernel) != readout.labels(rows, 0.5)).any():
+    if (readout.labels(rows, 0.5, probed.kernel) != readout.labels(rows, 0.5)).any():
         return {"error": "its labels are not the CPU's"}
-    errors = readout.scores(rows, 0.5, offer.kernel) - readout.scores(rows, 0.5)
+    errors = readout.scores(rows, 0.5, probed.kernel) - readout.scores(rows, 0.5)
     return _compared(errors, _TOLERANCE)
 
 
@@ -241,7 +242,7 @@ def _find_encoder(kind: str, name: str) -> Report:
         device = choose_device(None, kind, True)
     except MissingExtraError:
         return {"absent": f"not checked, since the extra [{lightest_extra(kind)}] is absent."}
-    if device == "cpu" or (device == "mlx" and not kernels.has_gpu()):
+    if device == "cpu" or (device == "mlx" and not mlx_device.has_gpu()):
         return {"absent": "runs on the CPU here, so there is nothing to compare."}
     return {"device": device}
 

@@ -19,7 +19,7 @@ from gram_mlx._engine.sums.triangle import dtype_for
 from gram_mlx._estimators.base import GramEstimator
 from gram_mlx._system.encoder_tag import identity
 from gram_mlx._system.hardware import usable_memory
-from gram_mlx._system.peers import Card, Peers
+from gram_mlx._system.peers import Peers, Report
 
 __all__ = ["all_merge"]
 
@@ -47,17 +47,17 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
     classifier
     """
     peers = Peers(group)
-    cards = peers.agree(lambda: _card(classifier))
-    fitted = [card for card in cards if "map" in card]
+    reports = peers.agree(lambda: _report(classifier))
+    fitted = [report for report in reports if "map" in report]
     if not fitted:
         raise ValueError("No rank has learned anything. Call partial_fit before all_merge.")
-    _require_alike(cards)
-    share_examples = all(card["keep_examples"] for card in cards)
-    share_inputs = all(card["keep_inputs"] for card in cards)
+    _require_alike(reports)
+    share_examples = all(report["keep_examples"] for report in reports)
+    share_inputs = all(report["keep_inputs"] for report in reports)
 
     prepared: list[tuple[Model, bytes]] = []
 
-    def prepare() -> Card:
+    def prepare() -> Report:
         model = _local_model(classifier, fitted[0])
         totals, _ = model.summed("merge")
         parts = totals.kept.batches if share_examples else []
@@ -93,8 +93,10 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
 
     model.replace_statistics(summed)
     for name in ("feature_names", "target_names"):
-        setattr(model, name, next((tuple(card[name]) for card in cards if name in card), None))
-    model.columns = next((card["columns"] for card in cards if "columns" in card), None)
+        setattr(
+            model, name, next((tuple(report[name]) for report in reports if name in report), None)
+        )
+    model.columns = next((report["columns"] for report in reports if "columns" in report), None)
     classifier._model = model
     return classifier
 
@@ -105,7 +107,7 @@ class _Rank(NamedTuple):
     kept: Batch
 
 
-def _unpacked(model: Model, sizes: Card, message: bytes) -> _Rank:
+def _unpacked(model: Model, sizes: Report, message: bytes) -> _Rank:
     arrays = load(message)
     header = sizes | {"task": model.task.name, "settings": asdict(model.settings)}
     ledger, sum_keys = codec.unpack_index(header, arrays.__getitem__)
@@ -114,10 +116,10 @@ def _unpacked(model: Model, sizes: Card, message: bytes) -> _Rank:
     return _Rank(ledger, sum_keys, Batch.empty(model.feature_map.width))
 
 
-def _card(classifier: GramEstimator) -> Card:
+def _report(classifier: GramEstimator) -> Report:
     """What the other ranks must know of this one before any sums are sent."""
     settings = classifier._settings()
-    card = asdict(settings) | {
+    report = asdict(settings) | {
         "task": classifier._task.name,
         "encoder": identity(settings.encoder),
         "keep_examples": classifier._options().keep_examples,
@@ -126,7 +128,7 @@ def _card(classifier: GramEstimator) -> Card:
     if hasattr(classifier, "_model"):
         model = classifier._unchanged()
         feature_map, scaler = model.feature_map, model.feature_map.scaler
-        card |= {
+        report |= {
             "keep_inputs": model.keep_inputs,
             "width": feature_map.width,
             "scaler": scaler and [scaler.mean.tolist(), scaler.gain.tolist()],
@@ -134,14 +136,14 @@ def _card(classifier: GramEstimator) -> Card:
         }
         for name in ("feature_names", "target_names", "columns"):
             if value := getattr(model, name):
-                card[name] = value
-    return card
+                report[name] = value
+    return report
 
 
-def _require_alike(cards: list[Card]) -> None:
+def _require_alike(reports: list[Report]) -> None:
     first: dict[str, tuple[int, Any]] = {}
-    for rank, card in enumerate(cards):
-        for name, value in card.items():
+    for rank, report in enumerate(reports):
+        for name, value in report.items():
             other_rank, other = first.setdefault(name, (rank, value))
             if name not in ("keep_examples", "keep_inputs") and value != other:
                 raise ValueError(
@@ -150,13 +152,13 @@ def _require_alike(cards: list[Card]) -> None:
                 )
 
 
-def _local_model(classifier: GramEstimator, card: Card) -> Model:
-    """This rank's model. An unfitted rank builds an empty one like that of `card`."""
+def _local_model(classifier: GramEstimator, report: Report) -> Model:
+    """This rank's model. An unfitted rank builds an empty one like that of `report`."""
     if hasattr(classifier, "_model"):
         return classifier._current()
-    scaler = card["scaler"] and Scaler(*map(np.array, card["scaler"]))
+    scaler = report["scaler"] and Scaler(*map(np.array, report["scaler"]))
     settings, options = classifier._settings(), classifier._options()
-    model = Model.create(settings, options, card["width"], scaler, classifier._task)
-    if model.feature_map.fingerprint.hex() != card["map"]:
+    model = Model.create(settings, options, report["width"], scaler, classifier._task)
+    if model.feature_map.fingerprint.hex() != report["map"]:
         raise ValueError("its seed gives another feature map. Load the same model on every rank.")
     return model

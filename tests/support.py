@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 HAS_MLX = importlib.util.find_spec("mlx") is not None
 needs_mlx = pytest.mark.skipif(not HAS_MLX, reason="needs MLX: install the cpu extra")
-HAS_NATIVE = kernels.native_offer().kernel is not None
+HAS_NATIVE = kernels.probe_native().kernel is not None
 needs_native = pytest.mark.skipif(not HAS_NATIVE, reason="needs the C extension to be built")
 # Named outright, because "auto" passes MLX over where it has no GPU.
 BACKENDS = ["blas", *(["native"] if HAS_NATIVE else []), *(["mlx"] if HAS_MLX else [])]

@@ -9,7 +9,7 @@ from support import needs_mlx
 
 from benchmarks import gpu, jobs
 from gram_mlx import _doctor
-from gram_mlx._engine import kernels
+from gram_mlx._system import device
 
 pytestmark = needs_mlx
 SMALL = ["--rows", "200", "--components", "64"]
@@ -41,7 +41,7 @@ def test_another_digest_or_none_is_a_failure(readings):
 
 
 def test_the_full_size_is_not_tried_without_a_gpu(monkeypatch, capsys):
-    monkeypatch.setattr(kernels, "has_gpu", lambda: False)
+    monkeypatch.setattr(device, "has_gpu", lambda: False)
     with pytest.raises(SystemExit, match="2"):
         gpu.main([])
     assert "--rows 1500 --components 1100" in capsys.readouterr().err

@@ -36,8 +36,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: macos-14, python: "3.10" } # The last system of MLX 0.32.
-          - { os: macos-15, python: "3.13" } # The newest MLX.
+          - { os: macos-15, python: "3.10" } # The last Python of MLX 0.32.
+          - { os: macos-26, python: "3.13" } # The newest MLX.
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     defaults:

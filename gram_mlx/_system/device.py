@@ -87,7 +87,7 @@ def has_mlx() -> bool:
 
 def has_gpu() -> bool:
     """Whether MLX is installed, and its default device is a GPU that this process can see."""
-    return has_mlx() and _mlx().default_device().type == _mlx().gpu and not gpu_is_hidden()
+    return name() not in (None, "cpu")
 
 
 def gpu_is_hidden() -> bool:
@@ -98,9 +98,12 @@ def gpu_is_hidden() -> bool:
 
 def name() -> str | None:
     """The name of MLX's GPU, or "cpu". None where MLX is not installed."""
-    if has_gpu():
-        return str(_mlx().device_info().get("device_name", "gpu"))
-    return "cpu" if has_mlx() else None
+    if not has_mlx():
+        return None
+    mx = _mlx()
+    if mx.default_device().type == mx.cpu or gpu_is_hidden():
+        return "cpu"
+    return str(mx.device_info().get("device_name", "gpu"))
 
 
 def _mlx() -> Any:

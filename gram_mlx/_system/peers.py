@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gram_mlx._system import device
 from gram_mlx._system.extras import require
 
 #: The version of the messages, sent first in every exchange.
 _PROTOCOL = 0x6772616D_0003
 
 #: What a rank tells the others about itself, as JSON.
-Card = dict[str, Any]
+Report = dict[str, Any]
 Result = TypeVar("Result")
 
 
@@ -49,27 +50,25 @@ class Peers:
         messages = self._run(all_gather, padded[None])
         return [row[:length].tobytes() for row, length in zip(messages, lengths, strict=True)]
 
-    def agree(self, step: Callable[[], Card | None]) -> list[Card]:
+    def agree(self, step: Callable[[], Report | None]) -> list[Report]:
         """Every rank's result of `step`. If it fails on one, all raise, so none is left waiting."""
         try:
-            card = step() or {}
+            report = step() or {}
         except (ValueError, OSError, RuntimeError, MemoryError) as error:
-            card = {"error": str(error)}
-        cards = [json.loads(message) for message in self.gather(json.dumps(card).encode())]
-        for rank, card in enumerate(cards):
-            if "error" in card:
-                raise ValueError(f"Rank {rank} cannot merge: {card['error']}")
-        return cards
+            report = {"error": str(error)}
+        reports = [json.loads(message) for message in self.gather(json.dumps(report).encode())]
+        for rank, report in enumerate(reports):
+            if "error" in report:
+                raise ValueError(f"Rank {rank} cannot merge: {report['error']}")
+        return reports
 
     def _run(self, collective: Callable[..., Any], array: np.ndarray) -> np.ndarray:
         mx = self._mx
         try:
-            with mx.stream(_exchange_stream()):
-                result = collective(mx.array(array), group=self._group)
+            result = collective(mx.array(array), group=self._group, stream=_exchange_stream())
             # Started here, since MLX would make a lasting stream and thread for the waiting one.
             mx.async_eval(result)
-            _interruptibly(lambda: mx.eval(result))
-            return np.array(result).view(array.dtype)
+            return _interruptibly(lambda: device.to_numpy(result)).view(array.dtype)
         except RuntimeError as error:
             raise ConnectionError(
                 f"A peer failed during the merge ({error}). This rank's model is unchanged: "

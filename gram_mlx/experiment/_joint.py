@@ -129,8 +129,13 @@ class JointRidge:
 def approximate_inverse(model: Model, matrix: np.ndarray) -> np.ndarray | None:
     """The `Inverse` of the model's last solve. A model of R rows or fewer has no such factor."""
     options, statistics = model.options, model.statistics("be solved")
-    with model.lock, model.solution.solver(statistics, options.alpha, options.backend) as solver:
-        return solver.approximate_inverse(matrix)
+    with model.lock:
+        return model.solution.using(
+            statistics,
+            options.alpha,
+            options.backend,
+            lambda solver: solver.approximate_inverse(matrix),
+        )
 
 
 def unrounded(feature_map: FeatureMap) -> Transform:

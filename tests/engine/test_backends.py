@@ -2,15 +2,16 @@
 
 import numpy as np
 import pytest
-from support import BACKENDS, HAS_NATIVE, each_backend, needs_native, run_python
+from support import HAS_NATIVE, each_backend, needs_native, run_python
 
 from gram_mlx._doctor import GOLDEN_DIGEST
 from gram_mlx._engine import kernels
 from gram_mlx._engine.features.compiled import instruction_sets
 from gram_mlx._engine.features.rows import Rows
-from gram_mlx._engine.kernels import Offer, first_exact, first_working, probe
+from gram_mlx._engine.kernels import ProbeResult, first_exact, probe
 from gram_mlx._engine.kernels.blas import BlasBlock, BlasKernel
 from gram_mlx._engine.kernels.native import NativeKernel
+from gram_mlx._system import device
 
 
 def keep_bits(values, bits):
@@ -117,15 +118,16 @@ def test_a_kernel_that_fails_the_probe_gives_way_to_the_next():
 
 
 @pytest.mark.parametrize(("kernel", "cause"), [(NarrowSums, "not exact"), (Broken, "no such")])
-def test_auto_warns_of_a_back_end_that_fails_and_takes_the_next(kernel, cause):
-    failed, second = first_exact([kernel()], probe.SMALL, "It"), BlasKernel()
-    with pytest.warns(UserWarning, match=f"{cause}.*slower back end gives the same model"):
-        assert first_working([lambda: failed, lambda: Offer(second)]) is second
+def test_auto_warns_of_a_back_end_that_fails_and_takes_the_next(monkeypatch, kernel, cause):
+    monkeypatch.setattr(kernels, "probe_native", lambda: first_exact([kernel()], probe.SMALL, "It"))
+    with pytest.warns(UserWarning, match=cause):
+        assert kernels.select("auto").name == "blas"
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_back_end_that_is_merely_absent_draws_no_warning():
-    assert first_working([lambda: Offer(fault="It was not built")]).name == "blas"
+def test_a_back_end_that_is_merely_absent_draws_no_warning(monkeypatch):
+    monkeypatch.setattr(kernels, "probe_native", lambda: ProbeResult(reason="It was not built"))
+    assert kernels.select("auto").name == "blas"
 
 
 @each_backend
@@ -135,7 +137,7 @@ def test_a_setting_gives_its_kernel(backend):
 
 @needs_native
 def test_auto_is_native_in_its_fastest_instruction_set_unless_there_is_a_gpu():
-    gpu = "mlx" in BACKENDS and kernels.mlx_device() != "cpu"
+    gpu = device.has_gpu()
     large = kernels.GPU_START_WORK
     assert kernels.on_gpu("auto", large) == gpu
     assert not kernels.on_gpu("native", large)

@@ -11,6 +11,7 @@ from support import blobs, needs_mlx, small, small_blocks, weights_of
 from gram_mlx import GramRegressor, GramTagger
 from gram_mlx._engine.solve import refined
 from gram_mlx._engine.solve.refined import FLOAT32, FLOAT64, GPU_FLOAT32
+from gram_mlx.experiment._joint import approximate_inverse
 
 each_factor = pytest.mark.parametrize(
     "method", [FLOAT32, pytest.param(GPU_FLOAT32, marks=needs_mlx)]
@@ -56,10 +57,9 @@ def test_refinement_is_what_gives_the_last_digits(method):
     X, y = blobs(4, 100, 3)
     with solving_by(method):
         model = small(130).fit(X, y)._model
-        with model.solution.solver(model.statistics("be solved"), 0.1, "auto") as solver:
-            z = np.c_[model.feature_map.transform(X), np.ones(len(X))]
-            unrefined = solver.approximate_inverse(z.T @ np.eye(4)[y])
-    assert 1e-8 < np.abs(unrefined - solver.weights).max() < 1e-2
+        z = np.c_[model.feature_map.transform(X), np.ones(len(X))]
+        unrefined = approximate_inverse(model, z.T @ np.eye(4)[y])
+    assert 1e-8 < np.abs(unrefined - model.readout().weights).max() < 1e-2
 
 
 @each_factor
@@ -89,15 +89,13 @@ def test_rows_that_are_nearly_the_same_cost_digits_in_the_weights_alone(alpha, b
 
 
 @each_form
-@pytest.mark.parametrize("fault", ["raises", "nan", "half", "zeros"])
+@pytest.mark.parametrize("fault", ["nan", "half", "zeros"])
 def test_a_gpu_factor_that_misbehaves_is_replaced_with_one_warning(size, fault):
     class Faulty:
         def __init__(self, gram):
             self.real = refined.FACTORS[FLOAT32](gram)
 
         def solve(self, rows):
-            if fault == "raises":
-                raise RuntimeError("the command buffer was killed")
             return self.real.solve(rows) * {"nan": np.nan, "half": 0.5, "zeros": 0}[fault]
 
     X, y = blobs(3, 50, 3)

@@ -12,6 +12,7 @@ from support import needs_mlx, run_python
 from gram_mlx import _doctor as doctor
 from gram_mlx._cli.doctor import in_words
 from gram_mlx._engine import kernels
+from gram_mlx._system import device
 from gram_mlx.encoders import TextEncoder
 from gram_mlx.encoders._base import HubEncoder
 
@@ -58,7 +59,7 @@ def test_the_released_keys_stay(report):
 
 
 def test_the_instruction_set_is_named(report):
-    if not (kernel := kernels.native_offer().kernel):
+    if not (kernel := kernels.probe_native().kernel):
         pytest.skip("needs the C extension")
     assert report["backends"]["native"]["instruction_set"] == kernel.instructions
     assert f"native on cpu: golden digest ok, with {kernel.instructions}" in in_words(report)
@@ -82,9 +83,9 @@ def test_an_extension_that_was_not_built_is_said_and_is_no_fault():
 
 
 def test_a_failed_probe_is_a_fault(monkeypatch):
-    failed = kernels.Offer(fault="It is not exact", failed=True)
-    monkeypatch.setattr(kernels, "native_offer", lambda: failed)
-    monkeypatch.setattr(kernels, "_has_mlx", lambda: False)
+    failed = kernels.ProbeResult(reason="It is not exact", failed=True)
+    monkeypatch.setattr(kernels, "probe_native", lambda: failed)
+    monkeypatch.setattr(device, "has_mlx", lambda: False)
     report = doctor.examine(size=100)
     assert (report["ok"], report["auto"]) == (False, "blas")
     assert "native on cpu: It is not exact" in in_words(report)
@@ -102,19 +103,19 @@ def test_the_solves_and_the_scorer_run_on_mlx_and_agree_with_the_cpu(report):
 
 
 @needs_mlx
-def test_a_solve_and_a_scorer_that_give_way_to_the_cpu_are_faults(untimed, monkeypatch):
+def test_a_solve_and_a_scorer_that_fail_are_faults(untimed, monkeypatch):
     monkeypatch.setattr("gram_mlx._engine.solve.mlx_cholesky.MlxCholesky.__init__", fail)
     monkeypatch.setattr("gram_mlx._engine.kernels.mlx.MlxKernel.times", fail)
-    monkeypatch.setattr(kernels, "scorer_offer", kernels.scorer_offer.__wrapped__)
+    monkeypatch.setattr(kernels, "probe_scorer", kernels.probe_scorer.__wrapped__)
     report = doctor.examine()
     assert not report["ok"]
     for name in ("dual solve", "primal solve", "scoring"):
-        assert f"{name} on cpu: FAILED" in in_words(report)
-    assert any("the device was lost" in warning for warning in report["warnings"])
+        assert "the device was lost" in report["checks"][name]["error"]
+    assert in_words(report).count("FAILED") == 3
 
 
 def test_an_mlx_that_breaks_as_it_starts_is_reported_and_not_raised(untimed, monkeypatch):
-    monkeypatch.setattr(kernels, "_has_mlx", fail)
+    monkeypatch.setattr(device, "has_mlx", fail)
     report = doctor.examine()
     assert not report["ok"]
     assert "mlx on unknown: [metal] the device was lost" in in_words(report)
@@ -126,7 +127,7 @@ def test_a_gpu_that_a_sandbox_hides_is_absent(untimed, monkeypatch):
 
     monkeypatch.setattr(mx, "default_device", lambda: mx.Device(mx.gpu))
     monkeypatch.setattr(mx, "device_count", lambda device: 0)
-    monkeypatch.setattr(kernels, "mlx_offer", kernels.mlx_offer.__wrapped__)
+    monkeypatch.setattr(kernels, "probe_mlx", kernels.probe_mlx.__wrapped__)
     report = doctor.examine()
     assert report["ok"]
     assert report["auto"] != "mlx"
@@ -148,7 +149,7 @@ def test_a_cached_encoder_is_compared_with_the_cpu(untimed, monkeypatch, error, 
     devices = []
     pytest.importorskip("huggingface_hub")
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", cached)
-    monkeypatch.setattr(kernels, "has_gpu", lambda: True)
+    monkeypatch.setattr(device, "has_gpu", lambda: True)
     monkeypatch.setattr(doctor, "_compare_mlx", lambda device: {})
     monkeypatch.setattr("gram_mlx.encoders._runtime.choose_device", lambda *_: "mlx")
     monkeypatch.setattr(

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._system import device
+
 #: Element-wise work goes in pieces of this many numbers, so that it stays in the cache.
 _PIECE = 2**16
 _CACHE_LINE = 64
@@ -22,8 +24,11 @@ def to_host(values: Any) -> Any:
     if "mlx" in library:
         import mlx.core as mx
 
+        if values.dtype != mx.bfloat16:
+            return device.to_numpy(values)
+        mx.eval(values)  # Only the thread that built a lazy array can evaluate it.
         # NumPy has no bfloat16; float32 holds each one exactly.
-        return np.array(values.astype(mx.float32) if values.dtype == mx.bfloat16 else values)
+        return device.run(lambda: device.to_numpy(values.astype(mx.float32)))
     if "torch" in library:
         values = values.detach().cpu().to_dense()
         narrow = values.is_floating_point() and values.element_size() < 4

@@ -8,15 +8,18 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from gram_mlx._engine.features import compiled
 from gram_mlx._engine.kernels import probe
 from gram_mlx._engine.kernels.base import Kernel, Scorer
 from gram_mlx._engine.kernels.blas import BlasKernel
 from gram_mlx._engine.kernels.native import NativeKernel
-from gram_mlx._system.extras import MissingExtraError, require
+from gram_mlx._system import device
+from gram_mlx._system.device import DeviceError
+from gram_mlx._system.device import name as mlx_device  # noqa: F401
+
+Result = TypeVar("Result")
 
 # Both are estimates, for a host that does about 1e12 multiply-adds a second, as an M4 does.
 #: The host finishes a smaller job in the few milliseconds that it takes to hand one over.
@@ -24,18 +27,25 @@ GPU_JOB_WORK = 5e9
 #: The host does this much in the half second that it takes to import MLX and probe the GPU.
 GPU_START_WORK = 5e11
 
+_REMEDY = '`backend="blas"` gives the same model.'
+
 
 @dataclass(frozen=True)
-class Offer:
+class ProbeResult:
     """What a back end has on this machine: a kernel, or the reason why not."""
 
     kernel: Any = None
-    fault: str = ""
+    reason: str = ""
     #: Whether it should have worked, and so deserves a warning.
     failed: bool = False
 
+    def required(self) -> Any:
+        if self.kernel is None:
+            raise RuntimeError(f"{self.reason}. {_REMEDY}")
+        return self.kernel
 
-class Demand:
+
+class WorkCounter:
     """The work that this process could have given to a GPU.
 
     Starting the GPU is paid for once. It is put off until the host has done as much work as the
@@ -53,7 +63,7 @@ class Demand:
         return self._work >= GPU_START_WORK
 
 
-_demand = Demand()
+_work_counter = WorkCounter()
 
 
 def check(backend: str) -> None:
@@ -66,41 +76,44 @@ def select(backend: str, work: float = 0) -> Kernel:
     """The kernel for a job under a `backend` setting."""
     if backend == "blas":
         return BlasKernel()
-    if backend == "auto":
-        return mlx_offer().kernel if on_gpu(backend, work) else first_working([native_offer])
-    offer = mlx_offer() if backend == "mlx" else native_offer()
-    if offer.kernel is None:
-        raise RuntimeError(f'{offer.fault}. `backend="blas"` gives the same model.')
-    return offer.kernel
+    if backend == "mlx" or on_gpu(backend, work):
+        return probe_mlx().required()
+    native = probe_native()
+    if backend == "native":
+        return native.required()
+    if native.failed:
+        warnings.warn(f"{native.reason}. A slower back end gives the same model.", stacklevel=2)
+    return native.kernel or BlasKernel()
 
 
 def on_gpu(backend: str, work: float = 0) -> bool:
     """Whether a job goes to MLX. Under `backend="mlx"` all do, even on MLX's CPU device."""
-    if backend == "auto":
-        return (
-            _demand.justifies_gpu(work) and has_gpu() and first_working([mlx_offer]).name == "mlx"
-        )
-    return backend == "mlx" and _has_mlx() and mlx_offer().kernel is not None
+    if backend != "auto":
+        return backend == "mlx" and device.has_mlx() and probe_mlx().kernel is not None
+    if device.has_failed() or not (_work_counter.justifies_gpu(work) and device.has_gpu()):
+        return False
+    return _kernel_or_give_up(probe_mlx()) is not None
 
 
 def scorer(backend: str, work: float) -> Scorer | None:
     """The GPU, if this prediction is worth sending to it. None means the host."""
     if work < GPU_JOB_WORK or not on_gpu(backend, work):
         return None
-    offer = scorer_offer()
-    if offer.failed:
-        warnings.warn(f"{offer.fault}. The CPU gives the same predictions.", stacklevel=2)
-    return offer.kernel
+    return probe_scorer().required() if backend == "mlx" else _kernel_or_give_up(probe_scorer())
 
 
-def first_working(offers: Iterable[Callable[[], Offer]]) -> Kernel:
-    for ask in offers:
-        offer = ask()
-        if offer.kernel is not None:
-            return offer.kernel
-        if offer.failed:
-            warnings.warn(f"{offer.fault}. A slower back end gives the same model.", stacklevel=2)
-    return BlasKernel()
+def with_fallback(backend: str, attempt: Callable[[], Result]) -> Result:
+    """The result of `attempt`, which chooses its own kernels and changes nothing if it fails.
+
+    If the GPU fails, it is run again, and then chooses the CPU; unless MLX was asked for by name.
+    """
+    try:
+        return attempt()
+    except DeviceError as error:
+        if backend == "mlx":
+            raise DeviceError(f"{error}. {_REMEDY}") from None
+        device.give_up(error)
+    return attempt()
 
 
 def first_exact(
@@ -108,70 +121,52 @@ def first_exact(
     shapes: probe.Shapes,
     name: str,
     passes: Callable[[Any, probe.Shapes], bool] = probe.is_exact,
-) -> Offer:
+) -> ProbeResult:
     """The first of `kernels` that passes the probe."""
-    fault = f"{name} is not exact on this device"
+    reason = f"{name} is not exact on this device"
     for kernel in kernels:
         try:
             if passes(kernel, shapes):
-                return Offer(kernel)
+                return ProbeResult(kernel)
         except RuntimeError as error:
-            fault = f"{name} fails on this device ({error})"
-    return Offer(fault=fault, failed=True)
+            reason = f"{name} fails its probe: {error}"
+    return ProbeResult(reason=reason, failed=True)
 
 
 @cache
-def native_offer() -> Offer:
+def probe_native() -> ProbeResult:
     """The kernel has the name of its instruction set in `instructions`."""
     # Plain C multiplies more slowly than BLAS does.
     names = [name for name in compiled.instruction_sets() if name != "plain"]
     if not names:
         slow = "The native back end needs a processor with AVX2, or with Arm's dot products"
-        return Offer(fault=compiled.absence or slow)
+        return ProbeResult(reason=compiled.absence or slow)
     return first_exact(map(NativeKernel, names), probe.SMALL, "The native back end")
 
 
 @cache
-def mlx_offer() -> Offer:
+def probe_mlx() -> ProbeResult:
     """Raises where MLX is not installed."""
-    mlx = _mlx()
-    if mlx.gpu_is_hidden():
-        return Offer(fault="MLX sees no GPU from this process, as in a sandbox or a container")
-    return first_exact([mlx.MlxKernel(tf32) for tf32 in (True, False)], _mlx_shapes(), "MLX")
+    if device.gpu_is_hidden():
+        hidden = "MLX sees no GPU from this process, as in a sandbox or a container"
+        return ProbeResult(reason=hidden)
+    from gram_mlx._engine.kernels.mlx import MlxKernel
+
+    return first_exact([MlxKernel(tf32) for tf32 in (True, False)], _mlx_shapes(), "MLX")
 
 
 @cache
-def scorer_offer() -> Offer:
-    """MLX's kernel as a scorer. It must have passed `mlx_offer`."""
-    kernels = [mlx_offer().kernel]
+def probe_scorer() -> ProbeResult:
+    """MLX's kernel as a scorer. It must have passed `probe_mlx`."""
+    kernels = [probe_mlx().kernel]
     return first_exact(kernels, _mlx_shapes(), "Scoring on the GPU", probe.scores_well)
 
 
-def has_gpu() -> bool:
-    """Whether MLX is installed, and its default device is a GPU that this process can see."""
-    return _has_mlx() and _mlx().has_gpu()
-
-
-def mlx_device() -> str | None:
-    """The name of MLX's GPU, or "cpu". None where MLX is not installed."""
-    return _mlx().device_name() if _has_mlx() else None
+def _kernel_or_give_up(result: ProbeResult) -> Any:
+    if result.kernel is None:
+        device.give_up(DeviceError(result.reason))
+    return result.kernel
 
 
 def _mlx_shapes() -> probe.Shapes:
-    return probe.REAL if _mlx().has_gpu() else probe.SMALL
-
-
-def _mlx() -> ModuleType:
-    require("mlx.core", "cpu")
-    from gram_mlx._engine.kernels import mlx
-
-    return mlx
-
-
-@cache
-def _has_mlx() -> bool:
-    try:
-        _mlx()
-    except MissingExtraError:
-        return False
-    return True
+    return probe.SMALL if device.name() == "cpu" else probe.REAL

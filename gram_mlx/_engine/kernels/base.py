@@ -7,6 +7,7 @@ import numpy as np
 
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Rows
+from gram_mlx._system import device
 from gram_mlx._system.limits import PANEL_ROWS
 
 #: Rows start:stop and columns 0:stop of the Gram matrix, in int32 or int64: a NumPy or an
@@ -77,6 +78,21 @@ class Scorer(Protocol):
 def rounded_sums(size: int) -> int:
     """A scorer sums a tile of PANEL_ROWS features at a time, and then the tiles."""
     return min(size, PANEL_ROWS) + size // PANEL_ROWS
+
+
+def on_host(panel: Panel, cut: Cut) -> np.ndarray:
+    """A panel as a NumPy array, for reading only.
+
+    One on the GPU was evaluated without fault before it was kept. To read it gives the GPU no more
+    work, and so succeeds after a failure too.
+    """
+    if panel is None:
+        return np.zeros((cut[1] - cut[0], cut[1]), np.int32)
+    if not isinstance(panel, np.ndarray):
+        panel = device.to_numpy(panel, copy=False)
+        # MLX's buffers say "long long", which NumPy keeps apart from its own int64.
+        panel = panel.view(f"i{panel.itemsize}")
+    return np.ascontiguousarray(panel)
 
 
 def bottom_up(cuts: Sequence[Cut] | dict[Cut, Panel]) -> list[Cut]:

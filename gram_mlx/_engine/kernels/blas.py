@@ -9,7 +9,7 @@ import numpy as np
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Rows
-from gram_mlx._engine.kernels.base import Cut, Kernel, Panel, bottom_up
+from gram_mlx._engine.kernels.base import Cut, Kernel, Panel, bottom_up, on_host
 from gram_mlx._system.cores import for_each, product_shares, shares
 from gram_mlx._system.limits import BAND_PANELS, BLOCK_ROWS, PANEL_ROWS
 
@@ -66,7 +66,8 @@ class BlasBlock:
                 trim_heap()
                 band = self._products([cut[0] for cut in bottom_up(panels)], stop)
             product = band[start][: stop - start, :stop]
-            yield (start, stop), _combined(panels.pop((start, stop)), product, sign, dtype)
+            cut = start, stop
+            yield cut, _combined(on_host(panels.pop(cut), cut), product, sign, dtype)
 
     def _products(self, starts: list[int], bottom: int) -> dict[int, np.ndarray]:
         """The products of the lowest few panels, by first row. BLAS likes them tall."""
@@ -87,9 +88,8 @@ class BlasBlock:
         return {rows.start: place(rows, slice(rows.stop)) for rows in panels}
 
 
-def _combined(panel: Panel, product: np.ndarray, sign: int, dtype: np.dtype) -> np.ndarray:
+def _combined(old: np.ndarray, product: np.ndarray, sign: int, dtype: np.dtype) -> np.ndarray:
     new = np.empty(product.shape, dtype)
-    old = np.broadcast_to(0, new.shape) if panel is None else np.asarray(panel)
     combine = np.add if sign > 0 else np.subtract
 
     def update(rows: slice) -> None:

@@ -1,6 +1,5 @@
 """A float64 matrix as 7-bit digits, so that a device without float64 can multiply by it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,10 +28,10 @@ class Digits:
             rest *= 2**_BITS
         return cls(places, exponents)
 
-    def combined(self, products: Sequence[np.ndarray]) -> np.ndarray:
+    def combined(self, products: np.ndarray) -> np.ndarray:
         """Z @ matrix, from Z @ each place."""
         total = np.zeros(products[0].shape)
-        for product in reversed(products):
+        for product in products[::-1]:
             total /= 2**_BITS
             total += product
         return np.ldexp(total, self.exponents)

@@ -13,7 +13,7 @@ from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.compiled import STRIP, Packed, transpose
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Rows
-from gram_mlx._engine.kernels.base import Cut, Kernel, Panel, in_groups
+from gram_mlx._engine.kernels.base import Cut, Kernel, Panel, in_groups, on_host
 from gram_mlx._engine.kernels.blas import trim_heap
 from gram_mlx._system.cores import for_each
 
@@ -95,13 +95,13 @@ class NativeBlock:
 
     def plus(self, panels: dict[Cut, Panel], sign: int, dtype: np.dtype) -> dict[Cut, Panel]:
         """`added_to`, for all of `panels` at once."""
-        old = {cut: np.asarray(0 if panel is None else panel) for cut, panel in panels.items()}
+        old = {cut: on_host(panel, cut) for cut, panel in panels.items() if panel is not None}
         new = {(start, stop): np.empty((stop - start, stop), dtype) for start, stop in panels}
 
         def update(task: tuple[Cut, slice, slice]) -> None:
             cut, rows, columns = task
             out = new[cut][rows, columns]
-            out[...] = np.broadcast_to(old[cut], new[cut].shape)[rows, columns]
+            out[...] = old[cut][rows, columns] if cut in old else 0
             self._add_lower_part(out, cut[0] + rows.start, columns.start, sign)
 
         tasks = [(cut, *tile) for cut in new for tile in _tiles(*new[cut].shape)]

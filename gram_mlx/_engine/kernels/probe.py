@@ -15,7 +15,7 @@ from gram_mlx._engine.features.compiled import noise
 from gram_mlx._engine.features.cosines import TABLE_BITS, look_up
 from gram_mlx._engine.features.feature_map import INPUT_LEVELS, FeatureMap
 from gram_mlx._engine.features.rows import Rows
-from gram_mlx._engine.kernels.base import Cut, Kernel, Scorer, rounded_sums
+from gram_mlx._engine.kernels.base import Cut, Kernel, Scorer, on_host, rounded_sums
 from gram_mlx._system.limits import BLOCK_ROWS, EXACT_FLOAT32, FEATURE_LEVELS, PANEL_ROWS
 
 
@@ -77,7 +77,7 @@ def _answers(kernel: Kernel, shapes: Shapes) -> Iterator[tuple[np.ndarray, np.nd
             old = {(a, b): np.full((b - a, b), held, dtype) if held else None for a, b in change}
             new = dict(block.added_to(old, sign, np.dtype(dtype)))
             for cut in change:
-                added = np.subtract(np.asarray(new[cut]), held, dtype=np.int64)
+                added = np.subtract(on_host(new[cut], cut), held, dtype=np.int64)
                 yield added.astype(np.float64) @ vectors[: cut[1]], sign * change[cut]
 
     few = min(shapes.blocks[1], len(z))

@@ -370,7 +370,7 @@ class Model:
     def _to_change(self, purpose: str) -> Statistics:
         """The statistics, read in full: a damaged file must fail while the readout still stands."""
         statistics = self.statistics(purpose)
-        statistics.settle()
+        statistics.prepare()
         return statistics
 
     def _to_solve(self, purpose: str) -> Statistics:

@@ -5,12 +5,13 @@ cannot leave them stale. The caller holds the model's lock.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from gram_mlx._engine import kernels
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Batch, Rows
@@ -20,6 +21,8 @@ from gram_mlx._engine.sums.statistics import Statistics
 
 if TYPE_CHECKING:
     from gram_mlx._engine.solve.solver import Solver
+
+Result = TypeVar("Result")
 
 #: Rows whose leverage is taken at a time: enough for efficient products, in flat memory.
 _LEVERAGE_ROWS = 1024
@@ -64,24 +67,30 @@ class Solution:
             solver.note(remove, add)
             self._solver = solver
 
-    @contextmanager
-    def solver(self, statistics: Statistics, alpha: float, backend: str) -> Iterator["Solver"]:
-        """The solver at `alpha`. It is kept for the next call only if this one succeeds."""
+    def using(
+        self, statistics: Statistics, alpha: float, backend: str, work: Callable[["Solver"], Result]
+    ) -> Result:
+        """`work` of the solver at `alpha`, which is kept for later only if that succeeds."""
         from gram_mlx._engine.solve.solver import Solver
 
-        solver, self._solver = self._solver, None
-        columns = list(statistics.ledger.counts())
-        with np.errstate(all="ignore"):  # `solve` refuses weights that overflow.
-            if not (solver and solver.alpha == alpha and solver.catch_up(columns, backend)):
-                solver = None  # Two factors at once would not fit.
-                solver = Solver(self._feature_map, statistics, alpha, backend)
-        yield solver
-        self._solver = solver
+        def attempt() -> Result:
+            solver, self._solver = self._solver, None
+            columns = list(statistics.ledger.counts())
+            with np.errstate(all="ignore"):  # `solve` refuses weights that overflow.
+                if not (solver and solver.alpha == alpha and solver.catch_up(columns, backend)):
+                    solver = None  # Two factors at once would not fit.
+                    solver = Solver(self._feature_map, statistics, alpha, backend)
+            result = work(solver)
+            self._solver = solver
+            return result
+
+        return kernels.with_fallback(backend, attempt)
 
     def solve(self, statistics: Statistics, alpha: float, backend: str) -> Readout:
-        with self.solver(statistics, alpha, backend) as solver:
-            if not np.isfinite(solver.weights).all():
-                raise TargetsTooLargeError
+        solver = self.using(statistics, alpha, backend, lambda solver: solver)
+        if not np.isfinite(solver.weights).all():
+            self._solver = None
+            raise TargetsTooLargeError
         counts = statistics.ledger.counts()
         self.readout = Readout(self._feature_map, counts, solver.weights, alpha, solver.has_history)
         return self.readout
@@ -90,11 +99,14 @@ class Solution:
         self, statistics: Statistics, rows: Rows, alpha: float, backend: str
     ) -> np.ndarray:
         """z' (Z'Z + alpha I)^-1 z for each row, with the bias's 1 at the end of z."""
-        leverage = np.empty(len(rows))
-        with self.solver(statistics, alpha, backend) as solver:
+
+        def of_all(solver: "Solver") -> np.ndarray:
+            leverage = np.empty(len(rows))
             for part in slices(len(rows), _LEVERAGE_ROWS):
                 leverage[part] = solver.leverage(rows[part])
-        return leverage
+            return leverage
+
+        return self.using(statistics, alpha, backend, of_all)
 
     def votes(
         self, statistics: Statistics, row: Rows, examples: Rows, alpha: float, backend: str
@@ -103,8 +115,7 @@ class Solution:
 
         Over all the examples learned, the votes times the targets add up to the row's plain scores.
         """
-        with self.solver(statistics, alpha, backend) as solver:
-            return solver.votes(row, examples)
+        return self.using(statistics, alpha, backend, lambda solver: solver.votes(row, examples))
 
 
 def _contents(batch: Batch) -> Counter[tuple[int, object]]:

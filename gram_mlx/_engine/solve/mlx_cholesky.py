@@ -8,8 +8,10 @@ off, or each step of refinement would gain three digits fewer.
 import mlx.core as mx
 import numpy as np
 
+from gram_mlx._engine.kernels.mlx import evaluated
 from gram_mlx._engine.solve.cholesky_f32 import Float32Cholesky
 from gram_mlx._engine.solve.gram import CentredGram
+from gram_mlx._system import device
 
 
 class MlxCholesky:
@@ -17,43 +19,30 @@ class MlxCholesky:
         #: For each block column of L: the inverse of its diagonal block, and all that is below it.
         self._columns: list[tuple[mx.array, mx.array]] = []
         try:
-            with mx.config.scoped_update(MLX_ENABLE_TF32=0):
-                panels = _panels(gram)
-                while panels:
-                    panels = self._eliminate(panels, gram.alpha)
+            panels = _panels(gram)
+            while panels:
+                corner = device.to_numpy(panels[0]) + gram.alpha * np.eye(len(panels[0]))
+                corner = np.asfortranarray(corner)
+                Float32Cholesky([corner])  # Leaves the inverse of the factor there, in float64.
+                column, panels = _eliminated(panels, corner)
+                self._columns.append(column)
         finally:
-            mx.clear_cache()
+            device.run(mx.clear_cache)
 
+    @device.job
     def solve(self, rows: np.ndarray) -> np.ndarray:
-        with mx.config.scoped_update(MLX_ENABLE_TF32=0):
-            solved = mx.zeros((len(rows), 0))
-            for (inverse, below), part in zip(
-                self._columns[::-1], self._forward(rows)[::-1], strict=True
-            ):
-                own = part - solved @ below if below.size else part
-                solved = mx.concatenate([own @ inverse, solved], axis=1)
-            return np.array(solved)
+        solved = mx.zeros((len(rows), 0))
+        for (inverse, below), part in zip(
+            self._columns[::-1], self._forward(rows)[::-1], strict=True
+        ):
+            own = part - solved @ below if below.size else part
+            solved = mx.concatenate([own @ inverse, solved], axis=1)
+        return device.to_numpy(evaluated(solved, tf32=False))
 
+    @device.job
     def leverage(self, rows: np.ndarray) -> np.ndarray:
-        with mx.config.scoped_update(MLX_ENABLE_TF32=0):
-            squares = [mx.square(part).sum(axis=1) for part in self._forward(rows)]
-            return np.array(mx.stack(squares)).sum(axis=0, dtype=float)
-
-    def _eliminate(self, panels: list[mx.array], alpha: float) -> list[mx.array]:
-        """Take the first block column out of `panels`, and return the triangle that remains."""
-        height = len(panels[0])
-        corner = np.asfortranarray(np.array(panels[0]).astype(float) + alpha * np.eye(height))
-        Float32Cholesky([corner])  # Leaves the inverse of the factor there, in the block's dtype.
-        inverse = mx.array(corner.astype(np.float32, order="C"))
-        below, rest = mx.zeros((0, height)), []
-        if panels[1:]:
-            below = mx.concatenate([panel[:, :height] for panel in panels[1:]]) @ inverse.T
-        for panel in panels[1:]:
-            stop = panel.shape[1] - height
-            rest.append(panel[:, height:] - below[stop - len(panel) : stop] @ below[:stop].T)
-        mx.eval(inverse, below, rest)
-        self._columns.append((inverse, below))
-        return rest
+        squares = mx.stack([mx.square(part).sum(axis=1) for part in self._forward(rows)])
+        return device.to_numpy(evaluated(squares, tf32=False)).sum(axis=0, dtype=float)
 
     def _forward(self, rows: np.ndarray) -> list[mx.array]:
         """`rows` times L'^-1, in blocks of columns."""
@@ -65,6 +54,22 @@ class MlxCholesky:
         return parts
 
 
+@device.job
+def _eliminated(
+    panels: list[mx.array], corner_inverse: np.ndarray
+) -> tuple[tuple[mx.array, mx.array], list[mx.array]]:
+    """The first block column of L, and the triangle that remains."""
+    height, inverse = len(corner_inverse), mx.array(corner_inverse.astype(np.float32, order="C"))
+    below, rest = mx.zeros((0, height)), []
+    if panels[1:]:
+        below = mx.concatenate([panel[:, :height] for panel in panels[1:]]) @ inverse.T
+    for panel in panels[1:]:
+        stop = panel.shape[1] - height
+        rest.append(panel[:, height:] - below[stop - len(panel) : stop] @ below[:stop].T)
+    return evaluated(((inverse, below), rest), tf32=False)
+
+
+@device.job
 def _panels(gram: CentredGram) -> list[mx.array]:
     """The panels of S less its alpha, which is added to each diagonal block in float64."""
     sums = mx.array((gram.sums / np.sqrt(gram.mass)).astype(np.float32))
@@ -73,5 +78,5 @@ def _panels(gram: CentredGram) -> list[mx.array]:
         stop = integers.shape[1]
         centring = sums[stop - len(integers) : stop, None] * sums[:stop]
         panels.append(mx.array(integers).astype(mx.float32) * gram.unit**2 - centring)
-        mx.async_eval(panels[-1])
+        mx.eval(panels[-1])
     return panels

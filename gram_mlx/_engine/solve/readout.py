@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -143,22 +142,27 @@ class Readout:
             with np.errstate(all="ignore"):  # `labels` runs a row again if float32 overflows.
                 finish(chunk, _products(feature_map, rows[chunk], weights))
 
-        work = len(rows) * feature_map.size * (feature_map.width + len(self.counts))
-        device = kernels.scorer(backend, work) if isinstance(backend, str) else backend
-        if device is not None and self.counts:
+        def on_device(device: Scorer) -> None:
             chunks = slices(len(rows), min(BLOCK_ROWS, 1 + _DEVICE_SCORES // len(self.counts)))
             try:
                 products = device.times(feature_map, (rows[chunk] for chunk in chunks), weights)
                 with np.errstate(all="ignore"):
                     for chunk, product in zip(chunks, products, strict=True):
                         finish(chunk, product)
-                return
-            except RuntimeError as error:
-                message = f"Scoring on the GPU failed ({error}). The CPU gives the same scores."
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
             finally:
                 device.release()
-        for_each(on_host, _chunks(len(rows)))
+
+        def attempt(backend: str) -> None:
+            work = len(rows) * feature_map.size * (feature_map.width + len(self.counts))
+            if self.counts and (device := kernels.scorer(backend, work)):
+                on_device(device)
+            else:
+                for_each(on_host, _chunks(len(rows)))
+
+        if isinstance(backend, str):
+            kernels.with_fallback(backend, lambda: attempt(backend))
+        else:
+            on_device(backend)
 
 
 def _products(feature_map: FeatureMap, rows: Rows, weights: np.ndarray) -> np.ndarray:

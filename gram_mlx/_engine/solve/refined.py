@@ -103,7 +103,7 @@ class Refined:
                 with np.errstate(all="ignore"):
                     self._factor = self._factor or FACTORS[self.method](self.gram)
                     return work(self._factor)
-            except (ArithmeticError, RuntimeError) as error:  # A GPU that fails raises the second.
+            except ArithmeticError as error:
                 if self.method == FLOAT64:
                     raise
                 if self.method == GPU_FLOAT32:

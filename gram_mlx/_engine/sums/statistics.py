@@ -58,23 +58,23 @@ class Statistics:
 
     def panels(self) -> list[np.ndarray]:
         """The triangle that goes with `totals`, as NumPy arrays."""
-        self.settle()
+        self.prepare()
         return self._triangle.on_host()
 
-    def settle(self) -> None:
+    def prepare(self) -> None:
         """Read what is still in a file, and take back what was never committed."""
         self.totals()
-        self._triangle.settle(self._state.position)
+        self._triangle.roll_back(self._state.position)
 
     def flush(self, backend: str) -> Totals:
         """Bring the sums and the triangle up to date with the ledger."""
-        self.settle()
-        self._commit(self._flushed(self._subtracted(self._state, backend), backend, keep=0))
+        self._commit(
+            backend, lambda: self._flushed(self._subtracted(self._state, backend), backend)
+        )
         return self.totals()
 
     def update(self, remove: Batch, add: Batch, ledger: Ledger, keep: bool, backend: str) -> None:
         """Take out rows and put in others. `ledger` is that of the result, and vouches for them."""
-        self.settle()
         totals = self.totals()
         kept = totals.kept.minus(remove)[0].plus(add) if keep else RowBuffer()
         in_remove, in_add = paired(remove, add, same_label)
@@ -82,20 +82,21 @@ class Statistics:
         waiting, remove = totals.waiting.minus(remove)
         waiting, leaving = waiting.plus(add), totals.leaving.plus(remove)
         totals = replace(totals, ledger=ledger, kept=kept, waiting=waiting, leaving=leaving)
-        self._commit(self._due(_State(totals, self._state.position), backend))
+        self._commit(backend, lambda: self._due(_State(totals, self._state.position), backend))
 
     def merge(self, other: Totals, panels: list[np.ndarray], backend: str) -> None:
-        self.settle()
-        totals, position = self.totals().plus(other), self._state.position
-        if other.total[-1]:
-            self._triangle.make_room(max(totals.ledger.rows(), int(totals.total[-1])))
-            position = self._triangle.add_panels(position, panels)
-        self._commit(self._due(_State(totals, position), backend))
+        def merged() -> _State:
+            totals, position = self.totals().plus(other), self._state.position
+            if other.total[-1]:
+                self._triangle.make_room(max(totals.ledger.rows(), int(totals.total[-1])))
+                position = self._triangle.add_panels(position, panels)
+            return self._due(_State(totals, position), backend)
+
+        self._commit(backend, merged)
 
     def rename(self, names: renaming.Names, backend: str) -> None:
         if self.totals().leaving:  # Their classes may be gone, and so have no new name.
-            self.settle()
-            self._commit(self._subtracted(self._state, backend))
+            self._commit(backend, lambda: self._subtracted(self._state, backend))
         totals = self.totals()
         if doubles := renaming.overlaps(totals.ledger, names):
             totals = self._counted_once(totals, doubles, backend)
@@ -104,9 +105,13 @@ class Statistics:
     def replace_kept(self, kept: RowBuffer) -> None:
         self._state = _State(replace(self.totals(), kept=kept), self._state.position)
 
-    def _commit(self, state: _State) -> None:
-        self._state = state
-        self.settle()  # Empties the journal, which holds the rows.
+    def _commit(self, backend: str, next_state: Callable[[], _State]) -> None:
+        def attempt() -> _State:
+            self.prepare()
+            return next_state()
+
+        self._state = kernels.with_fallback(backend, attempt)
+        self.prepare()  # Empties the journal, which holds the rows.
 
     def _due(self, state: _State, backend: str) -> _State:
         """`state` with as many rows in the triangle as it pays to put there.
@@ -139,7 +144,7 @@ class Statistics:
         totals = replace(totals, waiting=waiting, leaving=RowBuffer())
         return self._summed(_State(totals, state.position), leaving, -1, backend)
 
-    def _flushed(self, state: _State, backend: str, keep: int) -> _State:
+    def _flushed(self, state: _State, backend: str, keep: int = 0) -> _State:
         """`state` with all but the last `keep` waiting rows in the sums."""
         due = len(state.totals.waiting) - keep
         if not due:

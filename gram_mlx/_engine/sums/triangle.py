@@ -2,7 +2,7 @@
 
 There is no room for a second copy, so a change replaces a few panels at a time. Every change is a
 numbered term in a journal, and each panel is held with the number of the last term it has
-received. The owner commits by recording a number; `settle` takes back every term past it.
+received. The owner commits by recording a number; `roll_back` takes back every term past it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ import numpy as np
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Rows
-from gram_mlx._engine.kernels.base import Addend, Cut, Kernel, Panel, bottom_up
+from gram_mlx._engine.kernels.base import Addend, Cut, Kernel, Panel, bottom_up, on_host
 from gram_mlx._engine.kernels.blas import BlasKernel
 from gram_mlx._system.limits import BLOCK_ROWS, INT32_ROWS, PANEL_ROWS
 
@@ -70,7 +70,7 @@ class _OtherPanels:
     ) -> Iterator[tuple[Cut, Panel]]:
         combine = np.add if sign > 0 else np.subtract
         for cut in bottom_up(panels):
-            yield cut, combine(_on_host(panels.pop(cut), cut), self.others[cut], dtype=dtype)
+            yield cut, combine(on_host(panels.pop(cut), cut), self.others[cut], dtype=dtype)
 
 
 class Triangle:
@@ -83,7 +83,7 @@ class Triangle:
         self._journal: dict[int, _Term] = {}
         self._dtype = dtype_for(0)
 
-    def settle(self, committed: int) -> None:
+    def roll_back(self, committed: int) -> None:
         """Bring every panel to term `committed`. If this is interrupted, it can be run again."""
         if self._read:
             wanted = list(self._panels)
@@ -114,14 +114,14 @@ class Triangle:
     ) -> tuple[int, np.ndarray]:
         """Add sign * Z'Z of the `chosen` rows after term `position`: the last term, and T'Z."""
 
-        def on_host(part: slice) -> Addend:
+        def rebuild(part: slice) -> Addend:
             return BlasKernel().block(feature_map, rows[chosen[part]])
 
         block = kernel.block(feature_map, rows[chosen])
         # A kernel's block may be longer than the host can take back at once.
         parts = slices(len(chosen), BLOCK_ROWS)
         for number, part in enumerate(parts, position + 1):
-            self._journal[number] = _Term(sign, partial(on_host, part))
+            self._journal[number] = _Term(sign, partial(rebuild, part))
         self._step(block, sign, position, position + len(parts))
         return position + len(parts), block.sums(targets)
 
@@ -133,23 +133,11 @@ class Triangle:
         self._step(other, 1, position, position + 1)
         return position + 1
 
-    def snapshot(self) -> list[Panel]:
-        """The settled panels, wherever they are. They are never written to, so none is copied."""
-        return [panel for panel, _ in self._panels.values()]
-
     def on_host(self) -> list[np.ndarray]:
-        """The settled panels as NumPy arrays, for reading only."""
-        return [_on_host(panel, cut) for cut, (panel, _) in self._panels.items()]
+        """The panels as NumPy arrays, for reading only."""
+        return [on_host(panel, cut) for cut, (panel, _) in self._panels.items()]
 
     def _step(self, addend: Addend, sign: int, before: int, after: int) -> None:
         due = {cut: panel for cut, (panel, number) in self._panels.items() if number == before}
         for cut, panel in addend.added_to(due, sign, self._dtype):
             self._panels[cut] = (panel, after)
-
-
-def _on_host(panel: Panel, cut: Cut) -> np.ndarray:
-    if panel is None:
-        return np.zeros((cut[1] - cut[0], cut[1]), np.int32)
-    # MLX's buffers say "long long", which NumPy keeps apart from its own int64.
-    array = np.ascontiguousarray(panel)
-    return array.view(f"i{array.itemsize}")

@@ -8,7 +8,7 @@ import pytest
 from support import each_backend, needs_mlx, needs_native, run_python, small
 
 from gram_mlx._engine import kernels
-from gram_mlx._engine.sums.triangle import Triangle, cuts
+from gram_mlx._engine.sums.triangle import cuts
 
 
 def problem(size, rows):
@@ -68,9 +68,8 @@ def test_mlx_leaves_the_triangle_on_its_device():
     import mlx.core as mx
 
     feature_map, rows, _ = problem(40, 5)
-    triangle, targets = Triangle(40), np.ones((5, 1), np.int8)
-    triangle.add_rows(0, feature_map, rows, np.arange(5), targets, 1, kernels.select("mlx"))
-    (panel,) = triangle.snapshot()
+    block = kernels.select("mlx").block(feature_map, rows)
+    ((_, panel),) = block.added_to({(0, 40): None}, 1, np.dtype(np.int32))
     assert isinstance(panel, mx.array)
     assert panel.dtype == mx.int32
 

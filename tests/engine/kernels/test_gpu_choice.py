@@ -8,15 +8,17 @@ import pytest
 from support import blobs, needs_mlx, run_python, small
 
 from gram_mlx._engine import kernels
-from gram_mlx._engine.kernels import GPU_JOB_WORK, GPU_START_WORK, Offer
+from gram_mlx._engine.kernels import GPU_JOB_WORK, GPU_START_WORK, ProbeResult
+from gram_mlx._system import device
 
 pytestmark = needs_mlx
 
 
 @pytest.fixture(autouse=True)
 def _a_new_process_with_a_gpu(monkeypatch):
-    monkeypatch.setattr(kernels, "_demand", kernels.Demand())
-    monkeypatch.setattr(kernels, "has_gpu", lambda: True)
+    monkeypatch.setattr(kernels, "_work_counter", kernels.WorkCounter())
+    monkeypatch.setattr(device, "has_gpu", lambda: True)
+    monkeypatch.setattr(device, "_failures", [])
 
 
 def goes_to_gpu(work):
@@ -43,18 +45,20 @@ def test_a_named_back_end_is_used_whatever_the_work(backend, on_gpu):
 
 
 def test_a_gpu_that_fails_its_probe_gives_way_with_a_warning(monkeypatch):
-    monkeypatch.setattr(kernels, "mlx_offer", lambda: Offer(fault="It is off", failed=True))
+    monkeypatch.setattr(kernels, "probe_mlx", lambda: ProbeResult(reason="It is off", failed=True))
     with pytest.warns(UserWarning, match="It is off"):
         assert not goes_to_gpu(GPU_START_WORK)
 
 
 def test_a_scorer_that_fails_its_probe_gives_way_with_one_warning(monkeypatch):
-    monkeypatch.setattr(kernels, "scorer_offer", lambda: Offer(fault="It is off", failed=True))
+    monkeypatch.setattr(
+        kernels, "probe_scorer", lambda: ProbeResult(reason="It is off", failed=True)
+    )
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default")
+        warnings.simplefilter("always")
         assert [kernels.scorer("auto", GPU_START_WORK) for _ in range(3)] == [None] * 3
     assert [str(each.message) for each in caught] == [
-        "It is off. The CPU gives the same predictions."
+        "It is off. The CPU takes over, and gives the same results."
     ]
 
 
@@ -66,7 +70,7 @@ def test_a_fit_that_pays_learns_solves_and_predicts_there(monkeypatch, rows):
     host = small(1100, backend="blas").fit(X, y)
     monkeypatch.setattr(kernels, "GPU_JOB_WORK", 1e7)
     monkeypatch.setattr(kernels, "GPU_START_WORK", 1e8)
-    kernels.scorer_offer()  # The probes would count as uses.
+    kernels.probe_scorer()  # The probes would count as uses.
     for name in ("_features", "times"):
         spy = mock.create_autospec(getattr(MlxKernel, name), side_effect=getattr(MlxKernel, name))
         monkeypatch.setattr(MlxKernel, name, spy)

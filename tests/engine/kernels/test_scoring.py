@@ -48,27 +48,11 @@ def test_labels_are_the_hosts_however_narrow_the_margin(gap, scale):
     np.testing.assert_allclose(scores, top, rtol=0, atol=1e-13 * scale)
 
 
-def test_the_host_takes_over_with_a_warning_when_a_device_fails_midway():
-    class Failing:
-        def times(self, feature_map, chunks, matrix):
-            yield np.zeros((len(next(iter(chunks))), matrix.shape[1]))
-            raise RuntimeError("the command buffer was killed")
-
-        def release(self):
-            pass
-
-    readout, rows = readout_and_rows(8, 4200, np.random.default_rng(0).standard_normal((9, 2)))
-    with pytest.warns(RuntimeWarning, match="GPU.*killed") as warned:
-        found = readout.scores(rows, 0.5, Failing())
-    assert len(warned) == 1
-    assert np.array_equal(found, readout.scores(rows, 0.5))
-
-
 @given(arrays(float, (5, 3), elements=st.floats(-1e300, 1e300)))
 def test_digits_are_small_and_lose_nothing_beside_their_columns_largest(matrix):
     digits = Digits.of(matrix)
     assert np.abs(digits.places.astype(int)).max() <= 64
-    error = np.abs(digits.combined(list(digits.places)) - matrix)
+    error = np.abs(digits.combined(digits.places) - matrix)
     assert (error <= 2.0**-53 * np.abs(matrix).max(axis=0)).all()
 
 
@@ -96,7 +80,7 @@ def test_a_few_rows_are_predicted_without_mlx_or_a_probe(tmp_path):
         from gram_mlx import GramClassifier
         from gram_mlx._engine import kernels
         GramClassifier.load(sys.argv[1]).predict(np.ones((100, 32)))
-        print("mlx" in sys.modules, kernels.native_offer.cache_info().misses)
+        print("mlx" in sys.modules, kernels.probe_native.cache_info().misses)
     """
     assert run_python(code, tmp_path / "model") == "False 0"
 
