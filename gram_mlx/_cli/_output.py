@@ -4,7 +4,7 @@ import argparse
 import csv
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TextIO
 
 from gram_mlx._system.spreadsheet import cell
@@ -27,42 +27,8 @@ def show_change(result: dict[str, Any], text: str, args: argparse.Namespace) -> 
     show(result | {"dry_run": args.dry_run}, text + ending, args.json)
 
 
-def count(number: int, thing: str) -> str:
-    if number == 1:
-        return f"1 {thing}"
-    return f"{number:,} {thing}es" if thing.endswith("s") else f"{number:,} {thing}s"
-
-
-def described(info: "Info") -> str:
-    """What a model holds, as in "20 examples in 2 classes"."""
-    examples = count(info.examples, "example")
-    if info.task == "classes":
-        return f"{examples} in {count(len(info.counts), 'class')}"
-    if info.task == "tags":
-        return f"{examples} with {count(len(info.counts), 'tag')}"
-    return f"{examples} of numbers to predict"
-
-
 def totals(info: "Info") -> dict[str, int]:
     return {"examples": info.examples, "classes": len(info.counts)}
-
-
-def table(rows: Sequence[Sequence[object]], right: Sequence[int] = ()) -> str:
-    """Aligned columns. Those in ``right`` are numbers."""
-    from tabulate import tabulate
-
-    cells = [[" ".join(str(value).splitlines()) for value in row] for row in rows]
-    sides = ["right" if at in right else "left" for at in range(len(cells[0]))]
-    return tabulate(cells, tablefmt="plain", disable_numparse=True, colalign=sides)
-
-
-def add_columns(record: dict[str, Any], columns: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """A column whose name is taken gets `prefix`."""
-    for name, value in columns.items():
-        while name in record:
-            name = prefix + name
-        record[name] = value
-    return record
 
 
 def write_records(records: Iterable[dict[str, Any]], file: TextIO, as_json: bool) -> None:

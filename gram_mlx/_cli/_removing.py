@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Any
 
-from gram_mlx._cli._output import count, table
+from gram_mlx._system.wording import count, table
 
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Change

@@ -3,7 +3,8 @@
 import argparse
 
 from gram_mlx._cli import _flags, _removing
-from gram_mlx._cli._output import count, described, show
+from gram_mlx._cli._output import show
+from gram_mlx._system.wording import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
     lines, corrected = _removing.edit_lines(change), count(change.moved, "example")
     if change.applied:
-        lines.append(f"Corrected {corrected}. {args.model} holds {described(learner.info())}.")
+        lines.append(f"Corrected {corrected}. {args.model} holds {learner.info().summary}.")
     else:
         lines.append(f"A dry run: would correct {corrected}.")
     result = {name: getattr(change, name) for name in ("moved", "already_known", "new_classes")}

@@ -4,7 +4,8 @@ import argparse
 from typing import Any
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import show, table
+from gram_mlx._cli._output import show
+from gram_mlx._system.wording import table
 
 _HEADER = ("", "R", "features, rows/s", "accumulation, rows/s", "solve, s", "predict, rows/s")
 

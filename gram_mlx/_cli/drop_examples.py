@@ -3,7 +3,8 @@
 import argparse
 
 from gram_mlx._cli import _flags, _removing
-from gram_mlx._cli._output import count, described, show_change, totals
+from gram_mlx._cli._output import show_change, totals
+from gram_mlx._system.wording import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     info = learner.info()
     text = (
         f"Dropped {count(dropped, 'kept example')}. {args.model} holds the sums of "
-        f"{described(info)}, and keeps no example from now on."
+        f"{info.summary}, and keeps no example from now on."
     )
     show_change({"dropped": dropped} | totals(info), text, args)
     return 0

@@ -3,7 +3,8 @@
 import argparse
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import count, show
+from gram_mlx._cli._output import show
+from gram_mlx._system.wording import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

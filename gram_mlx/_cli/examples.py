@@ -5,7 +5,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import add_columns, note, write_records
+from gram_mlx._cli._output import note, write_records
+from gram_mlx._system.wording import add_columns
 
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Example

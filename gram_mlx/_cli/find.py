@@ -6,8 +6,9 @@ import argparse
 import sys
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import add_columns, write_records
+from gram_mlx._cli._output import write_records
 from gram_mlx._cli.suggest import example_cells
+from gram_mlx._system.wording import add_columns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

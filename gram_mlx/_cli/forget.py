@@ -4,7 +4,8 @@ import argparse
 from typing import TYPE_CHECKING
 
 from gram_mlx._cli import _flags, _removing
-from gram_mlx._cli._output import count, described, note, show
+from gram_mlx._cli._output import note, show
+from gram_mlx._system.wording import count
 
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Change
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     if change.skipped:
         forgotten += f"; {change.skipped:,} skipped"
     if change.applied:
-        lines = [f"Forgot {forgotten}. {args.model} holds {described(learner.info())}."]
+        lines = [f"Forgot {forgotten}. {args.model} holds {learner.info().summary}."]
     else:
         lines = [*_removing.edit_lines(change), f"A dry run: would forget {forgotten}."]
     result = {

@@ -5,7 +5,8 @@ import os
 
 from gram_mlx._cli import _flags, _settings
 from gram_mlx._cli._messages import Messages
-from gram_mlx._cli._output import count, described, show, totals
+from gram_mlx._cli._output import show, totals
+from gram_mlx._system.wording import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,9 +41,9 @@ def run(args: argparse.Namespace) -> int:
     if change.new_classes:
         lines.append(f"New {info.task}: {listing(change.new_classes)}.")
     if created:
-        lines.append(f"Created {args.model} with {described(info)}.")
+        lines.append(f"Created {args.model} with {info.summary}.")
     else:
-        lines.append(f"{args.model} holds {described(info)}.")
+        lines.append(f"{args.model} holds {info.summary}.")
     result = {
         "created": created,
         "added": change.added,

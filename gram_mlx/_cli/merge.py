@@ -4,7 +4,7 @@ import argparse
 import os
 
 from gram_mlx._cli import _flags, _removing
-from gram_mlx._cli._output import described, show_change, totals
+from gram_mlx._cli._output import show_change, totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,5 +39,5 @@ def run(args: argparse.Namespace) -> int:
         if not args.dry_run:
             learner.save(args.out)
     info = learner.info()
-    show_change(totals(info), f"{args.out} holds {described(info)}.", args)
+    show_change(totals(info), f"{args.out} holds {info.summary}.", args)
     return 0

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import add_columns, count, note, write_records
+from gram_mlx._cli._output import note, write_records
+from gram_mlx._system.wording import add_columns, count
 
 if TYPE_CHECKING:
     from gram_mlx._learner.learner import Learner
@@ -81,31 +82,20 @@ def _sorted(
 
 
 def _record(prediction: Prediction, learner: Learner, args: argparse.Namespace) -> dict[str, Any]:
+    from gram_mlx._learner.predicting import answer_cells
+
     record: dict[str, Any] = {"id": prediction.id}
     if prediction.start is not None and prediction.end is not None:
         record |= {"start": round(prediction.start, 3), "end": round(prediction.end, 3)}
-    add_columns(record, _answer(prediction, learner), "predicted_")
+    add_columns(record, answer_cells(prediction, learner.task, learner.target_names), "predicted_")
+    if prediction.probability is not None:
+        record["probability"] = round(prediction.probability, 4)
     if args.top:
         measure = "probability" if learner.task == "classes" else "score"
         top = [{"label": label, measure: round(value, 4)} for label, value in prediction.top]
         record |= {"top": top} if args.json else _flattened(top)
     add_columns(record, prediction.columns, "input_")
     return record
-
-
-def _answer(prediction: Prediction, learner: Learner) -> dict[str, Any]:
-    if learner.task == "tags":
-        return {"tags": prediction.label}
-    if learner.task == "numbers":
-        values = prediction.label if isinstance(prediction.label, tuple) else (prediction.label,)
-        numbered = [f"value_{at + 1}" for at in range(len(values))] if values[1:] else ["value"]
-        return dict(zip(learner.target_names or numbered, values, strict=True))
-    return {
-        "label": prediction.label,
-        "probability": round(prediction.probability or 0, 4),
-        "runner_up": prediction.runner_up,
-        "unsure": prediction.unsure,
-    }
 
 
 def _flattened(top: list[dict[str, Any]]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import argparse
 
 from gram_mlx._cli import _flags, _removing, _settings
-from gram_mlx._cli._output import described, show_change, totals
+from gram_mlx._cli._output import show_change, totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,6 @@ def run(args: argparse.Namespace) -> int:
 
     info = learner.info()
     settings = "components {n_components}, gamma {gamma:g}".format(**info.settings)
-    text = f"Rebuilt {args.model} with {settings} and {described(info)}."
+    text = f"Rebuilt {args.model} with {settings} and {info.summary}."
     show_change(totals(info) | {"settings": info.settings}, text, args)
     return 0

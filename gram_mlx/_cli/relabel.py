@@ -3,7 +3,7 @@
 import argparse
 
 from gram_mlx._cli import _flags, _removing
-from gram_mlx._cli._output import described, show_change, totals
+from gram_mlx._cli._output import show_change, totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +37,6 @@ def run(args: argparse.Namespace) -> int:
         action = f"Joined {args.old!r} with {args.new!r}"
     else:
         action = f"Renamed {args.old!r} to {args.new!r}"
-    text = f"{action}. {args.model} holds {described(info)}."
+    text = f"{action}. {args.model} holds {info.summary}."
     show_change({"joined": joined} | totals(info), text, args)
     return 0

@@ -4,7 +4,8 @@ import argparse
 from functools import partial
 
 from gram_mlx._cli import _flags, _removing, _settings
-from gram_mlx._cli._output import count, described, show
+from gram_mlx._cli._output import show
+from gram_mlx._system.wording import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         source = args.like or "these inputs, as in a fresh model"
         lines.append(f"The columns' means and spreads change to those of {source}.")
     if change.applied:
-        lines.append(f"{args.model} holds {described(learner.info())}.")
+        lines.append(f"{args.model} holds {learner.info().summary}.")
     else:
         lines.append(f"A dry run: {args.model} would hold {count(change.examples, 'example')}.")
     names = ("added", "removed", "moved", "already_known", "skipped", "examples", "new_classes")

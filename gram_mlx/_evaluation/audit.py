@@ -13,7 +13,16 @@ from gram_mlx._engine.model import Model
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import narrow_points, unbiased, with_picks
 from gram_mlx._evaluation.evaluation import Evaluation, column_names
-from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text, plural
+from gram_mlx._evaluation.metrics import (
+    HEADINGS,
+    METRICS,
+    Measures,
+    Outputs,
+    figure_text,
+    label_text,
+)
+from gram_mlx._evaluation.report import MOST_PAIRS, Report, Section
+from gram_mlx._system.wording import count
 
 # The weights in `_suspicion`, chosen on the training rows of Banking77 and CIFAR-100.
 _NOVELTY_WEIGHT, _MARGIN_WEIGHT, _MISTAKE_WEIGHT = 0.4, 0.25, 1.0
@@ -22,6 +31,10 @@ _SHRINKAGE = 4.0
 #: A class's mean is drawn to the mean of all rows, as if by this many rows there.
 _PRIOR_ROWS = 0.5
 _NUMBERS_AT_ONCE = 2**20
+#: Whether a row would be unsure takes its leverage, which is slow to find for more rows than this.
+_MOST_ROWS_FOR_UNSURE = 2048
+#: The examples that the report shows of one group of copies.
+_SHOWN_COPIES = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,57 +59,66 @@ class Audit(Evaluation):
     suspicion: np.ndarray
     duplicates: list[np.ndarray]
     counted: np.ndarray
-    _hard: int
-    _has_random_picks: bool
 
     _method = "leave-one-out "
+
+    def to_dict(self) -> dict[str, Any]:
+        result = super().to_dict()
+        suspects = zip(result.pop("mistakes"), self.suspicion[self.mistakes].tolist(), strict=True)
+        return result | {
+            "suspects": [each | {"suspicion": round(value, 4)} for each, value in suspects],
+            "duplicates": [[self.ids[at] for at in group] for group in self.duplicates],
+            "estimated_from": self._counted(),
+        }
 
     def _counted(self) -> int:
         return int(self.counted.sum())
 
-    def _caveats(self) -> list[str]:
-        notes = [self._sample_note()] if self._hard else []
-        notes += [self._duplicate_note()] if self.duplicates else []
-        if lone := sum(figures.get("examples") == 1 for figures in self.per_label.values()):
-            notes.append(
-                f"{plural(lone, self._terms.noun)} with only one example: when that is left out, "
-                "nothing remains to learn from. Add examples, or check the spelling."
-            )
-        return notes
+    def _listed(self) -> list[int]:
+        groups = self._disputed_first()[:MOST_PAIRS]
+        return sorted({*super()._listed(), *(at for each in groups for at in each[:_SHOWN_COPIES])})
 
-    def _sample_note(self) -> str:
-        picked = f"`suggest` picked {plural(self._hard, 'example')} for being hard"
-        if not self._has_random_picks:
-            return f"{picked} and none at random, so the figures are too low."
-        interval = self._interval()
-        return (
-            f"{picked}, so the overall figures come from a random sample of {self._counted():,} "
-            f"others{f': {interval}' if interval else ''}. Those for each {self._terms.noun} "
-            "include the hard ones, and tend to be too low."
+    def _frame_columns(self) -> dict[str, Any]:
+        more: dict[str, Any] = {"suspicion": self.suspicion}
+        if self.duplicates:
+            more["group"] = np.arange(len(self.ids))
+            for group in self.duplicates:
+                more["group"][group] = group[0]
+        return super()._frame_columns() | more
+
+    def _report(self) -> Report:
+        report, groups = super()._report(), self._disputed_first()[:MOST_PAIRS]
+        if not groups:
+            return report
+        duplicates = Section(
+            "duplicates",
+            "Duplicates",
+            [{"copies": f"{len(each):,}", "labels": self._labels_in(each)} for each in groups],
+            len(self.duplicates),
+            "Sets of equal examples. Those whose labels disagree come first.",
+            numbers=("copies",),
+            examples=[list(map(self._example, each[:_SHOWN_COPIES])) for each in groups],
+            id_heading="duplicates",
         )
+        return replace(report, sections=[*report.sections, duplicates])
 
-    def _duplicate_note(self) -> str:
-        copies = plural(sum(map(len, self.duplicates)), "example")
-        note = (
-            f"{copies} have a duplicate, which stays when one is left out: that flatters the model."
-        )
-        if (rest := self.metrics.get("accuracy_without_duplicates")) is not None:
-            note += f" Of the others, {rest:.1%} are right."
-        if split := sum(len(labels) > 1 for _, labels in self._duplicate_sets()):
-            note += f" The labels disagree in {plural(split, 'set')} of duplicates."
-        return note
+    def _labels_in(self, group: Any) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(label_text, self.labels[group])))
 
-    def _duplicate_sets(self) -> list[tuple[list[str], list[str]]]:
-        """The ids and the distinct labels of each set. Those whose labels disagree come first."""
-        sets = [
-            ([self.ids[at] for at in group], [*dict.fromkeys(map(label_text, self.labels[group]))])
-            for group in self.duplicates
-        ]
-        return sorted(sets, key=lambda each: -len(each[1]))
+    def _disputed_first(self) -> list[list[int]]:
+        groups = (group.tolist() for group in self.duplicates)
+        return sorted(groups, key=lambda group: len(self._labels_in(group)) == 1)
 
-    def _contrast(self, at: int) -> dict[str, Any]:
-        cells = super()._contrast(at) | {"suspicion": f"{self.suspicion[at]:.2f}"}
+    def _cells(self, at: int, before: Measures | None) -> dict[str, Any]:
+        cells = super()._cells(at, before) | {"suspicion": f"{self.suspicion[at]:.2f}"}
         return {"likelier" if name == "predicted" else name: cells[name] for name in cells}
+
+    def _mistakes_section(self) -> Section:
+        section = replace(super()._mistakes_section(), id_heading="suspect")
+        if self.task == "numbers":
+            return section
+        legend = "The other examples disagree with these labels; further down, more are just hard."
+        return replace(section, title="Suspects", legend=f"{legend} {section.legend}")
 
 
 def audit(classifier: Any, X: Any = None, y: Any = None) -> Audit:
@@ -147,47 +169,94 @@ def audit(classifier: Any, X: Any = None, y: Any = None) -> Audit:
 
 def is_held(model: Model, batch: Batch) -> np.ndarray:
     """For each row, whether the model has a copy of it that no earlier row has claimed."""
-    spare: dict[tuple[int, Any], int] = {}
+    remaining: dict[tuple[int, Any], int] = {}
     held = np.empty(len(batch), bool)
     names = zip(batch.rows.hashes().tolist(), batch.labels, strict=True)
     for at, (name, copies) in enumerate(zip(names, model.copies(batch).tolist(), strict=True)):
-        spare[name] = spare.get(name, copies) - 1
-        held[at] = spare[name] >= 0
+        remaining[name] = remaining.get(name, copies) - 1
+        held[at] = remaining[name] >= 0
     return held
 
 
-def audit_batch(model: Model, batch: Batch) -> Audit:
-    """The model, whose lock is held, must hold the rows."""
+def audit_batch(model: Model, batch: Batch, with_unsure: bool = False) -> Audit:
+    """The model, whose lock is held, must hold the rows.
+
+    A large audit of classes tells which rows are unsure only `with_unsure`, which is slower.
+    """
     leave_one_out.require_possible(model)
     metrics, alpha = METRICS[model.task.name], model.readout().alpha
+    threshold, unsure = model.unsure_below, None
     if model.task.is_exclusive:  # Finding the winning class needs few leverages.
         left_out, columns = leave_one_out.predictions(model, batch, alpha), model.readout().classes
         suspicion = _suspicion(model.feature_map, batch.rows, left_out)
         labels, values = columns[left_out.own], np.column_stack([left_out.predicted, suspicion])
+        if with_unsure or len(batch) <= _MOST_ROWS_FOR_UNSURE:
+            unsure = leave_one_out.best(model, batch, alpha)[1] < threshold
     else:
         labels, columns = batch.labels, column_names(model)
         values = leave_one_out.scores(model, batch, alpha)
-    threshold = model.unsure_below
-    measures = sample = metrics.measure(labels, Outputs(columns, values, threshold))
+    measures = sample = metrics.measure(labels, Outputs(columns, values, threshold, unsure))
     counted = unbiased(batch)
     if not counted.all():
-        sample = metrics.measure(labels[counted], Outputs(columns, values[counted], threshold))
+        own = None if unsure is None else unsure[counted]
+        sample = metrics.measure(labels[counted], Outputs(columns, values[counted], threshold, own))
 
     duplicates = _duplicates(batch)
     if duplicates and "accuracy" in sample.overall:
         alone = np.setdiff1d(np.flatnonzero(counted), np.concatenate(duplicates))
         right = measures.losses[alone] == 0
         sample.overall["accuracy_without_duplicates"] = float(right.mean()) if len(right) else None
-    return Audit._of(
+    found = Audit._of(
         metrics,
         replace(measures, overall=sample.overall, baseline=sample.baseline),
+        columns,
+        unsure=unsure,
         ids=[str(at) if name is None else name for at, name in enumerate(batch.ids)],
         learned=len(batch),
         suspicion=measures.severity,
         duplicates=duplicates,
         counted=counted,
-        _hard=int((batch.picks == "hard").sum()),
-        _has_random_picks="random" in batch.picks,
+    )
+    notes = _picks_note(found, batch), _duplicates_note(found), _lone_note(found, model)
+    return replace(found, notes=tuple(filter(None, notes)))
+
+
+def _picks_note(found: Audit, batch: Batch) -> str:
+    if not (hard := int((batch.picks == "hard").sum())):
+        return ""
+    picked = f"The suggestions picked {count(hard, 'example')} for being hard"
+    if "random" not in batch.picks:
+        return f"{picked} and none at random, so the figures are too low."
+    (name, interval), confidence = found._kind.estimated, ""
+    if found.metrics[interval]:
+        figure = figure_text(found.metrics, interval)
+        confidence = f": with 95% confidence, {HEADINGS[name]} is {figure}"
+    return (
+        f"{picked}, so the overall figures come from a random sample of {found._counted():,} "
+        f"others{confidence}. Those for each {found._kind.noun} include the hard ones, and tend "
+        "to be too low."
+    )
+
+
+def _duplicates_note(found: Audit) -> str:
+    if not found.duplicates:
+        return ""
+    copies = count(sum(map(len, found.duplicates)), "example")
+    note = f"{copies} have a duplicate, which stays when one is left out: that flatters the model."
+    if (rest := found.metrics.get("accuracy_without_duplicates")) is not None:
+        note += f" Of the others, {rest:.1%} are right."
+    if disputed := sum(len(found._labels_in(group)) > 1 for group in found.duplicates):
+        note += f" The labels disagree in {count(disputed, 'set')} of duplicates."
+    return note
+
+
+def _lone_note(found: Audit, model: Model) -> str:
+    counts = model.class_counts()
+    if not (lone := sum(counts.get(label) == 1 for label in found.per_label)):
+        return ""
+    return (
+        f"{count(lone, found._kind.noun)} with only one example: when that is left out, "
+        "nothing remains to learn from. Add examples, or check the spelling."
     )
 
 

@@ -65,9 +65,12 @@ def require_possible(model: Model) -> None:
 
 
 def scores(model: Model, batch: Batch, alpha: float) -> np.ndarray:
-    """The leave-one-out scores of a tagger or a regressor."""
-    parts = slices(len(batch), _CHUNK_ROWS)
-    return np.concatenate([model.left_out(batch[part], alpha) for part in parts])
+    """The leave-one-out scores of a regressor, or in float32 those of a tagger."""
+    columns = len(model.counts())
+    found = np.empty((len(batch), columns), np.float32 if model.task.has_classes else float)
+    for part in slices(len(batch), min(_CHUNK_ROWS, 1 + _SCORES_AT_ONCE // (1 + columns))):
+        found[part] = model.left_out(batch[part], alpha)
+    return found
 
 
 def predictions(model: Model, batch: Batch, alpha: float) -> Predictions:

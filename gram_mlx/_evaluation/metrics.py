@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import objects
 
@@ -17,8 +18,11 @@ Figures = dict[str, Any]
 
 HEADINGS = {
     "examples": "examples",
+    "predicted": "predicted",
     "accuracy": "accuracy",
     "interval": "95% interval",
+    "answered": "answered",
+    "answered_accuracy": "accuracy when answered",
     "precision": "precision",
     "recall": "recall",
     "f1": "F1",
@@ -33,11 +37,26 @@ HEADINGS = {
     "root_mean_squared_error": "root mean squared error",
     "largest_error": "largest error",
 }
+#: When a figure has no value.
+UNDEFINED = {
+    "accuracy": "where there is no example",
+    "answered_accuracy": "where nothing is answered",
+    "precision": "where nothing is predicted",
+    "recall": "where there is no example",
+    "average_precision": "where there is no example",
+    "mean_average_precision": "where no example has a tag",
+    "micro_precision": "where no tag is predicted",
+    "micro_recall": "where no example has a tag",
+    "micro_f1": "where no tag is labelled or predicted",
+    "macro_f1": "where no example has a tag",
+    "r2": "where all the labels are equal",
+}
 
 _Z_95 = 1.959964
 _FEWEST_FOR_INTERVAL = 10
 #: A number is a mistake when its error is over this many times the typical error.
 _MISTAKE_ERRORS = 2.0
+SCORES_AT_ONCE = 2**20
 
 
 class Outputs(NamedTuple):
@@ -49,6 +68,8 @@ class Outputs(NamedTuple):
     values: np.ndarray
     #: The score that a tag must reach.
     threshold: float | None = None
+    #: For each example, whether the model would decline to answer. None if that is not known.
+    unsure: np.ndarray | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +85,7 @@ class Measures:
     mistakes: np.ndarray
     worst: np.ndarray
     severity: np.ndarray
-    #: For each example, on a scale that is the same for every model.
+    #: For each example, or for each of its targets, on a scale that is the same for every model.
     losses: np.ndarray
 
 
@@ -79,7 +100,7 @@ class Metrics(ABC):
     #: The figures shown for each label, and the one of them by which two models are compared.
     columns: tuple[str, ...]
     compared: str
-    #: What one of `Measures.worst` is called, and how to read the cells of `contrast`.
+    #: What one of `Measures.worst` is called, and how to read its `cells`.
     worst_noun, legend = "mistake", ""
 
     @property
@@ -93,9 +114,13 @@ class Metrics(ABC):
     @abstractmethod
     def measure(self, labels: np.ndarray, outputs: Outputs) -> Measures: ...
 
+    def worsening(self, now: Measures, before: Measures) -> np.ndarray:
+        """For each example (n, 1), or each target: above 0 if it got worse, below 0 if better."""
+        return (now.losses - before.losses)[:, None]
+
     @abstractmethod
-    def contrast(self, label: Any, predicted: Any, per_label: dict[Label, Figures]) -> Figures:
-        """One example's label beside its prediction, as cells by heading."""
+    def cells(self, measures: Measures, at: int, before: Measures | None = None) -> Figures:
+        """One example's label beside its prediction, and that of an older model, by heading."""
 
     @abstractmethod
     def as_json(self, label: Any) -> Any:
@@ -107,6 +132,8 @@ class ClassMetrics(Metrics):
     meanings = (
         ("accuracy", "The share of examples that get their own class."),
         ("macro_f1", "The mean of the classes' F1. A rare class counts as much as a common one."),
+        ("answered", "The share of examples on which the model is not unsure."),
+        ("answered_accuracy", "The share of those that get their own class."),
     )
     estimated = ("accuracy", "interval")
     columns = ("examples", "precision", "recall", "interval", "f1")
@@ -131,14 +158,29 @@ class ClassMetrics(Metrics):
                 **_accuracy(hits[label], given[label]),
                 **_retrieval(hits[label], given[label], predicted[label]),
             }
-            for label in sorted(given, key=str)
+            for label in sorted(given | predicted, key=str)
         }
-        commonest, mistakes = max(given.values()) / len(labels), _ranked(severity, wrong)
+        overall = _accuracy(hits.total(), len(labels)) | {"macro_f1": _mean(per_class, "f1")}
+        classes, is_mistake = set(outputs.columns.tolist()), wrong
+        is_unknown = np.array([label not in classes for label, _ in pairs])
+        if outputs.unsure is not None:
+            answered, known = ~outputs.unsure, ~is_unknown
+            # Declining to answer is the right thing to do with an input of no class.
+            is_mistake = wrong & (answered | known)
+            overall |= {
+                "answered": float(answered.mean()),
+                "answered_accuracy": _share(~wrong[answered]),
+                "known_accuracy": _share(~wrong[known]),
+                "unknown": int(is_unknown.sum()),
+                "unknown_caught": int((is_unknown & outputs.unsure).sum()),
+            }
+        commonest, mistakes = max(given.values()) / len(labels), _ranked(severity, is_mistake)
+        confusions = Counter(compress(pairs, is_mistake)).most_common()
         return Measures(
-            overall=_accuracy(hits.total(), len(labels)) | {"macro_f1": _mean(per_class, "f1")},
+            overall=overall,
             baseline={"accuracy": commonest, "macro_f1": _f1_of_always(commonest) / len(given)},
             per_label=per_class,
-            confusions=[(*pair, n) for pair, n in Counter(compress(pairs, wrong)).most_common()],
+            confusions=[(*pair, times) for pair, times in confusions],
             labels=labels,
             predictions=predictions,
             mistakes=mistakes,
@@ -147,8 +189,8 @@ class ClassMetrics(Metrics):
             losses=wrong.astype(float),
         )
 
-    def contrast(self, label: Any, predicted: Any, per_label: dict[Label, Figures]) -> Figures:
-        return {"label": label, "predicted": predicted}
+    def cells(self, measures: Measures, at: int, before: Measures | None = None) -> Figures:
+        return {"label": str(measures.labels[at]), "predicted": str(measures.predictions[at])}
 
     def as_json(self, label: Any) -> str:
         return str(label)
@@ -172,9 +214,12 @@ class TagMetrics(Metrics):
         ("macro_f1", "The mean of the tags' own F1. A rare tag counts as much as a common one."),
     )
     estimated = ("micro_f1", "micro_f1_interval")
-    columns = ("examples", "precision", "recall", "f1", "average_precision")
+    columns = ("examples", "predicted", "precision", "recall", "f1", "average_precision")
     compared = "f1"
     legend = "A missing tag is labelled but not predicted, and an extra one the reverse."
+
+    def condense(self, scores: np.ndarray) -> np.ndarray:
+        return scores.astype(np.float32)
 
     def measure(self, labels: np.ndarray, outputs: Outputs) -> Measures:
         """An example's severity is how far the score of its worst tag is past the threshold."""
@@ -186,30 +231,40 @@ class TagMetrics(Metrics):
         given = np.zeros((len(labels), len(index)), bool)
         for row, own in zip(given, labels, strict=True):
             row[[index[tag] for tag in own]] = True
+        scores, counts = outputs.values, np.zeros((3, len(index)), int)
+        losses, sizes, severity = np.empty((3, len(labels)))
+        predictions: list[tuple[Label, ...]] = []
         padding = [(0, 0), (0, len(unknown))]  # A tag that the model lacks is never predicted.
-        scores = np.pad(outputs.values, padding)
-        predicted = np.pad(outputs.values >= threshold, padding)
+        for part in slices(len(labels), 1 + SCORES_AT_ONCE // (1 + len(index))):
+            has, predicted = given[part], np.pad(scores[part] >= threshold, padding)
+            margins = np.pad(scores[part], padding) - threshold
+            counts += [each.sum(axis=0) for each in (has & predicted, has, predicted)]
+            losses[part] = (has != predicted).sum(axis=1)
+            sizes[part] = has.sum(axis=1) + predicted.sum(axis=1)
+            severity[part] = np.where(has, -margins, margins).max(axis=1, initial=-1)
+            predictions += [tuple(known[at] for at in np.flatnonzero(row)) for row in predicted]
 
-        counts = np.array([part.sum(axis=0) for part in (given & predicted, given, predicted)])
+        def average_precision(at: int) -> float | None:
+            own = scores[:, at] if at < len(known) else np.zeros(len(labels))
+            return float(average_precision_score(given[:, at], own)) if counts[1, at] else None
+
         per_tag = {
             tag: {
                 "examples": int(counts[1, at]),
+                "predicted": int(counts[2, at]),
                 **_retrieval(*counts[:, at].tolist()),
-                "average_precision": float(average_precision_score(given[:, at], scores[:, at])),
+                "average_precision": average_precision(at),
             }
             for tag, at in index.items()
-            if counts[1, at]
+            if counts[:, at].any()
         }
-        losses = (given != predicted).sum(axis=1)
-        severity = np.where(given, threshold - scores, scores - threshold).max(axis=1, initial=-1)
         mistakes = _ranked(severity, losses > 0)
         pooled = _retrieval(*counts.sum(axis=1).tolist())
-        # Micro F1 is 1 - (missing + extra) / (labelled + predicted).
-        sizes = given.sum(axis=1) + predicted.sum(axis=1)
         return Measures(
             overall={
                 "mean_average_precision": _mean(per_tag, "average_precision"),
                 **{f"micro_{name}": value for name, value in pooled.items()},
+                # Micro F1 is 1 - (missing + extra) / (labelled + predicted).
                 "micro_f1_interval": _ratio_interval(losses[:, None], sizes[:, None], lowest=0),
                 "macro_f1": _mean(per_tag, "f1"),
                 **_accuracy(len(labels) - len(mistakes), len(labels)),
@@ -217,18 +272,20 @@ class TagMetrics(Metrics):
             baseline=self._baseline(counts[1][counts[1] > 0], len(labels)),
             per_label=per_tag,
             labels=labels,
-            predictions=objects(tuple(compress(known, row)) for row in predicted),
+            predictions=objects(predictions),
             mistakes=mistakes,
             worst=mistakes,
             severity=severity,
             losses=losses,
         )
 
-    def contrast(self, label: Any, predicted: Any, per_label: dict[Label, Figures]) -> Figures:
+    def cells(self, measures: Measures, at: int, before: Measures | None = None) -> Figures:
+        label, predicted = measures.labels[at], measures.predictions[at]
         return {
-            "agreed": tuple(tag for tag in label if tag in predicted),
-            "missing": tuple(tag for tag in label if tag not in predicted),
-            "extra": tuple(tag for tag in predicted if tag not in label),
+            "agreed": tuple(str(tag) for tag in label if tag in predicted),
+            "missing": tuple(str(tag) for tag in label if tag not in predicted),
+            "extra": tuple(str(tag) for tag in predicted if tag not in label),
+            "older model": label_text(before.predictions[at]) if before else "",
         }
 
     def as_json(self, label: Any) -> list[str]:
@@ -283,7 +340,6 @@ class NumberMetrics(Metrics):
         # A model that is worse than the mean must not make its own errors look ordinary.
         typical = np.where(spread, np.minimum(rmse, spread), rmse)
         severity = (errors / np.where(typical, typical, 1)).max(axis=1)
-        losses = (errors / np.where(spread, spread, 1)).max(axis=1)
 
         with np.errstate(over="ignore"):
             squares = [
@@ -312,20 +368,31 @@ class NumberMetrics(Metrics):
             mistakes=_ranked(severity, severity > _MISTAKE_ERRORS),
             worst=_ranked(severity, severity > 0),
             severity=severity,
-            losses=losses,
+            losses=errors,
         )
 
-    def contrast(self, label: Any, predicted: Any, per_label: dict[Label, Figures]) -> Figures:
-        """Of several targets, the one that is furthest off for its usual error."""
-        given, predicted = np.atleast_1d(label, predicted)
-        usual = [figures["root_mean_squared_error"] or 1 for figures in per_label.values()]
-        at = int((np.abs(predicted - given) / usual).argmax())
-        error = predicted[at] - given[at]
+    def worsening(self, now: Measures, before: Measures) -> np.ndarray:
+        """Every error changes a little, so only changes beyond the older mean error count."""
+        usual = before.losses.mean(axis=0)
+        growth = (now.losses - before.losses) / np.where(usual, usual, 1)
+        return np.where(np.abs(now.losses - before.losses) > usual, growth, 0)
+
+    def cells(self, measures: Measures, at: int, before: Measures | None = None) -> Figures:
+        """Of several targets, the one that is furthest off, or that got worse by most."""
+        usual = [each["root_mean_squared_error"] or 1 for each in measures.per_label.values()]
+        sizes = self.worsening(measures, before)[at] if before else measures.losses[at] / usual
+        target = int(sizes.argmax())
+
+        def value(values: np.ndarray) -> float:
+            return float(np.atleast_1d(values[at])[target])
+
+        error = value(measures.predictions) - value(measures.labels)
         return {
-            "target": list(per_label)[at],
-            "label": given[at],
-            "predicted": predicted[at],
+            "target": str(list(measures.per_label)[target]),
+            "label": label_text(value(measures.labels)),
+            "predicted": label_text(value(measures.predictions)),
             "error": f"{'+' if error > 0 else ''}{_number(error)}",
+            "older model": label_text(value(before.predictions)) if before else "",
         }
 
     def as_json(self, label: Any) -> Any:
@@ -347,7 +414,7 @@ def figure_text(figures: Figures, name: str) -> str:
     value = figures.get(name)
     if value is None:
         return "-"
-    if name == "examples":
+    if name in ("examples", "predicted"):
         return f"{value:,}"
     if name == "r2_interval":
         return " to ".join(figure_text({"r2": end}, "r2") for end in value)
@@ -363,12 +430,6 @@ def label_text(label: Any) -> str:
     if isinstance(label, tuple | np.ndarray):
         return ", ".join(map(label_text, label)) or "(none)"
     return _number(label, 7) if isinstance(label, float) else str(label)
-
-
-def plural(number: int, thing: str) -> str:
-    if number == 1:
-        return f"1 {thing}"
-    return f"{number:,} {thing}es" if thing.endswith("s") else f"{number:,} {thing}s"
 
 
 def _number(value: float, digits: int = 4) -> str:
@@ -405,7 +466,13 @@ def _ratio_interval(
 
 
 def _accuracy(hits: int, trials: int) -> Figures:
+    if not trials:
+        return {"accuracy": None, "interval": None}
     return {"accuracy": hits / trials, "interval": wilson_interval(hits, trials)}
+
+
+def _share(are_true: np.ndarray) -> float | None:
+    return float(are_true.mean()) if len(are_true) else None
 
 
 def _retrieval(hits: int, given: int, predicted: int) -> Figures:
@@ -422,5 +489,7 @@ def _f1_of_always(share: Any) -> Any:
 
 
 def _mean(per_label: dict[Label, Figures], name: str) -> float | None:
-    values = [figures[name] for figures in per_label.values() if figures[name] is not None]
+    """Over the labels that have examples."""
+    values = [each[name] for each in per_label.values() if each.get("examples", 1)]
+    values = [value for value in values if value is not None]
     return sum(values) / len(values) if values else None

@@ -1,24 +1,125 @@
-"""Write an evaluation or an audit as one HTML page, which loads nothing and runs nothing."""
+"""A result as a headline, notes and sections, shown as text, in a notebook or as a web page.
+
+The HTML loads nothing and runs nothing. No string in a report is read as markup.
+"""
 
 import base64
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gram_mlx._evaluation.metrics import HEADINGS, figure_text, label_text, plural
 from gram_mlx._system.atomic import StrPath
+from gram_mlx._system.wording import table
 
-#: An example as the page takes it: a text; a function that gives a thumbnail or a sound, as its
+#: An example as a report takes it: a text; a function that gives a thumbnail or a sound, as its
 #: bytes and media type; or a row of either by column name.
-Shown = str | Callable[[], tuple[bytes, str] | None] | Mapping[str, Any] | None
+Preview = str | Callable[[], tuple[bytes, str] | None] | Mapping[str, Any] | None
 
-#: How many examples a list on the page holds, and how many rows a table of pairs.
-MOST_EXAMPLES, MOST_PAIRS = 200, 50
+#: The rows of a section in a terminal or a notebook, and on a page its examples and its pairs.
+FIRST_ROWS, MOST_EXAMPLES, MOST_PAIRS = 10, 200, 50
+_TEXT_LENGTH = 60
 #: Every report has this near its start.
 _SIGNATURE = b"<title>gram-mlx: "
+
+
+@dataclass(frozen=True)
+class Section:
+    """A table, or a list of examples."""
+
+    #: Its anchor on the page.
+    name: str
+    title: str
+    #: Cells by heading: a string, a tuple of labels, or a share that is drawn as a bar.
+    rows: Sequence[Mapping[str, str | tuple[str, ...] | float]]
+    #: How many rows there were, if only the first are given.
+    total: int = 0
+    legend: str = ""
+    #: The headings of the columns that hold numbers.
+    numbers: Collection[str] = ()
+    footnote: str = ""
+    #: For a list of examples: the (id, preview) of each example that a row is about.
+    examples: Sequence[Sequence[tuple[str, Preview]]] | None = None
+    #: What a terminal calls the column of their ids.
+    id_heading: str = "id"
+    #: Whether a terminal gets every row.
+    prints_all: bool = False
+
+    def __len__(self) -> int:
+        return self.total or len(self.rows)
+
+    def __str__(self) -> str:
+        rows = [
+            {name: _cell_text(cell) for name, cell in row.items() if not isinstance(cell, float)}
+            for row in self.rows[: None if self.prints_all else FIRST_ROWS]
+        ]
+        for at, examples in enumerate((self.examples or ())[: len(rows)]):
+            ids = ", ".join(name for name, _ in examples[:3])
+            rows[at] = {self.id_heading: ids, **rows[at], "example": _brief(examples[0][1])}
+        if not (header := _headings(rows)):
+            return ""
+        right = [at for at, name in enumerate(header) if name in self.numbers]
+        lines = [table([header, *([row[name] for name in header] for row in rows)], right)]
+        lines += [f"and {len(self) - len(rows):,} more"] if len(self) > len(rows) else []
+        return "\n".join(filter(None, [*lines, self.footnote]))
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    #: The result in a sentence, and in more.
+    headline: str
+    details: Sequence[str] = ()
+    #: What a reader must know to trust it.
+    notes: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    #: The main figure, for large type, and a table of all the overall figures.
+    figure: str = ""
+    figures: Section | None = None
+
+    def __str__(self) -> str:
+        opening = "\n".join([self.headline, *self.details, *self.notes])
+        return paragraphs(opening, *self.sections)
+
+    def html(self) -> str:
+        """For a notebook: the first rows of each section, with a style that stays inside."""
+        return _templates().get_template("notebook.html").render(report=self, most=FIRST_ROWS)
+
+    def save(self, path: StrPath) -> None:
+        check_path(path)
+        now = datetime.now().astimezone()
+        page = _templates().get_template("report.html").render(report=self, now=now)
+        # A file name that is not valid Unicode must not cost the whole page.
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
+
+
+class Reportable:
+    """A result that shows itself: a line as its `repr`, tables when printed, HTML in a notebook."""
+
+    @property
+    def summary(self) -> str:
+        """The result in one line."""
+        raise NotImplementedError
+
+    def _report(self) -> Report:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.summary}>"
+
+    def __str__(self) -> str:
+        return str(self._report())
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+
+def paragraphs(*parts: object) -> str:
+    return "\n\n".join(filter(None, map(str, parts)))
 
 
 def check_path(path: StrPath) -> None:
@@ -35,10 +136,30 @@ def check_path(path: StrPath) -> None:
             )
 
 
-def write(path: StrPath, **variables: Any) -> None:
+def _headings(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Those of the columns that are not empty throughout."""
+    names = rows[0] if rows else ()
+    return [name for name in names if any(row[name] not in ("", ()) for row in rows)]
+
+
+def _cell_text(cell: str | tuple[str, ...]) -> str:
+    return cell if isinstance(cell, str) else ", ".join(cell)
+
+
+def _brief(example: Preview) -> str:
+    """The start of a text, or of a row's cells. Anything else is known by its id."""
+    if isinstance(example, Mapping):
+        cells = {name: cell for name, cell in example.items() if cell and isinstance(cell, str)}
+        example = "; ".join(f"{name}: {cell}" for name, cell in cells.items())
+    if not isinstance(example, str):
+        return ""
+    return example if len(example) <= _TEXT_LENGTH else f"{example[: _TEXT_LENGTH - 3]}..."
+
+
+@cache
+def _templates() -> Any:
     import jinja2
 
-    check_path(path)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gram_mlx._evaluation", "."),
         autoescape=True,
@@ -47,24 +168,12 @@ def write(path: StrPath, **variables: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "figure": figure_text,
-        "heading": HEADINGS.get,
-        "label": label_text,
-        "plural": plural,
+        "headings": _headings,
         "thousands": "{:,}".format,
         "data_url": _data_url,
         "path_parts": re.compile(r"([/\\:])").split,
     }
-    environment.tests["tuple"] = lambda value: isinstance(value, tuple)
-    page = environment.get_template("report.html").render(
-        variables,
-        headings=HEADINGS,
-        most_examples=MOST_EXAMPLES,
-        most_pairs=MOST_PAIRS,
-        now=datetime.now().astimezone(),
-    )
-    # A file name that is not valid Unicode must not cost the whole page.
-    Path(path).write_text(page, encoding="utf-8", errors="replace")
+    return environment
 
 
 def _data_url(render: Callable[[], tuple[bytes, str] | None]) -> str | None:

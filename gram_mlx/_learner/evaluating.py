@@ -24,14 +24,16 @@ from gram_mlx._evaluation import leave_one_out, tuning
 from gram_mlx._evaluation.active_learning import with_picks
 from gram_mlx._evaluation.audit import Audit, audit_batch, is_held
 from gram_mlx._evaluation.evaluation import Context, Evaluation, column_names
+from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text
-from gram_mlx._evaluation.report import Shown
+from gram_mlx._evaluation.report import Preview
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.settings import number
+from gram_mlx._system.wording import count
 from gram_mlx.encoders._kinds import SOUNDS, kind_of, kind_of_file
 
 #: A table with more columns than this holds a vector, whose cells would tell a reader nothing.
@@ -85,11 +87,15 @@ def require_comparable(model: Model, old: Model, name: str) -> None:
 
 
 def evaluate(
-    reader: Reader, stream: Stream, models: Sequence[Model], paths: Sequence[str | None]
+    reader: Reader,
+    stream: Stream,
+    models: Sequence[Model],
+    paths: Sequence[str | None],
+    frame_style: FrameStyle,
 ) -> Evaluation:
     """`models` is the one to evaluate, and perhaps an older one. `paths` are their files."""
     model, space = models[0], LabelSpace(models[0])
-    tests = [_Test(each, space) for each in models]
+    tests = [_Test(each, model) for each in models]
     ids: list[str] = []
     items, labels = [], []
     for examples in stream:
@@ -102,20 +108,37 @@ def evaluate(
     found, *before = (test.result(np.concatenate(labels), ids) for test in tests)
     found = replace(found, skipped=stream.skipped, before=before[0] if before else None)
 
-    unknown = found.per_label.keys() - model.counts().keys() if model.task.has_classes else set()
+    notes = tests[0].leak_note("The model", len(ids))
+    if before:
+        notes += tests[1].leak_note("The older model", len(ids))
+    if found.learned or (before and before[0].learned):
+        warnings.warn(" ".join(notes), InputWarning, stacklevel=3)
+    notes += _coverage_notes(found, model) + _skipped_notes(stream)
+    previews = {at: preview(items[at]) for at in found._listed()}
+    context = Context(paths[0], paths[-1] if before else None, previews, frame_style=frame_style)
+    return replace(found, notes=tuple(notes), _context=context)
+
+
+def _coverage_notes(found: Evaluation, model: Model) -> list[str]:
+    """The classes or tags that only the examples have, and those that only the model has."""
+    if not model.task.has_classes:
+        return []
+    tested = {label for label, figures in found.per_label.items() if figures["examples"]}
     notes = []
-    if unknown:
-        notes.append(f"The model lacks {listing(sorted(unknown, key=str))}, which count as wrong.")
-    for message in notes + found._caveats():
-        warnings.warn(message, InputWarning, stacklevel=3)
-    context = Context(
-        paths[0],
-        paths[-1] if before else None,
-        notes=tuple(notes),
-        unknown=frozenset(unknown),
-        examples={at: shown(items[at]) for at in found._listed()},
-    )
-    return replace(found, _context=context)
+    if unknown := sorted(tested - model.counts().keys(), key=str):
+        notes.append(f"The model lacks {listing(unknown)}, and so gets none of those right.")
+    if untested := [label for label in model.counts() if label not in tested]:
+        notes.append(f"No example tests {listing(untested)}.")
+    return notes
+
+
+def _skipped_notes(stream: Stream) -> list[str]:
+    skipped = stream.inputs.skipped
+    return [
+        f"The figures leave out {times:,} of the input's rows or files ({reason}), "
+        f"such as {skipped.first[reason]}."
+        for reason, times in skipped.counts.items()
+    ]
 
 
 def _encoded_for(model: Model, reader: Reader, rows: Examples) -> Examples:
@@ -126,50 +149,73 @@ def _encoded_for(model: Model, reader: Reader, rows: Examples) -> Examples:
 
 
 class _Test:
-    """Gathers what one model says of the examples. Labels are in the `space` of the newer one."""
+    """Gathers what one model says of the examples, in the labels of the model that is evaluated."""
 
-    def __init__(self, model: Model, space: LabelSpace) -> None:
+    def __init__(self, model: Model, evaluated: Model) -> None:
         self._metrics, self._predictor = METRICS[model.task.name], model.predictor()
-        self._columns = column_names(model)
+        self._columns = column_names(evaluated)
         if model.task.has_classes:  # An older model may spell a class otherwise, as "0" for 0.
-            self._columns = objects(map(space.convert, self._columns))
+            self._columns = objects(map(LabelSpace(evaluated).convert, model.counts()))
         can_tell = model.settings.track_rows and not model.readout_only
         self._index = ExampleIndex(model) if can_tell else None
         self._values: list[np.ndarray] = []
+        self._unsure: list[np.ndarray] = []
         self._learned = 0
 
     def take(self, examples: Examples) -> None:
         rows = self._predictor.readout.feature_map.quantise(examples.vectors)
         for part in slices(len(rows), ROWS_AT_ONCE):
-            self._values.append(self._metrics.condense(self._predictor.scores(rows[part])))
+            scores = self._predictor.scores(rows[part])
+            self._values.append(self._metrics.condense(scores))
+            if self._predictor.task.is_exclusive:
+                self._unsure.append(self._predictor.unsure(scores))
         if self._index:
             self._learned += int(self._index.holds(self._index.batch(examples)).sum())
 
     def result(self, labels: np.ndarray, ids: list[str]) -> Evaluation:
-        outputs = Outputs(self._columns, np.concatenate(self._values), self._predictor.threshold)
-        measures = self._metrics.measure(labels, outputs)
-        return Evaluation._of(self._metrics, measures, ids=ids, learned=self._learned)
+        unsure = np.concatenate(self._unsure) if self._unsure else None
+        values, threshold = np.concatenate(self._values), self._predictor.threshold
+        measures = self._metrics.measure(labels, Outputs(self._columns, values, threshold, unsure))
+        return Evaluation._of(
+            self._metrics, measures, self._columns, ids=ids, unsure=unsure, learned=self._learned
+        )
+
+    def leak_note(self, name: str, examples: int) -> list[str]:
+        """Examples that a model has learned are too easy for it."""
+        if self._index is None:
+            return [
+                f"{name} has no record of its examples, so it cannot tell whether it has learned "
+                "these. If it has, the figures flatter it."
+            ]
+        if not self._learned:
+            return []
+        return [
+            f"{name} has learned {self._learned:,} of these {examples:,} examples, so its figures "
+            "flatter it. Test on new examples, or run an audit, which needs none."
+        ]
 
 
 def audit(model: Model, stream: Stream | None, request: TuningRequest, path: str | None) -> Audit:
     """Audit the examples of `stream`, or else those that the model keeps, after any tuning."""
-    if stream is None:
-        batch, notes, skipped = leave_one_out.kept(model), list[str](), 0
-    else:
-        batch, notes, skipped = _learned_examples(model, stream)
+    batch, notes = _learned_examples(model, stream) if stream else (leave_one_out.kept(model), [])
     if request != TuningRequest(False, False, None, False):
         _tune(model, batch, request)
         notes.append("These same examples tuned the model, so the figures are a little hopeful.")
-    found = audit_batch(model, batch)
+    if request.unsure_accuracy is not None:
+        notes.append(
+            f"For answers that are at least {request.unsure_accuracy:.1%} right, it is unsure "
+            f"below a score of {model.unsure_below:.3g}."
+        )
+    found = audit_batch(model, batch, with_unsure=request.unsure_accuracy is not None)
     listed = found._listed()
     items = {at: batch.inputs[at] if stream else kept_item(model, batch, at) for at in listed}
     context = Context(
         path,
-        notes=tuple(notes),
-        examples={at: shown(item) for at, item in items.items()},
-        examples_note=None if stream else _note_on_kept(model, batch, items),
+        examples={at: preview(item) for at, item in items.items()},
+        examples_note="" if stream else _note_on_kept(model, batch, items),
     )
-    return replace(found, skipped=skipped, _context=context)
+    skipped = stream.skipped if stream else 0
+    return replace(found, skipped=skipped, notes=(*found.notes, *notes), _context=context)
 
 
 def items_of(examples: Examples, model: Model) -> list[Any]:
@@ -198,17 +244,17 @@ def kept_item(model: Model, kept: Batch, at: int) -> Any:
     )
 
 
-def shown(item: Any) -> Shown:
+def preview(item: Any) -> Preview:
     """An item as the report takes it. Thumbnails are made only if a report is written."""
     if isinstance(item, Mapping) and not SOUNDS.recognises(item):
-        return {name: _shown_cell(cell) for name, cell in item.items()}
+        return {name: _preview_cell(cell) for name, cell in item.items()}
     return item if item is None or isinstance(item, str) else partial(_media, item)
 
 
-def _shown_cell(cell: Any) -> Shown:
+def _preview_cell(cell: Any) -> Preview:
     if isinstance(cell, list):
         return f"a vector of {len(cell):,} numbers"
-    return label_text(cell) if isinstance(cell, int | float) else shown(cell)
+    return label_text(cell) if isinstance(cell, int | float) else preview(cell)
 
 
 def _media(item: Any) -> tuple[bytes, str] | None:
@@ -216,8 +262,8 @@ def _media(item: Any) -> tuple[bytes, str] | None:
     return kind.show(item) if kind else None
 
 
-def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, list[str], int]:
-    """Those that the model holds, with their items as `inputs`; notes; and how many were not."""
+def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, list[str]]:
+    """Those that the model holds, with their items as `inputs`, and notes on the rest."""
     index, batches = ExampleIndex(model), []
     unknown: list[str] = []
     for examples in stream:
@@ -233,19 +279,17 @@ def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, list[str], i
             "Use `evaluate` for new examples, or `sync` to make the model learn these."
         )
     # A repeat of an example that the model holds once is passed over, as in `learn`.
-    once, notes = with_picks(model, batch[is_held(model, batch)]), []
+    once, notes = with_picks(model, batch[is_held(model, batch)]), _skipped_notes(stream)
+    covered = f"The audit covers {len(once):,} of the model's {count(model.rows(), 'example')}."
     if unknown:
         notes.append(
-            f"The audit leaves out {len(unknown):,} of the examples, such as {unknown[0]}, which "
-            "the model lacks or holds under another label. Run `sync` first to audit them all."
+            f"{covered} The input has {len(unknown):,} that the model lacks or holds under "
+            f"another label, such as {unknown[0]}. Sync it first to audit them all."
         )
-        warnings.warn(notes[0], InputWarning, stacklevel=4)
-    if lacking := model.rows() - len(once):
-        notes.append(
-            f"The input lacks {lacking:,} of the model's {model.rows():,} examples. They shape "
-            "the predictions, but are not audited."
-        )
-    return once, notes, stream.skipped + len(unknown) + len(batch) - len(once)
+        warnings.warn(notes[-1], InputWarning, stacklevel=4)
+    elif len(once) < model.rows():
+        notes.append(f"{covered} The others shape the predictions, but are not in the input.")
+    return once, notes
 
 
 def _tune(model: Model, batch: Batch, request: TuningRequest) -> None:
@@ -259,7 +303,7 @@ def _tune(model: Model, batch: Batch, request: TuningRequest) -> None:
         raise
 
 
-def _note_on_kept(model: Model, kept: Batch, items: Mapping[int, Any]) -> str | None:
+def _note_on_kept(model: Model, kept: Batch, items: Mapping[int, Any]) -> str:
     """What the reader of an audit with no input should know of the examples that it lists."""
     absent = [at for at, item in items.items() if item is None]
     absent = [at for at in absent if kept.keys[at] is not None or model.feature_names]
@@ -273,11 +317,11 @@ def _note_on_kept(model: Model, kept: Batch, items: Mapping[int, Any]) -> str | 
     elif absent:
         notes.append(
             f"The model does not keep the inputs of {len(absent):,} of these. To see them, give "
-            "the audit its input, or learn with `keep_inputs`."
+            "the audit its input, or learn with keep_inputs."
         )
     if any(map(_ROW_ID.fullmatch, names)):
         notes.append(
             "A row number is that of the file as it was learned. If the file has been sorted or "
             "edited since, give it to the audit for today's numbers."
         )
-    return " ".join(notes) or None
+    return " ".join(notes)

@@ -17,7 +17,9 @@ from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import kernel_points
 from gram_mlx._evaluation.evaluation import column_names
-from gram_mlx._learner.evaluating import items_of, kept_item
+from gram_mlx._evaluation.metrics import label_text
+from gram_mlx._evaluation.report import Report, Reportable, Section
+from gram_mlx._learner.evaluating import items_of, kept_item, preview
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import expected_by
@@ -49,9 +51,9 @@ class Vote:
     example: Any
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """The result of `Learner.explain`.
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Reportable):
+    """The result of `Learner.explain`. Printing it gives what the command prints.
 
     Attributes
     ----------
@@ -75,6 +77,26 @@ class Explanation:
     score: float
     scores: dict[Label, float]
     evidence: list[Vote]
+
+    @property
+    def summary(self) -> str:
+        """The example's id and its answer."""
+        return f"{self.id}: {label_text(self.label)}"
+
+    def _report(self) -> Report:
+        votes = Section(
+            "votes",
+            "Votes",
+            [
+                {"vote": f"{each.vote:+.3f}", "label": label_text(each.label)}
+                for each in self.evidence
+            ],
+            numbers=["vote"],
+            examples=[[(each.id or "", preview(each.example))] for each in self.evidence],
+            prints_all=True,
+        )
+        scores = ", ".join(f"{name} {score:.4g}" for name, score in self.scores.items())
+        return Report("Explanation", self.summary, [f"Scores: {scores}"], sections=[votes])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """`Learner`: the front door. Each method reads its inputs and hands them to the module for it."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import tuning
 from gram_mlx._evaluation.audit import Audit
 from gram_mlx._evaluation.evaluation import Evaluation
+from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._learner import (
     editing,
     evaluating,
@@ -429,6 +431,15 @@ class Learner:
         stream.cut_into_windows(window)
         return predicting.predictions(predictor, stream, top)
 
+    def predict_frame(self, examples: Any) -> Any:
+        """A data frame with a row for each example, and the columns that `gram-mlx predict` writes.
+
+        Given a frame or a column, it is in the same library and has the same index. Otherwise it
+        is in the first of pandas, polars and pyarrow that is installed.
+        """
+        found = self.predictions(examples, window=math.inf)
+        return predicting.frame(found, self._live.existing(), FrameStyle.of(examples))
+
     # Judging the model
 
     def evaluate(
@@ -457,7 +468,7 @@ class Learner:
             stream = self._read(Listed(examples, labels, ids), "required", "test")
             for model in models:
                 tuning.refresh(model, exact=False)
-            return evaluating.evaluate(self._reader, stream, models, paths)
+            return evaluating.evaluate(self._reader, stream, models, paths, FrameStyle.of(examples))
 
     def audit(
         self,
@@ -532,10 +543,16 @@ class Learner:
             How many votes to list for the answer, and as many for the runner-up. None lists all.
         """
         given = explaining.as_collection(example, self._live.fitted())
-        found = list(islice(self._explain_each(given, top), 2))
+        found = list(islice(self.explanations(given, top), 2))
         if len(found) != 1:
-            raise ValueError("`explain` takes one example. Call it for each.")
+            raise ValueError("`explain` takes one example. For more, use `explanations`.")
         return found[0]
+
+    def explanations(self, examples: Any, top: int | None = 5) -> Iterator[Explanation]:
+        """As `explain`, for each of many examples, as they are read."""
+        top = None if top is None else positive("top", top)
+        _, stream = self._to_predict(Listed(examples))
+        return explaining.explain(self._live.fitted(), stream or (), top)
 
     def find(
         self, pool: Any, like: Any = None, label: Any = None, n: int = 20, ids: Any = None
@@ -567,6 +584,13 @@ class Learner:
         return explaining.find(model, examples, carry, score, n)
 
     # Looking at the model and at inputs
+
+    def __repr__(self) -> str:
+        model = self._live.model
+        return f"<{type(self).__name__}: {Info._of(model).summary if model else 'no examples yet'}>"
+
+    def _repr_html_(self) -> str | None:
+        return self.info()._repr_html_() if self._live.model else None
 
     @property
     def task(self) -> str:
@@ -680,11 +704,6 @@ class Learner:
         stream = self._read(given, "ignored", "train")
         model, examples = (model, stream) if model else self._wanted.made_for(stream)
         return model, snapshot and snapshot.predictor, examples, stream.inputs.options.carry
-
-    def _explain_each(self, examples: Any, top: int | None) -> Iterator[Explanation]:
-        top = None if top is None else positive("top", top)
-        _, stream = self._to_predict(Listed(examples))
-        return explaining.explain(self._live.fitted(), stream or (), top)
 
     # Making changes
 

@@ -1,6 +1,6 @@
 """Scores as predictions, for classes, tags and numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,11 @@ import numpy as np
 from gram_mlx._data.embedding.embedder import Stream
 from gram_mlx._data.readers.examples import Examples
 from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.model import Model
 from gram_mlx._engine.model.predictor import Predictor
+from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._learner.results import Prediction
+from gram_mlx._system.wording import add_columns
 
 ROWS_AT_ONCE = 512  # a score for each class, and there may be 100,000 classes
 
@@ -42,6 +45,36 @@ def predictions(predictor: Predictor, stream: Stream, top: int) -> Iterator[Pred
         for name, label, details, row, (start, end) in rows:
             columns = dict(zip(carried, row, strict=True))
             yield Prediction(name, label, **details, columns=columns, start=start, end=end)
+
+
+def answer_cells(
+    prediction: Prediction, task: str, targets: Sequence[str] | None
+) -> dict[str, Any]:
+    """The fields that the task has, by the name of their column in a file or a frame."""
+    if task == "tags":
+        return {"tags": prediction.label}
+    if task == "classes":
+        names = "label", "probability", "runner_up", "unsure"
+        return {name: getattr(prediction, name) for name in names}
+    values = prediction.label if isinstance(prediction.label, tuple) else (prediction.label,)
+    numbered = [f"value_{at + 1}" for at in range(len(values))] if values[1:] else ["value"]
+    return dict(zip(targets or numbered, values, strict=True))
+
+
+def frame(found: Iterable[Prediction], model: Model, style: FrameStyle) -> Any:
+    task, targets, predictions = model.task.name, model.target_names, list(found)
+    # With no prediction, a blank one still names the columns.
+    blank = Prediction("", (None,) * len(model.counts()))
+    rows = [
+        add_columns(answer_cells(each, task, targets), each.columns, "input_")
+        for each in predictions or [blank]
+    ]
+    columns = {name: [row[name] for row in rows[: len(predictions)]] for name in rows[0]}
+    if task == "tags":
+        columns["tags"] = list(map(list, columns["tags"]))
+    if any(each.id != str(at) for at, each in enumerate(predictions)):
+        columns = add_columns({"id": [each.id for each in predictions]}, columns, "predicted_")
+    return style.frame(columns)
 
 
 def _scored(predictor: Predictor, stream: Stream) -> Iterator[tuple[Examples, slice, np.ndarray]]:

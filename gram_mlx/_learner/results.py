@@ -3,10 +3,14 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from gram_mlx._data.embedding import encoder_resolver
 from gram_mlx._data.embedding.rows import describe_columns
+from gram_mlx._data.readers.examples import listing
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.model import Model
+from gram_mlx._evaluation.report import Report, Reportable, Section
 from gram_mlx._system.encoder_tag import Tag
+from gram_mlx._system.wording import count
 
 
 @dataclass(frozen=True)
@@ -102,9 +106,9 @@ class Example:
     key: str | None
 
 
-@dataclass(frozen=True)
-class Info:
-    """What a model holds.
+@dataclass(frozen=True, repr=False)
+class Info(Reportable):
+    """What a model holds. Printing it gives what the command prints.
 
     Attributes
     ----------
@@ -147,6 +151,57 @@ class Info:
     keep_inputs: bool = False
     tuning: dict[str, str] = field(default_factory=dict)
     columns: dict[str, dict[str, Any]] | None = None
+
+    @property
+    def summary(self) -> str:
+        """As in "20 examples in 2 classes"."""
+        examples = count(self.examples, "example")
+        if self.task == "classes":
+            return f"{examples} in {count(len(self.counts), 'class')}"
+        if self.task == "tags":
+            return f"{examples} with {count(len(self.counts), 'tag')}"
+        return f"{examples} of numbers to predict"
+
+    def _report(self) -> Report:
+        sections = []
+        if self.counts:
+            noun = "tag" if self.task == "tags" else "class"
+            rows = [{noun: str(label), "examples": f"{n:,}"} for label, n in self.counts.items()]
+            title = self.task.capitalize()
+            sections.append(Section("labels", title, rows, numbers=["examples"], prints_all=True))
+        if self.kind == "rows" and self.columns:
+            rows = [
+                {"column": name, "role": each["role"], "weight": f"{each['weight']:.1%}"}
+                for name, each in sorted(self.columns.items(), key=lambda pair: -pair[1]["weight"])
+            ]
+            sections.append(
+                Section("columns", "Columns", rows, numbers=["weight"], prints_all=True)
+            )
+        return Report("Model", f"It holds {self.summary}.", self._facts(), sections=sections)
+
+    def _facts(self) -> list[str]:
+        if self.readout_only:
+            kept = "readout only: it cannot learn"
+        elif self.examples_kept:
+            inputs = "inputs, " if self.keep_inputs else ""
+            kept = f"the {inputs}vectors and ids of {self.examples_kept:,} of the examples"
+        else:
+            kept = "no example"
+        settings = "components {n_components}, gamma {gamma:g}, scaling {scaling}"
+        values = self.settings | {"threshold": self.threshold}
+        tuned = [
+            f"{name} {values[name]:.3g} ({origin})" if name in values else f"{name} ({origin})"
+            for name, origin in self.tuning.items()
+        ]
+        names = self.feature_names or tuple(self.columns or ())
+        return [
+            f"Keeps: {kept}",
+            f"Encoder: {encoder_resolver.describe(self.settings['encoder'])}",
+            f"Columns: {listing(names) if names else f'{self.width:,}'}",
+            *([f"Predicts: {listing(self.target_names)}"] if self.target_names else []),
+            f"Settings: {settings.format(**self.settings)}",
+            f"Tuning: {', '.join(tuned)}",
+        ]
 
     @classmethod
     def _of(cls, model: Model) -> "Info":

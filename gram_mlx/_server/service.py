@@ -181,7 +181,7 @@ class Service:
             )
         return schemas.Audit(
             estimate=estimate,
-            notes=str(found).replace("`", "").splitlines(),
+            notes=[found.summary, *found.notes],
             confusions=found.confusions[: schemas.MOST_EXAMPLES],
             examples=[
                 self.card(found.ids[at], label=labels[at], guess=likelier[at])

@@ -75,8 +75,8 @@ def test_evaluate_lists_what_got_worse_and_sets_the_status(cli, learned):
 def test_evaluate_counts_an_untaught_class_as_wrong(cli, vectors, learned):
     vectors("test.npz", ["a", "k"], seed=1)
     outcome = cli("evaluate m test.npz")
-    assert outcome.out.endswith("Accuracy 50.0% on 20 examples.\n")
-    assert "lacks 'k'" in outcome.err
+    assert outcome.out.endswith("Accuracy 50.0% on 20 examples, which cover 1 of 3 classes.\n")
+    assert "lacks 'k'" in outcome.out
 
 
 def test_forget_gives_the_model_that_never_saw_them_and_then_refuses(cli, learned):

@@ -26,7 +26,7 @@ def test_audit_fix_sync_and_audit_again(cli, flawed):
     assert cli("audit m").out.endswith("Leave-one-out accuracy 96.7% on 30 examples.\n")
 
     outcome = cli("audit m right.npz")
-    assert "leaves out 1 of the examples, such as right.npz:3" in outcome.err
+    assert "such as right.npz:3" in outcome.err
     cli("sync m right.npz")
     assert cli.json("audit m")["suspects"] == []
 
@@ -36,7 +36,7 @@ def test_a_model_without_its_examples_needs_them_given(cli, vectors, flawed):
     cli("drop-examples m")
     assert "does not keep" in cli.error("audit m")
     assert cli.json("audit m data.npz") == expected
-    assert cli.json("audit m data.npz data.npz") == expected | {"skipped": 30}
+    assert cli.json("audit m data.npz data.npz") == expected
     vectors("new.npz", ["a", "z"], seed=1)
     assert "none of these" in cli.error("audit m new.npz")
 
@@ -60,7 +60,7 @@ def test_an_untuned_model_becomes_the_one_that_tunes_itself(cli):
         with Learner.open(name, n_components=300, tune=tunes) as learner:
             learner.learn(X, y)
     expected = cli.json("audit new")
-    assert cli.json("audit old --tune") == expected
+    assert cli.json("audit old --tune") | {"notes": []} == expected
     assert cli.json("audit old")["alpha"] == 0.1 != expected["alpha"]
     cli("audit old --tune --save")
     assert cli.json("audit old") == expected
@@ -92,7 +92,9 @@ def test_evaluate_lists_mistakes_and_warns_of_learned_rows(cli, flawed, tmp_path
     assert "learned 4 of these 6" in cli("evaluate m test.npz").err
     assert "learned 4 of these 6" in (tmp_path / "r.html").read_text(encoding="utf-8")
     cli("export m small")
-    assert cli.json("evaluate small test.npz") == result | {"learned": 0}
+    exported = cli.json("evaluate small test.npz")
+    assert exported == result | {"learned": 0, "notes": exported["notes"]}
+    assert "cannot tell" in cli("evaluate small test.npz").out
     assert "readout-only" in cli.error("audit small")
 
 

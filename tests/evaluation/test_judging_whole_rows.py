@@ -75,5 +75,5 @@ def test_models_that_weigh_their_columns_differently_can_be_compared(cli, orders
     cli(f"learn old old.csv {FLAGS}")
     cli(f"learn new all.csv {FLAGS}")
     both, alone = cli.json("evaluate new all.csv --against old"), cli.json("evaluate old all.csv")
-    assert both["before"] == alone
+    assert both["before"] == alone | {"notes": []}
     assert (both["learned"], alone["learned"]) == (120, 60)

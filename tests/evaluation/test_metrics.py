@@ -24,16 +24,16 @@ def test_the_interval_is_wilsons(hits, trials):
 def test_classes():
     learner, (X, y) = Learner(n_components=100), blobs(5, 30, 2, seed=1)
     learner.learn(*blobs(4, 30, 2))
-    with pytest.warns(UserWarning, match="lacks 4"):
-        found = learner.evaluate(X, y)
+    found = learner.evaluate(X, y)
     predicted = learner.classifier.predict(X)
     expected = reference.precision_recall_fscore_support(y, predicted, zero_division=np.nan)
     for name, values in zip(["precision", "recall", "f1", "examples"], expected, strict=True):
         np.testing.assert_allclose(np.array(column(found, name), float), values)
     assert found.metrics["macro_f1"] == pytest.approx(expected[2].mean())
     assert found.accuracy == learner.classifier.score(X, y)
-    assert sorted(found.mistakes) == list(np.flatnonzero(predicted != y))
-    matrix = reference.confusion_matrix(y, predicted) * (1 - np.eye(5))
+    wrong = (predicted != y) & ~(found.unsure & (y == 4))
+    assert sorted(found.mistakes) == list(np.flatnonzero(wrong))
+    matrix = reference.confusion_matrix(y[wrong], predicted[wrong], labels=range(5))
     assert all(matrix[label, other] == times for label, other, times in found.confusions)
     assert found.confusions[0][2] == matrix.max()
     assert found.learned == 0
@@ -50,8 +50,7 @@ def test_tags():
     for average in ("micro", "macro"):
         expected = reference.f1_score(given[1::2], tagger.predict(X[1::2]), average=average)
         assert found.metrics[f"{average}_f1"] == pytest.approx(expected)
-    with pytest.warns(UserWarning, match="lacks 'new'"):
-        found = learner.evaluate(X[1:4:2], [["new"], []])
+    found = learner.evaluate(X[1:4:2], [["new"], []])
     assert found.per_label["new"]["recall"] == 0
 
 

@@ -170,7 +170,7 @@ def test_whatever_bends_the_figures_stands_beside_them(look, cli):
 
     cli("audit m some.csv --tune-unsure 0.9 --report r.html")
     header = look().inner_text("header")
-    for words in ["leaves out 10 of the examples", "lacks 5 of the model's 20", "was not saved"]:
+    for words in ["covers 15 of the model's 20", "has 10 that", "90.0% right", "was not saved"]:
         assert words in header
 
 

@@ -1,0 +1,103 @@
+"""Results as text, in a notebook and as frames."""
+
+import numpy as np
+import pytest
+from support import blobs
+
+from gram_mlx import Learner
+
+pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+ODD = ["<b>bold</b>", "`tune` costs $1 or $2", "</div><script>document.title='ran'</script>"]
+
+
+@pytest.fixture(scope="module")
+def results():
+    X, y = blobs(3, 400, 3)
+    labels, learner = np.array(ODD)[y], Learner(n_components=200, tune=False)
+    learner.learn(X[::2], labels[::2], [f"<u>{at}" for at in range(600)])
+    tested = learner.evaluate(X[1::2], labels[1::2])
+    return learner, learner.info(), learner.audit(), tested, learner.explain(X[1])
+
+
+def test_a_repr_is_one_short_line(results):
+    assert repr(results[0]) == "<Learner: 600 examples in 3 classes>"
+    assert repr(Learner()) == "<Learner: no examples yet>"
+    assert all(len(repr(each)) < 80 for each in results)
+
+
+def test_a_notebook_shows_users_text_as_text_and_keeps_its_own_style(results, browser):
+    page = browser.new_page()
+    for each in results:
+        page.set_content(f"<h3 id='own'>Title</h3><main>{each._repr_html_()}</main>")
+        assert page.locator("b, u, code, script").count() == 0
+        assert ODD[0] in page.text_content(".mathjax_ignore header + details")
+        assert page.locator(".card").count() <= 10
+        capitals = "all => all.map(each => getComputedStyle(each).textTransform)"
+        assert page.eval_on_selector_all("h3", capitals) == ["none", "uppercase"]
+        border = page.eval_on_selector(".panel", "each => getComputedStyle(each).borderTopWidth")
+        assert border == "1px"
+    page.close()
+
+
+def test_the_commands_print_the_results(cli, vectors):
+    vectors("data.npz", ["a", "b"])
+    vectors("test.npz", ["a", "z"], seed=1)
+    cli("learn m data.npz --components 100")
+    learner = Learner.load("m")
+    assert cli("audit m").out == f"{learner.audit()}\n"
+    assert cli("evaluate m test.npz").out == f"{learner.evaluate('test.npz')}\n"
+    assert (
+        cli.json("evaluate m test.npz")["mistakes"]
+        == (learner.evaluate("test.npz").to_dict()["mistakes"])
+    )
+    assert cli("info m").out.endswith(f"{learner.info()}\n")
+    assert cli("explain m test.npz").out.startswith(str(next(learner.explanations("test.npz"))))
+
+
+def table(rows=60):
+    X = np.random.default_rng(0).normal(size=(rows, 2))
+    return pd.DataFrame(X, columns=["a", "b"], index=[f"r{at // 2}" for at in range(rows)])
+
+
+def test_predictions_come_in_the_library_and_with_the_index_of_the_frame():
+    frame, learner = table(), Learner(n_components=100)
+    learner.learn(frame, (frame["a"] > 0).to_numpy() * 1)
+    found = learner.predict_frame(frame)
+    assert list(found.columns) == ["label", "probability", "runner_up", "unsure"]
+    assert found.index.equals(frame.index)
+    assert found["label"].tolist() == learner.predict(frame)
+    in_polars = pl.DataFrame(frame.to_dict("list"))
+    for given in (in_polars, in_polars.lazy()):
+        assert learner.predict_frame(given).to_dict(as_series=False) == found.to_dict("list")
+    assert learner.predict_frame(frame[:0]).shape == (0, 4)
+
+
+def test_frames_of_tags_and_numbers():
+    frame = table()
+    tagger, regressor = (Learner(task=task, n_components=100) for task in ("tags", "numbers"))
+    tagger.learn(
+        frame[::2], [["big"] * (a > 0) + ["tall"] * (b > 0) for a, b in frame.values[::2].tolist()]
+    )
+    found = tagger.predict_frame(pl.DataFrame(frame.to_dict("list")))
+    assert found.to_dict(as_series=False) == {"tags": list(map(list, tagger.predict(frame)))}
+    assert tagger.audit().to_frame("polars")["label"].dtype == pl.List(pl.String)
+
+    targets = (10 * frame).rename(columns={"a": "x", "b": "y"})
+    regressor.learn(frame[::2], targets[::2])
+    found = regressor.predict_frame(frame)
+    np.testing.assert_array_equal(found[["x", "y"]], regressor.predict(frame))
+    tested = regressor.evaluate(frame[1::2], targets[1::2]).to_frame()
+    assert tested.index.equals(frame.index[1::2])
+    np.testing.assert_allclose(tested["predicted_y"], found["y"][1::2])
+    np.testing.assert_array_equal(tested["label_x"], targets["x"][1::2])
+
+
+def test_an_audit_has_a_row_for_each_example(results):
+    found = results[2]
+    frame = found.to_frame()
+    assert frame["id"].tolist() == found.ids
+    assert (frame["label"] == frame["predicted"]).mean() == found.accuracy
+    suspects = frame[frame["mistake"]].sort_values("suspicion", ascending=False)
+    assert suspects.index.tolist() == found.mistakes.tolist()
+    with pytest.raises(ValueError, match="pandas"):
+        found.to_frame("excel")
