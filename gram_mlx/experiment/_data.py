@@ -15,6 +15,7 @@ from gram_mlx._data.readers.arrays import list_arrays
 from gram_mlx._engine.features.scaler import Scaler
 
 SPLIT_KEYS = ("x_train", "y_train", "x_test", "y_test")
+TASK_KEYS = ("task_train", "task_test", "task")
 TEST_SHARE = 0.2
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _FORM = "x_train, y_train, x_test and y_test, or x and y"
@@ -35,6 +36,10 @@ class Dataset:
     labels: list[str]
     classes: list[str]
     split_given: bool
+    #: If the file gives the tasks: their names, and the task of each row as its place among them.
+    tasks: list[str] | None = None
+    task_train: np.ndarray | None = None
+    task_test: np.ndarray | None = None
 
     def scaled(self, scaling: str) -> "Dataset":
         """The float32 rows that the Gram learner's kernel compares, which the other arms get."""
@@ -44,10 +49,16 @@ class Dataset:
         )
         return replace(self, x_train=x_train, x_test=x_test)
 
+    def task_classes(self) -> list[np.ndarray]:
+        """The classes that have training rows in each of the file's tasks."""
+        tasks = range(len(self.tasks or ()))
+        return [np.unique(self.y_train[self.task_train == task]) for task in tasks]
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for key in SPLIT_KEYS:
-            digest.update(np.ascontiguousarray(getattr(self, key)).data)
+        for key in (*SPLIT_KEYS, "task_train", "task_test"):
+            if (array := getattr(self, key)) is not None:
+                digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def describe(self) -> dict[str, Any]:
@@ -58,6 +69,7 @@ class Dataset:
             "width": self.x_train.shape[1],
             "split_given": self.split_given,
             "classes": self.classes,
+            **({"tasks": self.tasks} if self.tasks else {}),
         }
 
 
@@ -90,7 +102,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
             f"or with numpy.savez of {_FORM}."
         )
     stored, _ = list_arrays(str(path))
-    wanted = {*SPLIT_KEYS, "x", "y", "classes"}
+    wanted = {*SPLIT_KEYS, *TASK_KEYS, "x", "y", "classes"}
     # The other names are kept for the message about missing keys.
     return {key: array.read() if key in wanted else np.empty(0) for key, array in stored.items()}
 
@@ -119,12 +131,48 @@ def _checked(name: str, arrays: Mapping[str, Any]) -> Dataset:
     given, classes = [str(label) for label in labels], _class_names(labels, arrays.get("classes"))
     if split_given:
         test_codes = np.searchsorted(labels, y_test)
-        return Dataset(name, x_train, codes, x_test, test_codes, given, classes, split_given)
+        data = Dataset(name, x_train, codes, x_test, test_codes, given, classes, split_given)
+        return _with_tasks(
+            data, _tasks(arrays, "task_train", codes), _tasks(arrays, "task_test", y_test)
+        )
     # One fixed split, as a benchmark has: the seeds then vary the same things in either case.
     test = np.sort(held_out(shuffled_classes(codes, np.random.default_rng(0)), TEST_SHARE))
     train = np.setdiff1d(np.arange(len(codes)), test)
-    x = x_train
-    return Dataset(name, x[train], codes[train], x[test], codes[test], given, classes, split_given)
+    x, tasks = x_train, _tasks(arrays, "task", codes)
+    data = Dataset(name, x[train], codes[train], x[test], codes[test], given, classes, split_given)
+    return data if tasks is None else _with_tasks(data, tasks[train], tasks[test])
+
+
+def _tasks(arrays: Mapping[str, Any], key: str, labels: np.ndarray) -> np.ndarray | None:
+    usable = TASK_KEYS[2:] if key == "task" else TASK_KEYS[:2]
+    if stray := [other for other in TASK_KEYS if other in arrays and other not in usable]:
+        raise ValueError(f"{stray[0]} does not go with these rows. Name it {' or '.join(usable)}.")
+    if key not in arrays:
+        return None
+    if len(tasks := _labels(np.asarray(arrays[key]), key)) != len(labels):
+        raise ValueError(
+            f"{key} has {len(tasks):,} entries for {len(labels):,} rows. Give one a row."
+        )
+    return tasks
+
+
+def _with_tasks(data: Dataset, train: np.ndarray | None, test: np.ndarray | None) -> Dataset:
+    """Numbered tasks are taught in ascending order, and named ones in the order of the file."""
+    if train is None:
+        if test is not None:
+            raise ValueError(f"{data.name} has task_test but no task_train. Give both.")
+        return data
+    names = list(dict.fromkeys((train if train.dtype.kind == "U" else np.sort(train)).tolist()))
+    if len(names) < 2:
+        raise ValueError(f"{data.name} has one task. Give two or more, or leave the tasks out.")
+    if test is not None and (unmatched := set(names) ^ set(test.tolist())):
+        raise ValueError(
+            f"the tasks {some(np.array(sorted(unmatched, key=str)))} have only training rows or "
+            "only test rows. Give each task both, or leave task_test out to test on all rows."
+        )
+    place = np.vectorize({name: at for at, name in enumerate(names)}.get)
+    test = None if test is None else place(test)
+    return replace(data, tasks=list(map(str, names)), task_train=place(train), task_test=test)
 
 
 def _examples(arrays: Mapping[str, Any], x_key: str, y_key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -160,7 +208,7 @@ def _labels(y: np.ndarray, key: str) -> np.ndarray:
         return y.astype(str)
     if kind in "biu" or (kind == "f" and np.isfinite(y).all() and (y == np.rint(y)).all()):
         return y.astype(np.int64)
-    raise ValueError(f"{key} does not hold class labels. Give all whole numbers or all text.")
+    raise ValueError(f"{key} does not hold labels. Give all whole numbers or all text.")
 
 
 def _check_sides_match(

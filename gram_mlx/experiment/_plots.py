@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gram_mlx._system.extras import require
-from gram_mlx.experiment._record import FEW_SHOT_ARMS, NAMES, Metrics, by_seed, learners, orders
+from gram_mlx.experiment._record import (
+    FEW_SHOT_ARMS,
+    NAMES,
+    PLURALS,
+    Metrics,
+    by_seed,
+    forgetting_unit,
+    learners,
+    orders,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +82,7 @@ def _accuracy(figure: "Figure", metrics: Metrics) -> None:
     if "logistic" in metrics["seeds"][0]:
         logistic = 100 * by_seed(metrics, "logistic", "final_accuracy").mean()
         by_task.plot(n_tasks, logistic, "kx", label=NAMES["logistic"])
-    by_task.set(title="Accuracy on the classes taught so far, %", xlabel="tasks learned")
+    by_task.set(title="Accuracy on all that was taught so far, %", xlabel="tasks learned")
     by_task.locator_params(axis="x", integer=True)
     lines, names = by_task.get_legend_handles_labels()
     figure.legend(lines, names, loc="outside right center", frameon=False)
@@ -112,17 +121,18 @@ def _matrices(figure: "Figure", metrics: Metrics) -> None:
 
 def _forgetting(figure: "Figure", metrics: Metrics) -> None:
     by_class, by_order = figure.subplots(1, 2)
+    unit = forgetting_unit(metrics)
+    older = [
+        np.unique(np.concatenate(seed["tasks"][:-1])) if unit == "class" else slice(-1)
+        for seed in metrics["seeds"]
+    ]
     for arm in learners(metrics):
-        fallen = np.array(
-            [
-                np.sort(np.take(seed[arm]["class_forgetting"], np.concatenate(seed["tasks"][:-1])))
-                for seed in metrics["seeds"]
-            ]
-        )
+        falls = by_seed(metrics, arm, f"{unit}_forgetting")
+        fallen = np.sort([row[own] for row, own in zip(falls, older, strict=True)])
         _curve(by_class, arm, np.arange(1, fallen.shape[1] + 1), fallen[:, ::-1])
     by_class.set(
-        title="Points that a class ended below its own best",
-        xlabel="classes taught before the last task, worst first",
+        title=f"Points that a {unit} ended below its own best",
+        xlabel=f"{PLURALS[unit]} taught before the last task, worst first",
     )
     by_class.locator_params(axis="x", integer=True)
     by_class.legend(frameon=False)

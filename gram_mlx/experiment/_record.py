@@ -28,6 +28,7 @@ NAMES = {
 JOINT_FITS = ("joint", "joint_unrounded")
 #: These also learn from a few examples a class.
 FEW_SHOT_ARMS = ("gram", "nearest_mean", "backprop")
+PLURALS = {"class": "classes", "task": "tasks"}
 
 Metrics = dict[str, Any]
 
@@ -76,6 +77,11 @@ def arms(metrics: Metrics, having: str = "final_accuracy") -> list[str]:
 def learners(metrics: Metrics) -> list[str]:
     """The arms that learned task by task."""
     return arms(metrics, "accuracy_matrix")
+
+
+def forgetting_unit(metrics: Metrics) -> str:
+    """What forgetting was measured on: each "class", or each "task" if the test rows have one."""
+    return "task" if "task_forgetting" in metrics["seeds"][0]["gram"] else "class"
 
 
 def orders(seed: dict[str, Any], arm: str) -> list[dict[str, Any]]:

@@ -14,9 +14,11 @@ from gram_mlx.experiment._record import (
     FEW_SHOT_ARMS,
     JOINT_FITS,
     NAMES,
+    PLURALS,
     Metrics,
     arms,
     by_seed,
+    forgetting_unit,
     learners,
     orders,
 )
@@ -38,8 +40,9 @@ def files(metrics: Metrics) -> dict[str, str]:
 
 def render(metrics: Metrics) -> str:
     """Markdown that also reads well in a terminal."""
+    kind = "Incremental" if "tasks" in metrics["data"] else "Class-incremental"
     sections = {
-        "# Class-incremental experiment": _setting,
+        f"# {kind} experiment": _setting,
         "## Accuracy, %": _accuracy,
         "## Time and bytes": _costs,
         "## The Gram learner against the joint fit": _agreement,
@@ -115,23 +118,24 @@ def _orders(metrics: Metrics) -> str:
 
 
 def _forgetting(metrics: Metrics) -> str:
-    rows = []
+    unit, rows = forgetting_unit(metrics), []
+    units = PLURALS[unit]
     for arm in learners(metrics):
-        fallen = by_seed(metrics, arm, "class_forgetting")
+        fallen = by_seed(metrics, arm, f"{unit}_forgetting")
         seed, label = np.unravel_index(fallen.argmax(), fallen.shape)
         worst = _percent(fallen[seed, label])
         if fallen.any():
-            worst += f" ({_escaped(metrics['data']['classes'][label])}, seed {seed})"
+            worst += f" ({_escaped(metrics['data'][units][label])}, seed {seed})"
         below, older = (
-            by_seed(metrics, arm, key) for key in ("classes_below_best", "older_classes")
+            by_seed(metrics, arm, key) for key in (f"{units}_below_best", f"older_{units}")
         )
         counts = f"{_listed(below)} of {older[0]}"
         rows.append([NAMES[arm], _spread(by_seed(metrics, arm, "mean_forgetting")), worst, counts])
     note = (
-        "How far a class ended below its own best accuracy, in points, over the classes taught "
+        f"How far a {unit} ended below its own best accuracy, in points, over the {units} taught "
         "before the last task."
     )
-    return _table(["", "mean", "worst class", "classes below their best, by seed"], rows, note)
+    return _table(["", "mean", f"worst {unit}", f"{units} below their best, by seed"], rows, note)
 
 
 def _matrix(metrics: Metrics) -> str:
@@ -312,7 +316,9 @@ def _caption(metrics: Metrics) -> str:
 def _protocol(metrics: Metrics) -> str:
     """In words. A record of release 0.1 has neither a class order nor a blurry share."""
     settings, sizes = metrics["settings"], [len(task) for task in metrics["seeds"][0]["tasks"]]
-    words = f"{sum(sizes):,} classes in {len(sizes)} tasks"
+    words = f"{len(metrics['data']['classes']):,} classes in {len(sizes)} tasks"
+    if "tasks" in metrics["data"]:
+        return f"{words} that the file gives"
     if len(set(sizes)) > 1:
         words += f" of {_listed(sizes)}"
     if settings.get("class_order"):

@@ -44,7 +44,9 @@ def run(
     features : path, mapping or None
         An ``.npz`` file, or a mapping of arrays, with ``x_train``, ``y_train``, ``x_test`` and
         ``y_test``; or with ``x`` and ``y``, of which a fifth of each class becomes the test set.
-        An optional ``classes`` names integer labels. None means scikit-learn's digits.
+        An optional ``classes`` names integer labels. ``task_train``, and optionally
+        ``task_test``, or with ``x`` just ``task``, give each row's task, such as its domain.
+        None means scikit-learn's digits.
     out : path
         The folder for ``metrics.json``, ``report.md``, ``accuracy_matrix.csv`` and ``table.tex``,
         which are written after every seed, and with the ``plot`` extra for the figures. They

@@ -73,6 +73,11 @@ def plan(
         raise ValueError(f"there is no back end {backend!r}. Choose from {', '.join(BACKENDS)}.")
     if not isinstance(blurry, Integral) or not 0 <= blurry < 100:
         raise ValueError(f"blurry is {blurry!r}. Give a whole percentage from 0 to 99, such as 10.")
+    if data.tasks and (tasks is not None or class_order is not None or blurry):
+        raise ValueError(
+            f"{data.name} gives its own tasks, so `tasks`, `class_order` and `blurry` do not "
+            "apply. Drop them, or leave the tasks out of the file."
+        )
     task_sizes = _task_sizes(tasks, data)
     smallest = np.bincount(data.y_train).min()
     return Settings(
@@ -105,6 +110,8 @@ def chosen(kind: str, names: str | Iterable[str], choices: Collection[str]) -> l
 
 
 def _task_sizes(tasks: int | Iterable[int] | None, data: Dataset) -> list[int]:
+    if data.tasks:
+        return list(map(len, data.task_classes()))
     n_classes = len(data.classes)
     if isinstance(tasks, Iterable) and not isinstance(tasks, str):
         sizes = [_whole_number("classes in a task", size, least=1) for size in tasks]

@@ -1,4 +1,4 @@
-"""The class-incremental protocol: the tasks that a seed draws, and the metrics of a pass.
+"""The protocol: the tasks that a seed draws or the file gives, and the metrics of a pass.
 
 Every arm shares the tasks, their rows and their orders. Every metric is a fraction of 1.
 """
@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gram_mlx.experiment._data import Dataset, held_out, shuffled_classes
+from gram_mlx.experiment._record import PLURALS
 from gram_mlx.experiment._settings import ORDERS, Settings
 
 VALIDATION_SHARE = 0.1
@@ -35,10 +36,14 @@ class Stream:
         classes = rng.permutation(len(data.classes))
         if settings.class_order is not None:
             classes = np.array(settings.class_order)
-        self.tasks = np.split(classes, np.cumsum(settings.task_sizes[:-1]))
+        self.tasks = data.task_classes() or np.split(classes, np.cumsum(settings.task_sizes[:-1]))
         orders = _more_orders([list(range(settings.tasks))], ORDERS, rng)
         self._class_rows = shuffled_classes(data.y_train, rng)
-        self._task_of_row = _assign_rows(self._class_rows, self.tasks, settings.blurry, rng)
+        self._task_of_row = (
+            _assign_rows(self._class_rows, self.tasks, settings.blurry, rng)
+            if data.task_train is None
+            else data.task_train
+        )
         #: Different orders of the tasks. The first is the one that every arm follows.
         self.orders = _more_orders(orders, settings.orders, rng)[: settings.orders]
         self.all_rows = np.arange(len(data.y_train))
@@ -62,17 +67,25 @@ class Stream:
     def teach_and_test(
         self, learner: Learner, data: Dataset, tasks: Iterable[TaskRows]
     ) -> dict[str, Any]:
-        """Teach every task, and after each test on all the classes that the learner has met."""
-        n_classes = len(data.classes)
-        seen, met, right = np.zeros(n_classes, bool), [], []
+        """Teach every task, and after each test on all the classes that the learner has met.
+
+        Where the test rows have tasks, it is tested on the tasks that it has met instead, and
+        the figures are for each task in place of each class.
+        """
+        of_train, of_test, parts, unit = data.y_train, data.y_test, self.tasks, "class"
+        if data.task_test is not None:
+            of_train, of_test, unit = self._task_of_row, data.task_test, "task"
+            parts = list(np.arange(len(self.tasks))[:, None])
+        totals = np.bincount(of_test)
+        seen, met, right = np.zeros(len(totals), bool), [], []
         for rows in tasks:
             teach(learner, data, [rows])
-            seen[data.y_train[rows]] = True
-            tested = seen[data.y_test]
-            predicted = learner.predict(data.x_test[tested])
-            right.append(right_by_class(predicted, data.y_test[tested], n_classes))
+            seen[of_train[rows]] = True
+            tested = seen[of_test]
+            is_right = learner.predict(data.x_test[tested]) == data.y_test[tested]
+            right.append(np.bincount(of_test[tested][is_right], minlength=len(totals)))
             met.append(seen.copy())
-        return summarise(np.array(right), np.bincount(data.y_test), self.tasks, np.array(met))
+        return summarise(np.array(right), totals, parts, np.array(met), unit)
 
 
 def teach(learner: Learner, data: Dataset, tasks: Iterable[TaskRows]) -> None:
@@ -112,12 +125,12 @@ def accuracy(predicted: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean(predicted == truth))
 
 
-def right_by_class(predicted: np.ndarray, truth: np.ndarray, n_classes: int) -> np.ndarray:
-    return np.bincount(truth[predicted == truth], minlength=n_classes)
-
-
 def summarise(
-    right: np.ndarray, totals: np.ndarray, tasks: Sequence[np.ndarray], met: np.ndarray
+    right: np.ndarray,
+    totals: np.ndarray,
+    tasks: Sequence[np.ndarray],
+    met: np.ndarray,
+    unit: str = "class",
 ) -> dict[str, Any]:
     """The figures of one pass through the tasks.
 
@@ -127,6 +140,7 @@ def summarise(
     totals : (C,) test examples of each class.
     tasks : the classes of each task, in the order taught.
     met : (T, C) whether the learner has had a row of each class by the end of each task.
+    unit : "class", or "task" if each of the C columns stands for a task.
     """
     matrix, curve = [], []
     for step, (row, seen) in enumerate(zip(right, met, strict=True), start=1):
@@ -134,16 +148,16 @@ def summarise(
         curve.append(float(row[seen].sum() / totals[seen].sum()))
     forgetting = (right.max(axis=0) - right[-1]) / totals
     # The last task's classes are tested once, so they cannot fall and would dilute the mean.
-    older = forgetting[np.concatenate(tasks[:-1])]
+    older = forgetting[list(dict.fromkeys(np.concatenate(tasks[:-1])))]
     return {
         "final_accuracy": curve[-1],
         "average_incremental_accuracy": float(np.mean(curve)),
         "accuracy_after_task": curve,
         "accuracy_matrix": matrix,
-        "class_accuracy": (right[-1] / totals).tolist(),
-        "class_forgetting": forgetting.tolist(),
+        f"{unit}_accuracy": (right[-1] / totals).tolist(),
+        f"{unit}_forgetting": forgetting.tolist(),
         "mean_forgetting": float(older.mean()),
         "worst_forgetting": float(older.max()),
-        "classes_below_best": int(np.count_nonzero(older)),
-        "older_classes": len(older),
+        f"{PLURALS[unit]}_below_best": int(np.count_nonzero(older)),
+        f"older_{PLURALS[unit]}": len(older),
     }

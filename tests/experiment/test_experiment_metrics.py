@@ -3,12 +3,7 @@
 import numpy as np
 import pytest
 
-from gram_mlx.experiment._stream import right_by_class, summarise
-
-
-def test_right_answers_are_counted_under_their_class():
-    right = right_by_class(np.array([0, 2, 2, 1]), np.array([0, 0, 2, 2]), n_classes=4)
-    assert right.tolist() == [1, 0, 1, 0]
+from gram_mlx.experiment._stream import summarise
 
 
 def test_summary_of_three_tasks():
