@@ -1,7 +1,8 @@
 """Share work among the cores, with one thread and a one-thread BLAS on each.
 
 NumPy's element-wise passes use one core, and the others would idle between products. Like
-scikit-learn's KMeans, this holds the process's BLAS to one thread while it runs.
+scikit-learn's KMeans, this holds the process's BLAS to one thread while it runs. BLAS's own threads
+spin for a tenth of a second after each call and slow ours, so products are shared out here too.
 
 Apple's Accelerate cannot be held, or asked for its limit. It threads each product itself.
 """
@@ -9,9 +10,9 @@ Apple's Accelerate cannot be held, or asked for its limit. It threads each produ
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -30,6 +31,8 @@ def workers(blas: Any = None, environment: Mapping[str, str] = os.environ) -> in
 
     `blas` is threadpoolctl's view of the BLAS libraries, by default those of this process.
     """
+    if not threading.main_thread().is_alive():
+        return 1  # Python is exiting, and refuses new thread pools.
     if libraries := (_blas() if blas is None else blas).lib_controllers:
         limits = [library.num_threads or 1 for library in libraries]
     else:
@@ -38,17 +41,19 @@ def workers(blas: Any = None, environment: Mapping[str, str] = os.environ) -> in
     return min([cores(), *limits])
 
 
-def shares(length: int, each: int = 1) -> list[slice]:
-    """A range in equal parts, `each` for every worker. None is empty."""
-    parts = workers() * each
+def product_workers(blas: Any = None) -> int:
+    """`workers` for large matrix products: one, with a BLAS that we cannot hold to a thread."""
+    return workers(blas) if (_blas() if blas is None else blas).lib_controllers else 1
+
+
+def shares(length: int, parts: int) -> list[slice]:
+    """A range in equal parts. None is empty."""
     edges = sorted({length * part // parts for part in range(parts + 1)})
     return [slice(*pair) for pair in pairwise(edges)]
 
 
-def product_shares(length: int, each: int = 1, blas: Any = None) -> list[slice]:
-    """`shares` of one matrix product. It stays whole for a BLAS that we cannot hold to a thread."""
-    can_hold = (_blas() if blas is None else blas).lib_controllers
-    return shares(length, each) if can_hold else [slice(0, length)]
+def product_shares(length: int) -> list[slice]:
+    return shares(length, product_workers())
 
 
 def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:
@@ -56,11 +61,7 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:
 
     After a second Ctrl-C a call may still be running, so `work` must write only to new arrays.
     """
-    if len(items) <= 1 or workers() == 1:
-        for item in items:
-            work(item)
-        return
-    pending, helpers = iter(items), min(workers(), len(items)) - 1
+    pending, count = iter(items), min(workers(), len(items)) if len(items) > 1 else 1
 
     def work_through() -> None:
         try:
@@ -69,13 +70,47 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:
         finally:
             deque(pending, maxlen=0)  # After a failure, the other threads stop too.
 
-    lock = _sharing if _blas().lib_controllers else nullcontext()
-    with lock, _blas().limit(limits=1), ThreadPoolExecutor(max(1, helpers)) as pool:
-        # This thread works too, so that a short job need not wait for another to start.
-        others = [pool.submit(work_through) for _ in range(helpers)]
-        work_through()
-        for other in others:
-            other.result()
+    with thread_pool(count - 1) as pool:
+        together(pool, [work_through] * count)
+
+
+def together(pool: Executor, tasks: Sequence[Callable[[], object]]) -> None:
+    """Run `tasks` at once. This thread takes the first, which saves it a wait and a wake-up."""
+    others = [pool.submit(task) for task in tasks[1:]]
+    tasks[0]()
+    for other in others:
+        other.result()
+
+
+@contextmanager
+def thread_pool(count: int) -> Iterator[Executor]:
+    """Threads that start their tasks in order. With none, a task runs as it is submitted."""
+    if not count:
+        yield _ThisThread()
+        return
+    with one_blas_thread():
+        pool = ThreadPoolExecutor(count)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Also for a small product that is not worth waking BLAS's threads for."""
+    if workers() == 1:  # It is so already, perhaps for another caller, who need not be waited for.
+        yield
+        return
+    with _sharing if _blas().lib_controllers else nullcontext(), _blas().limit(limits=1):
+        yield
+
+
+class _ThisThread(Executor):
+    def submit(self, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(task(*args, **kwargs))
+        return future
 
 
 @cache

@@ -49,14 +49,14 @@ def test_thread_variables_hold_with_accelerate(name):
 
 
 def test_products_stay_whole_with_accelerate():
-    assert cores.product_shares(1000, each=4, blas=ACCELERATE) == [slice(0, 1000)]
+    assert cores.product_workers(ACCELERATE) == 1
 
 
 def test_products_are_shared_with_a_blas_that_can_be_held():
     blas = ThreadpoolController().select(user_api="blas")
     if not blas.lib_controllers:
         pytest.skip("NumPy's BLAS is not one that threadpoolctl can hold")
-    assert len(cores.product_shares(1000, each=4, blas=blas)) == 4 * cores.workers()
+    assert cores.product_workers(blas) == cores.workers(blas)
 
 
 def test_a_model_past_the_working_set_is_warned_of():

@@ -6,6 +6,7 @@ import numpy as np
 
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Batch
+from gram_mlx._system.cores import one_blas_thread
 
 #: Fewer rows than this say too little about how the data is spread.
 ENOUGH_ROWS = 100
@@ -34,7 +35,8 @@ def check_spread(feature_map: FeatureMap, batch: Batch) -> None:
     stride = -(-len(batch) // _SAMPLE_ROWS)
     unit_rows = batch.rows.directions[::stride] / feature_map.levels
     squares = np.square(unit_rows).sum(axis=1)
-    distances = squares[:, None] + squares - 2 * unit_rows @ unit_rows.T
+    with one_blas_thread():
+        distances = squares[:, None] + squares - 2 * (unit_rows @ unit_rows.T)
     mean_kernel = np.exp(-feature_map.gamma * distances).mean()
     if 1 - mean_kernel < _LEAST_SPREAD:
         warnings.warn(

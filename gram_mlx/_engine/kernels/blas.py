@@ -10,7 +10,7 @@ from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.kernels.base import Cut, Kernel, Panel, bottom_up, on_host
-from gram_mlx._system.cores import for_each, product_shares, shares
+from gram_mlx._system.cores import for_each, product_shares, shares, workers
 from gram_mlx._system.limits import BAND_PANELS, BLOCK_ROWS, PANEL_ROWS
 
 _MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)
@@ -95,7 +95,7 @@ def _combined(old: np.ndarray, product: np.ndarray, sign: int, dtype: np.dtype) 
     def update(rows: slice) -> None:
         combine(old[rows], product[rows], new[rows], dtype=dtype, casting="unsafe")
 
-    for_each(update, shares(len(new)))
+    for_each(update, shares(len(new), workers()))
     return new
 
 

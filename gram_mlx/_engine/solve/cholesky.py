@@ -8,12 +8,12 @@ It is made of NumPy's products. SciPy's BLAS wrappers hold the GIL, so predictio
 would wait for them.
 """
 
-from collections.abc import Iterable
+from concurrent.futures import Future
 
 import numpy as np
 
-#: The height at which the factorisation runs fastest.
-PANEL_ROWS = 1024
+from gram_mlx._system.cores import product_workers, thread_pool
+
 #: A diagonal block is halved until it is this small, and then goes to LAPACK.
 LEAF_ROWS = 64
 
@@ -28,25 +28,51 @@ class Cholesky:
 
     dtype: type = np.float64
 
-    def __init__(self, panels: Iterable[np.ndarray], noise: float = 0) -> None:
+    def __init__(self, panels: list[np.ndarray], noise: float = 0) -> None:
         """Factorise A, given as panels from the top down. A pivot below `noise` is refused."""
         self._noise = noise
         self._panels: list[np.ndarray] = []
-        for panel in panels:
-            self.append(panel)
+        self.extend(panels)
 
-    def append(self, panel: np.ndarray) -> None:
-        """Grow by the next rows of A. The panel is overwritten and kept."""
-        self._forward(panel)
-        left, corner = split(panel)
-        corner -= product(left, left.T)
-        self._factorise(corner)
-        self._panels.append(panel)
+    def extend(self, panels: list[np.ndarray]) -> None:
+        """Grow by the next rows of A. The panels are overwritten and kept.
+
+        Block (i, j) of L is (A_ij - sum of L_ik L_jk' for k < j) L_jj'^-1. Each block is a task.
+        They start column by column, so a task waits only for those that are already under way.
+        """
+        known, panels = len(self._panels), self._panels + panels
+        tasks: dict[tuple[int, int], Future[None]] = {}
+
+        def wait_for(*blocks: tuple[int, int]) -> None:
+            for block in blocks:
+                if block in tasks:
+                    tasks[block].result()
+
+        def make_block(i: int, j: int) -> None:
+            left, corner = split(panels[j])
+            start, stop = left.shape[1], panels[j].shape[1]
+            done, own = panels[i][:, :start], panels[i][:, start:stop]
+            with np.errstate(all="ignore"):  # A pivot that is not finite is refused.
+                if j:
+                    wait_for((i, j - 1), (j, j - 1))
+                    own -= product(done, left.T)
+                if i == j:
+                    self._factorise(corner)
+                else:
+                    wait_for((j, j))
+                    self._divide(own, corner, transposed=True)
+
+        count = min(product_workers(), len(panels) - known)
+        with thread_pool(count if count > 1 else 0) as pool:
+            for j in range(len(panels)):
+                for i in range(max(j, known), len(panels)):
+                    tasks[i, j] = pool.submit(make_block, i, j)
+            wait_for(*tasks)
+        self._panels = panels
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
         """B A^-1 for B = `rows`."""
-        rows = np.array(rows, self.dtype, order="F")
-        self._forward(rows)
+        rows = self.whiten(rows)
         for panel in reversed(self._panels):
             left, corner = split(panel)
             done, own = rows[:, : left.shape[1]], rows[:, left.shape[1] : panel.shape[1]]
@@ -54,20 +80,16 @@ class Cholesky:
             done -= product(own, left)
         return rows
 
-    def leverage(self, rows: np.ndarray) -> np.ndarray:
-        """z' A^-1 z for each row z."""
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        """B L'^-1 for B = `rows`."""
         rows = np.array(rows, self.dtype, order="F")
-        self._forward(rows)
-        return np.einsum("ij,ij->i", rows, rows, dtype=float)
-
-    def _forward(self, rows: np.ndarray) -> None:
-        """Multiply the leading columns of `rows` by L'^-1, for as much of L as there is."""
         for panel in self._panels:
             left, corner = split(panel)
             done, own = rows[:, : left.shape[1]], rows[:, left.shape[1] : panel.shape[1]]
             if left.size:
                 own -= product(done, left.T)
             self._divide(own, corner, transposed=True)
+        return rows
 
     def _factorise(self, block: np.ndarray) -> None:
         """Replace a diagonal block, of which only the lower triangle is read, by its factor."""

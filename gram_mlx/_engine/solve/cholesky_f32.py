@@ -3,15 +3,16 @@
 Its diagonal blocks are held inverted, and so every step is a product.
 """
 
-from concurrent.futures import Executor, ThreadPoolExecutor
+import math
+from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
 from gram_mlx._engine.features.arrays import slices
-from gram_mlx._engine.features.compiled import instruction_sets
 from gram_mlx._engine.solve import skinny_matmul as skinny
 from gram_mlx._engine.solve.cholesky import LEAF_ROWS, Cholesky, product, quarters, split
-from gram_mlx._system.cores import shares, workers
+from gram_mlx._system.cores import for_each, product_workers, shares, thread_pool, together, workers
 
 #: A product with a triangle goes in strips of this width, which leave out most of its zeros.
 _STRIP = 256
@@ -21,29 +22,36 @@ class Float32Cholesky(Cholesky):
     dtype = np.float32
 
     def solve(self, rows: np.ndarray) -> np.ndarray:
-        # BLAS copies the factor as it goes, which for a few rows takes longer than the products.
-        if len(rows) > skinny.COLUMNS or len(instruction_sets()) < 2:
-            return super().solve(rows)
-        # One pool serves all the products, each of which takes only milliseconds.
-        with ThreadPoolExecutor(workers()) as pool:
-            return self._solve_columns(skinny.as_columns(rows, np.float32), pool).T[: len(rows)]
+        """Many rows are shared among the cores. For a few, each product is shared instead."""
+        if len(rows) <= skinny.FEW_COLUMNS:
+            return self._solve(rows, workers())
+        solved = np.empty(rows.shape, np.float32, order="F")
 
-    def _solve_columns(self, columns: np.ndarray, pool: Executor) -> np.ndarray:
+        def solve_share(share: slice) -> None:
+            solved[share] = self._solve(rows[share], 1)
+
+        # Whole vectors of 16 rows, which are what the C takes.
+        height = max(skinny.FEW_COLUMNS, 16 * math.ceil(len(rows) / 16 / product_workers()))
+        for_each(solve_share, slices(len(rows), height))
+        return solved
+
+    def _solve(self, rows: np.ndarray, count: int) -> np.ndarray:
+        # One pool serves all the products, each of which takes only milliseconds.
+        with thread_pool(count - 1) as pool:
+            columns = self._solve_columns(skinny.as_columns(rows, np.float32), pool, count)
+        return columns.T[: len(rows)]
+
+    def _solve_columns(self, columns: np.ndarray, pool: Executor, count: int) -> np.ndarray:
         def add(out: np.ndarray, matrix: np.ndarray, factor: np.ndarray) -> None:
-            is_large = matrix.size * factor.shape[1] > 4 * skinny.LEAST_SHARED
-            if not is_large:
+            if count == 1 or matrix.size * factor.shape[1] <= 4 * skinny.LEAST_SHARED:
                 jobs = [(out, matrix, factor)]
             elif matrix.flags.c_contiguous:
-                jobs = [(out[part], matrix[part], factor) for part in shares(len(out))]
+                jobs = [(out[part], matrix[part], factor) for part in shares(len(out), count)]
             else:  # Each worker reads whole columns, and adds to a total of its own.
-                parts = shares(len(factor))
+                parts = shares(len(factor), count)
                 jobs = [(np.zeros_like(out), matrix[:, part], factor[part]) for part in parts]
-            # This thread takes a share too, which spares it a wait and a wake-up.
-            others = [pool.submit(skinny.add_product, *job) for job in jobs[1:]]
-            skinny.add_product(*jobs[0])
-            for other in others:
-                other.result()
-            if is_large and not matrix.flags.c_contiguous:
+            together(pool, [partial(skinny.add_product, *job) for job in jobs])
+            if len(jobs) > 1 and not matrix.flags.c_contiguous:
                 out += sum(total for total, _, _ in jobs)
 
         def divide(own: np.ndarray, inverse: np.ndarray) -> None:

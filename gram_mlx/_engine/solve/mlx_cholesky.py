@@ -40,9 +40,8 @@ class MlxCholesky:
         return device.to_numpy(evaluated(solved, tf32=False))
 
     @device.job
-    def leverage(self, rows: np.ndarray) -> np.ndarray:
-        squares = mx.stack([mx.square(part).sum(axis=1) for part in self._forward(rows)])
-        return device.to_numpy(evaluated(squares, tf32=False)).sum(axis=0, dtype=float)
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        return device.to_numpy(evaluated(mx.concatenate(self._forward(rows), axis=1), tf32=False))
 
     def _forward(self, rows: np.ndarray) -> list[mx.array]:
         """`rows` times L'^-1, in blocks of columns."""

@@ -30,8 +30,8 @@ class Factor(Protocol):
     def solve(self, rows: np.ndarray) -> np.ndarray:
         """B S^-1 for B = `rows`."""
 
-    def leverage(self, rows: np.ndarray) -> np.ndarray:
-        """z' S^-1 z for each row z."""
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        """B L'^-1 for B = `rows`, where S = LL'."""
 
 
 def _float64_factor(gram: CentredGram) -> Factor:
@@ -69,8 +69,7 @@ class Refined:
         known, self.gram = len(self.gram), gram
         if method == self.method and isinstance(self._factor, Cholesky):
             try:
-                for panel in gram.panels(self._factor.dtype, known):
-                    self._factor.append(panel)
+                self._factor.extend(gram.panels(self._factor.dtype, known))
                 return
             except ArithmeticError:
                 method = FLOAT64
@@ -89,11 +88,16 @@ class Refined:
         return self._using(with_factor)
 
     def leverage(self, rows: Callable[[type], np.ndarray]) -> np.ndarray:
-        """z' S^-1 z, at the precision of the factor. `rows` makes the z in the dtype asked for."""
+        """z' S^-1 z for each row z, given as to `whiten`."""
+        whitened = self.whiten(rows)
+        return np.einsum("ij,ij->i", whitened, whitened, dtype=float)
+
+    def whiten(self, rows: Callable[[type], np.ndarray]) -> np.ndarray:
+        """B L'^-1, at the precision of the factor. `rows` makes B in the dtype asked for."""
         if self.method != FLOAT64 and self._ratio > _LEVERAGE_RATIO:
             self.method, self._factor = FLOAT64, None
         return self._using(
-            lambda factor: factor.leverage(rows(float if self.method == FLOAT64 else np.float32))
+            lambda factor: factor.whiten(rows(float if self.method == FLOAT64 else np.float32))
         )
 
     def _using(self, work: Callable[[Factor], np.ndarray]) -> np.ndarray:

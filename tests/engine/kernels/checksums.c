@@ -74,12 +74,12 @@ static void run(const InstructionSet *set, ptrdiff_t rows, ptrdiff_t columns, pt
 
     // Whole numbers, whose sums no order of adding can round.
     Matrix factor = matrix(rows, length, 4);
-    Matrix skinny = matrix(length, SKINNY_COLUMNS, 4), product = matrix(rows, SKINNY_COLUMNS, 4);
+    Matrix skinny = matrix(length, 80, 4), product = matrix(rows, 80, 4);
     FILL(factor, float, next() % 256);
     FILL(skinny, float, next() % 3);
     set->add_skinny(factor, 0, skinny, product);
     note(product);
-    skinny = matrix(rows, SKINNY_COLUMNS, 8), product = matrix(length, SKINNY_COLUMNS, 8);
+    skinny = matrix(rows, 80, 8), product = matrix(length, 80, 8);
     FILL(skinny, double, next() % 3);
     set->add_skinny(dots, 1, skinny, product);
     note(product);
@@ -97,6 +97,8 @@ static void run(const InstructionSet *set, ptrdiff_t rows, ptrdiff_t columns, pt
     FILL(vector, double, next() % 3);
     set->add_matvec(weights, 0, vector, image);
     note(image);
+    set->add_skinny(weights, 1, skinny, product);
+    note(product);
     Matrix turned = matrix(length, rows, 1);
     set->transpose(weights, turned);
     note(turned);

@@ -120,9 +120,10 @@ def hashes(native, name):
 
 
 def skinny_products(native, name):
-    shapes = [(1, 1), (64, 64), (65, 129), (131, 7), (0, 3)]
-    for shape, dtype, width in itertools.product(shapes, (np.int32, np.float32), (24, 72)):
-        bound, real = (2**31, np.float64) if dtype is np.int32 else (2**10, np.float32)
+    shapes = [(1, 1), (64, 64), (65, 129), (131, 7), (0, 3), (70, 700)]
+    kinds = [(np.int8, 2**7, float), (np.int32, 2**31, float), (np.float32, 2**7, np.float32)]
+    for shape, (dtype, bound, real), vectors in itertools.product(shapes, kinds, (1, 2, 4, 13)):
+        width = vectors * 64 // np.dtype(real).itemsize
         matrix = random.integers(-bound, bound, shape).astype(dtype)
         for transposed, factor in enumerate((matrix, matrix.T)):
             columns = random.integers(-99, 99, (factor.shape[1], width)).astype(real)

@@ -172,12 +172,13 @@ static PyObject *add_skinny(PyObject *Py_UNUSED(module), PyObject *arguments) {
                           given + 2))
         return NULL;
     Held held = {0};
-    Matrix matrix = hold(&held, given[0], 2, "if", READ);
+    Matrix matrix = hold(&held, given[0], 2, "bif", READ);
     Matrix skinny = hold(&held, given[1], 2, product_type(&held), READ);
     Matrix out = hold(&held, given[2], 2, product_type(&held), WRITE);
     if (require(matrix.rows == (transposed ? skinny : out).rows &&
                     matrix.columns == (transposed ? out : skinny).rows &&
-                    skinny.columns == out.columns && out.columns % SKINNY_COLUMNS == 0, MISFIT)) {
+                    skinny.columns == out.columns &&
+                    out.columns * out.item % SKINNY_BYTES == 0, MISFIT)) {
         WITHOUT_GIL(set->add_skinny(matrix, transposed, skinny, out))
     }
     return finish(&held);
@@ -252,10 +253,10 @@ static PyMethodDef METHODS[] = {
      "centre(set, sums, scale, left, right, out): out = (sums * scale - outer(left, right)).T."},
     {"add_skinny", add_skinny, METH_VARARGS,
      "add_skinny(set, matrix, transposed, skinny, out): out += matrix @ skinny, or\n"
-     "matrix.T @ skinny. They are all float32, or the matrix is int32 and the others float64."},
+     "matrix.T @ skinny. They are all float32, or an int8 or int32 matrix goes with float64."},
     {"add_matvec", add_matvec, METH_VARARGS,
      "add_matvec(set, matrix, transposed, vector, out): add_skinny for a single vector.\n"
-     "The matrix may also be int8 or float64."},
+     "The matrix may also be float64."},
     {"draw_weights", draw_weights, METH_VARARGS,
      "draw_weights(set, state, sigma, out): RandomState's normals, rounded and clipped to int8.\n"
      "state is the key of a newly seeded generator, and one more word. It becomes the key and\n"

@@ -20,8 +20,8 @@ enum {
     RUN_QUADS = 512,
     SCRATCH_BYTES = RUN_BANDS * RUN_QUADS * BAND * QUAD,
     TABLE_BITS = 12,
-    // A skinny matrix has a multiple of this many columns: three of the widest vectors.
-    SKINNY_COLUMNS = 24,
+    // The rows of a skinny matrix have a multiple of this many bytes: the widest vector.
+    SKINNY_BYTES = 64,
     // The length of the Mersenne Twister's state.
     TWISTER_WORDS = 624,
 };

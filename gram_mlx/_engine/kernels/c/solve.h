@@ -2,25 +2,26 @@
 // converted or copied. Unlike the other steps, these do not promise the same bits.
 #include <string.h>
 
-enum { SQUARE = 64, SKINNY_ROWS = VECTOR_BYTES == 32 ? 4 : 8 };
+enum { SQUARE = 64, SKINNY_ROWS = VECTOR_BYTES == 32 ? 4 : 8, CACHED_BYTES = 200000 };
 
-// The integer sums, for a residual in float64.
+// As many as SQUARE rows, from `top` on.
+static inline Matrix rows_from(Matrix matrix, ptrdiff_t top) {
+    matrix.data = row_of(matrix, top);
+    matrix.rows = least(SQUARE, matrix.rows - top);
+    return matrix;
+}
+
+// The integer sums or features, for a residual or the weights in float64.
 #define ENTRY int32_t
 #define REAL double
-#define LANES (VECTOR_BYTES / 8)
 #define TYPED(name) name##_double
 #include "skinny_matmul.h"
 
-// The float32 factor. Three of AVX-512's vectors are wider than a skinny matrix, so use AVX2's.
-#if VECTOR_BYTES == 64
-#define add_skinny_float avx2.add_skinny
-#else
+// The float32 factor.
 #define ENTRY float
 #define REAL float
-#define LANES (VECTOR_BYTES / 4)
 #define TYPED(name) name##_float
 #include "skinny_matmul.h"
-#endif
 
 TARGET static void add_skinny(Matrix matrix, int transposed, Matrix skinny, Matrix out) {
     (skinny.item == sizeof(float) ? add_skinny_float : add_skinny_double)(matrix, transposed,
