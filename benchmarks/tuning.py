@@ -104,9 +104,13 @@ def classes(args: argparse.Namespace) -> Iterator[Row]:
                     np.save(path, logistic(data, scaling))
                 model = ours(GramClassifier, data, scaling, args)
                 untuned = model.predict_proba(data.x_test)
-                answers = untuned, model.tune().predict_proba(data.x_test), np.load(path)
+                answers = (
+                    untuned,
+                    model.set_params(tune=True).predict_proba(data.x_test),
+                    np.load(path),
+                )
                 runs.append([figures(each, model.classes_, data.y_test) for each in answers])
-                chosen.append((model.alpha, model.balance))
+                chosen.append((model.alpha_, model.balance_))
             means = np.mean(runs, axis=0)
             large += [means] * (size != "8 a class")
             cells = ("{:.1f} / {:.3f} / {:.1f}".format(*each) for each in means)
@@ -131,7 +135,10 @@ def with_few(data: Data, label: Any, others: int, seed: int) -> Data:
 def rare_f1(data: Data, label: Any, scaling: str, args: argparse.Namespace) -> list[float]:
     model, truth = ours(GramClassifier, data, scaling, args), data.y_test == label
     untuned = model.predict(data.x_test)
-    return [f1_score(truth, each == label) for each in (untuned, model.tune().predict(data.x_test))]
+    return [
+        f1_score(truth, each == label)
+        for each in (untuned, model.set_params(tune=True).predict(data.x_test))
+    ]
 
 
 def rare(args: argparse.Namespace) -> Iterator[Row]:
@@ -164,7 +171,8 @@ def unsure(args: argparse.Namespace) -> Iterator[Row]:
             data = trained_on(whole, np.isin(whole.y_train, taught)).shots(30)
             models = [ours(GramClassifier, data, scaling, args)]
             models += [
-                ours(GramClassifier, data, scaling, args, alpha=a).tune() for a in (0.01, 1, 10)
+                ours(GramClassifier, data, scaling, args, alpha=a).set_params(tune=True)
+                for a in (0.01, 1, 10)
             ]
             is_known = np.isin(data.y_test, taught)
             sides = [data.x_test[~is_known][::5], data.x_test[is_known][:1000]]
@@ -181,13 +189,13 @@ def others(args: argparse.Namespace) -> Iterator[Row]:
             data = drawn(whole, size, 0)
             model = ours(GramTagger if is_tagged else GramRegressor, data, scaling, args)
             test = data.x_test, data.y_test
-            scores = [model.score(*test), model.tune().score(*test)]
+            scores = [model.score(*test), model.set_params(tune=True).score(*test)]
             if not is_tagged:
                 steps = [StandardScaler()] if scaling == "standard" else []
                 peer = make_pipeline(*steps, RidgeCV(np.logspace(-3, 3, 13)))
                 scores.append(peer.fit(data.x_train.astype(float), data.y_train).score(*test))
             cells = [f"{100 * score:.1f}" for score in scores] + [""] * is_tagged
-            yield name, f"{len(data.y_train):,}", *cells, f"{model.alpha:g}"
+            yield name, f"{len(data.y_train):,}", *cells, f"{model.alpha_:g}"
 
 
 def seconds(args: argparse.Namespace) -> Iterator[Row]:

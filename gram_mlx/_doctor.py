@@ -18,7 +18,7 @@ from gram_mlx._system import device as mlx_device
 from gram_mlx._system import hardware
 from gram_mlx._system.extras import MissingExtraError, require
 from gram_mlx._system.limits import BLOCK_ROWS
-from gram_mlx._system.settings import Options, Settings
+from gram_mlx._system.settings import Settings
 
 #: The digest of `golden_digest`'s rows. The tests derive it from the docs, in plain integers.
 GOLDEN_DIGEST = "c4aa27df0791993402840ffdbcec3c118908d8465fd86230aa885d29f8c293af"
@@ -303,7 +303,4 @@ def _warm_up_solver(backend: str) -> None:
 
 
 def _empty_model(backend: str, size: int, width: int) -> Model:
-    settings = Settings(
-        size, gamma=0.5, scaling="l2", encoder=None, track_rows=True, random_state=0
-    )
-    return Model.create(settings, Options(alpha=0.1, balance=0.5, backend=backend), width, None)
+    return Model.create(Settings(size, backend=backend), width, None)

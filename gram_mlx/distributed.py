@@ -1,6 +1,6 @@
 """Learn across machines: each rank learns its shard, and `all_merge` sums the models."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from gram_mlx._estimators.base import GramEstimator
 from gram_mlx._system.encoder_tag import identity
 from gram_mlx._system.hardware import usable_memory
 from gram_mlx._system.peers import Peers, Report
+from gram_mlx._system.settings import FROZEN
 
 __all__ = ["all_merge"]
 
@@ -92,11 +93,11 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         return Statistics(model.feature_map, joint, panels.copy)
 
     model.replace_statistics(summed)
-    for name in ("feature_names", "target_names"):
-        setattr(
-            model, name, next((tuple(report[name]) for report in reports if name in report), None)
-        )
-    model.columns = next((report["columns"] for report in reports if "columns" in report), None)
+    known = {name: value for report in reports for name, value in report.items()}
+    names = {
+        name: tuple(known[name]) for name in ("feature_names", "target_names") if name in known
+    }
+    model.configure(**names, columns=known.get("columns"))
     classifier._model = model
     return classifier
 
@@ -109,7 +110,7 @@ class _Rank(NamedTuple):
 
 def _unpacked(model: Model, sizes: Report, message: bytes) -> _Rank:
     arrays = load(message)
-    header = sizes | {"task": model.task.name, "settings": asdict(model.settings)}
+    header = sizes | {"task": model.task.name, "settings": model.settings.named(*FROZEN)}
     ledger, sum_keys = codec.unpack_index(header, arrays.__getitem__)
     if "kept_steps" in arrays:
         return _Rank(ledger, sum_keys, codec.unpack_kept(ledger, arrays.__getitem__))
@@ -118,18 +119,21 @@ def _unpacked(model: Model, sizes: Report, message: bytes) -> _Rank:
 
 def _report(classifier: GramEstimator) -> Report:
     """What the other ranks must know of this one before any sums are sent."""
-    settings = classifier._settings()
-    report = asdict(settings) | {
+    is_fitted = hasattr(classifier, "_model")
+    settings = classifier._unchanged().settings if is_fitted else classifier._settings()
+    report = settings.named(*FROZEN) | {
         "task": classifier._task.name,
         "encoder": identity(settings.encoder),
-        "keep_examples": classifier._options().keep_examples,
+        "keep_examples": settings.keep_examples,
         "keep_inputs": False,
     }
-    if hasattr(classifier, "_model"):
-        model = classifier._unchanged()
+    if not is_fitted and classifier.scaling == "auto":  # It takes that of the other ranks.
+        del report["scaling"]
+    if is_fitted:
+        model = classifier._model
         feature_map, scaler = model.feature_map, model.feature_map.scaler
         report |= {
-            "keep_inputs": model.keep_inputs,
+            "keep_inputs": model.settings.keep_inputs,
             "width": feature_map.width,
             "scaler": scaler and [scaler.mean.tolist(), scaler.gain.tolist()],
             "map": feature_map.fingerprint.hex(),
@@ -157,8 +161,8 @@ def _local_model(classifier: GramEstimator, report: Report) -> Model:
     if hasattr(classifier, "_model"):
         return classifier._current()
     scaler = report["scaler"] and Scaler(*map(np.array, report["scaler"]))
-    settings, options = classifier._settings(), classifier._options()
-    model = Model.create(settings, options, report["width"], scaler, classifier._task)
+    settings = classifier._settings(report["scaling"])
+    model = Model.create(settings, report["width"], scaler, classifier._task)
     if model.feature_map.fingerprint.hex() != report["map"]:
         raise ValueError("its seed gives another feature map. Load the same model on every rank.")
     return model

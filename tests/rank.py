@@ -49,7 +49,7 @@ def with_inputs(rows, keeps):
     classifier = small(keep_examples=True).fit(X[rows[:1]], LABELS[rows[:1]])
     model = classifier._model
     model.forget(model.kept())
-    model.keep_inputs = keeps
+    model.configure(keep_inputs=keeps)
     texts = np.array([f"row {row}" if keeps else None for row in rows], object)
     model.add(replace(model.batch(X[rows], LABELS[rows]), inputs=texts))
     return classifier

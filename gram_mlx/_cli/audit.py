@@ -14,14 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--tune", action="store_true", help="choose the settings as a new model does, from now on"
     )
-    group.add_argument("--tune-alpha", action="store_true", help="find the best alpha")
     group.add_argument(
         "--tune-unsure",
         type=float,
         metavar="ACCURACY",
-        help="find the threshold above which answers reach this, such as 0.95",
+        help="raise the threshold until answers reach this, such as 0.95",
     )
-    group.add_argument("--tune-threshold", action="store_true", help="for tags, the best threshold")
     group.add_argument("--save", action="store_true", help="save what was tuned in the model")
 
 
@@ -31,17 +29,15 @@ def run(args: argparse.Namespace) -> int:
 
     from gram_mlx._cli import _files
 
-    tunes = args.tune or args.tune_alpha or args.tune_threshold or args.tune_unsure is not None
+    tunes = args.tune or args.tune_unsure is not None
     if args.save and not tunes:
-        raise ValueError("--save needs --tune, --tune-alpha, --tune-unsure or --tune-threshold")
+        raise ValueError("--save needs --tune or --tune-unsure")
     evaluate.check_report(args.report)
     with _files.changing(args) if args.save else nullcontext(_files.load(args)) as learner:
         found = learner.audit(
             _files.inputs(args),
             tune=args.tune,
-            tune_alpha=args.tune_alpha,
             tune_unsure=args.tune_unsure,
-            tune_threshold=args.tune_threshold,
         )
         if tunes and not args.save:
             unsaved = f"The tuning was not saved, so {args.model} does not give these figures yet."

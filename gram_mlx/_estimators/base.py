@@ -1,7 +1,8 @@
 """What the three estimators share: scikit-learn's interface to a `Model`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -11,26 +12,36 @@ from sklearn.utils.validation import validate_data
 
 from gram_mlx._engine.features.arrays import as_matrix
 from gram_mlx._engine.features.feature_map import FeatureMap
-from gram_mlx._engine.features.rows import Batch
-from gram_mlx._engine.features.scaler import Scaler
+from gram_mlx._engine.features.rows import Batch, Rows
+from gram_mlx._engine.features.scaler import (
+    ENOUGH_ROWS,
+    NARROWEST_EMBEDDING,
+    Scaler,
+    are_nearly_alike,
+)
 from gram_mlx._engine.format import storage
 from gram_mlx._engine.model import Model, ModelSlot
-from gram_mlx._engine.model.tuning import TUNED, Tuning
 from gram_mlx._engine.sums.task import Task
 from gram_mlx._evaluation import tuning
 from gram_mlx._system.atomic import StrPath
-from gram_mlx._system.settings import FREE, FROZEN, Options, Settings
+from gram_mlx._system.settings import FREE, FROZEN, Settings
+from gram_mlx._system.tuning import TUNED
 
 Self = TypeVar("Self", bound="GramEstimator")
 LabelledSelf = TypeVar("LabelledSelf", bound="Labelled")
+
+_ASK_FOR_SCALING = (
+    "{}, so they look like measurements, which must be standardised. A scaler taken from one "
+    "batch would make the model depend on the order, so call fit, or fit_scaler(pool) before the "
+    'first partial_fit. For embeddings, set scaling="l2".'
+)
 
 
 class GramEstimator(BaseEstimator):
     """Fitted attributes are read from the model, so that no failure can leave one stale.
 
     A plain estimator holds its own parameters, as scikit-learn requires, and the model follows
-    them. One whose model can change by other means, because it is a Learner's or tunes itself, is
-    a view: it holds only a `_slot`, and its parameters are the model's.
+    them. A Learner's is a view: it holds only a `_slot`, and its parameters are the model's.
     """
 
     _task: ClassVar[Task]
@@ -42,12 +53,13 @@ class GramEstimator(BaseEstimator):
         *,
         gamma: float = 0.5,
         alpha: float = 0.1,
-        scaling: str = "l2",
+        scaling: str = "auto",
         encoder: str | None = None,
         track_rows: bool = True,
         backend: str = "auto",
         random_state: int = 0,
         keep_examples: bool = False,
+        tune: bool = False,
     ) -> None:
         self.n_components = n_components
         self.gamma = gamma
@@ -58,6 +70,7 @@ class GramEstimator(BaseEstimator):
         self.backend = backend
         self.random_state = random_state
         self.keep_examples = keep_examples
+        self.tune = tune
 
     def fit(self: Self, X: Any, y: Any) -> Self:
         """Start afresh.
@@ -73,7 +86,16 @@ class GramEstimator(BaseEstimator):
         -------
         self
         """
-        self._model = self._new_model(X, y)
+        matrix = as_matrix(X)
+        if self.scaling == "standard" or self._is_too_narrow(matrix):
+            model, rows = self._empty_model(X, matrix, Scaler.fit(matrix)), None
+        else:
+            model = self._empty_model(X, matrix, None)
+            rows = model.feature_map.quantise(matrix)
+            if self.scaling == "auto" and self._are_nearly_alike(model, rows, y):
+                model, rows = self._empty_model(X, matrix, Scaler.fit(matrix)), None
+        self._add(model, model.feature_map.quantise(matrix) if rows is None else rows, y)
+        self._model = model
         return self
 
     def partial_fit(self: Self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -90,21 +112,30 @@ class GramEstimator(BaseEstimator):
         -------
         self
         """
-        if not hasattr(self, "_model"):
-            if self._settings().scaling == "standard":
+
+        def first_model() -> Model:
+            if self.scaling == "standard":
                 raise ValueError(
                     'With scaling="standard", call fit_scaler(pool) before partial_fit: a scaler '
                     "taken from the first batch would make the model depend on the order."
                 )
-            if self._adopt(lambda: self._new_model(X, y)):
-                return self
-        model = self._unchanged()
-        self._check_columns(model, X)
-        self._add(model, X, y)
+            matrix = as_matrix(X)
+            if self._is_too_narrow(matrix):
+                raise ValueError(
+                    _ASK_FOR_SCALING.format(f"The rows have {matrix.shape[1]} feature(s)")
+                )
+            model = self._empty_model(X, matrix, None)
+            self._add_more(model, matrix, y)
+            return model
+
+        if not self._adopt(first_model):
+            model = self._unchanged()
+            self._check_columns(model, X)
+            self._add_more(model, X, y)
         return self
 
     def fit_scaler(self: Self, pool: Any) -> Self:
-        """Freeze the scaler of `scaling="standard"`, before any learning.
+        """Standardise the columns from now on, with a scaler that is frozen before any learning.
 
         Parameters
         ----------
@@ -115,14 +146,15 @@ class GramEstimator(BaseEstimator):
         -------
         self
         """
-        if self._settings().scaling != "standard":
+        if self.scaling == "l2":
             raise ValueError('scaling="l2" needs no scaler. Drop this call, or use "standard".')
         if self.__sklearn_is_fitted__():
             raise ValueError(
                 "The model has learned under its scaler, and another would void that. "
                 "Call fit to start afresh, or partial_fit to go on."
             )
-        self._model = self._empty_model(pool, as_matrix(pool))
+        matrix = as_matrix(pool)
+        self._model = self._empty_model(pool, matrix, Scaler.fit(matrix))
         return self
 
     def forget(self: Self, X: Any, y: Any) -> Self:
@@ -162,7 +194,9 @@ class GramEstimator(BaseEstimator):
         theirs = other._current()
 
         def merged_into_nothing() -> Model:
-            model = Model.around(self._settings(), self._options(), theirs.feature_map, self._task)
+            model = Model.around(
+                self._settings(theirs.settings.scaling), theirs.feature_map, self._task
+            )
             model.merge(theirs)
             return model
 
@@ -238,24 +272,9 @@ class GramEstimator(BaseEstimator):
                 f"{path} holds a model of {model.task.name}, not {cls._task.name}. "
                 f"Open it with {model.task.estimator}.load."
             )
-        estimator = cls(**cls._parameters_of(model))
-        estimator._hold(model)
+        estimator = cls(**cls._parameters_of(model.settings))
+        estimator._model = model
         return estimator
-
-    def tune(self: Self) -> Self:
-        """Choose `alpha`, `balance`, the calibration and the threshold, now and as the model grows.
-
-        It needs `keep_examples=True`. A setting that you moved from its default stays as it is,
-        and so does one that you set later.
-
-        Returns
-        -------
-        self
-        """
-        model = self._fitted()
-        tuning.turn_on(model)
-        self._hold(model)
-        return self
 
     def tune_alpha(
         self: Self,
@@ -279,7 +298,13 @@ class GramEstimator(BaseEstimator):
         model = self._fitted(X_val)
         with model.lock:
             self.alpha = tuning.best_alpha(model, self._held_out(model, X_val, y_val), alphas)
+            model.configure(alpha=self.alpha)
         return self
+
+    @property
+    def alpha_(self) -> float:
+        """The alpha in use, which `tune` may have chosen."""
+        return self._tuned().settings.alpha
 
     @property
     def feature_map_(self) -> FeatureMap:
@@ -302,36 +327,36 @@ class GramEstimator(BaseEstimator):
         if slot := vars(self).get("_slot"):
             if name == "_model":
                 return slot.model
-            if name in (*FREE, *FROZEN):
-                if name in TUNED:
-                    tuning.refresh(slot.model, exact=False)
-                return getattr(slot.model.options if name in FREE else slot.model.settings, name)
+            if name in (*FROZEN, *FREE, "tune"):
+                return _parameters(slot.model.settings)[name]
         return object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         slot = vars(self).get("_slot")
+        if name == "keep_examples" and self.__sklearn_is_fitted__() and not value:
+            self._stop_tuning()
         if slot and name == "_model":
             slot.model = value
-        elif slot and name in FREE:
-            if name == "keep_examples" and not value:  # The last chance to choose from them.
-                tuning.refresh(slot.model, exact=True)
-            slot.model.give(**{name: value})
+        elif slot and name in (*FREE, "tune"):
+            _follow(slot.model, {name: value})
         else:
             super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
         if slot := state.pop("_slot", None):
-            state = self._parameters_of(slot.model) | state
+            state = self._parameters_of(slot.model.settings) | state
         if model := getattr(self, "_model", None):
-            model.options = replace(model.options, keep_examples=bool(self.keep_examples))
+            model.configure(keep_examples=bool(self.keep_examples or self.tune))
             state["_model"] = storage.pickled(model)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"keep_examples": False} | state)  # Format 1 had no such setting.
-        if "_model" in state:
-            self._hold(storage.unpickled(*state["_model"]))
+        model = storage.unpickled(*state["_model"]) if "_model" in state else None
+        for name, value in _migrated(state, model).items():
+            object.__setattr__(self, name, value)
+        if model:
+            self._model = model
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model") and not self._model.is_empty()
@@ -341,8 +366,8 @@ class GramEstimator(BaseEstimator):
         return object.__dir__(self)
 
     @classmethod
-    def _parameters_of(cls, model: Model) -> dict[str, Any]:
-        values = asdict(model.settings) | asdict(model.options)
+    def _parameters_of(cls, settings: Settings) -> dict[str, Any]:
+        values = _parameters(settings)
         return {name: values[name] for name in cls._get_param_names() if name in values}
 
     @classmethod
@@ -351,50 +376,61 @@ class GramEstimator(BaseEstimator):
         view.__dict__["_slot"] = slot
         return view
 
-    def _hold(self, model: Model) -> None:
-        """Take `model`, as a view if it is tuned."""
-        self._model = model
-        if (model.tuning.is_on or model.tuning.has_chosen) and "_slot" not in vars(self):
-            model.options = replace(model.options, backend=self.backend)  # No file has one.
-            self.__dict__["_slot"] = ModelSlot(model)
-            for name in ("_model", *FREE):
-                self.__dict__.pop(name, None)
+    def _stop_tuning(self) -> None:
+        """The examples are about to go, so choose from them one last time, and keep that."""
+        if self.keep_examples and self.tune:
+            model = self._tuned(exact=True)
+            model.configure(tune=False)
+            if "_slot" not in vars(self):
+                chosen = self._parameters_of(model.settings)
+                self.set_params(**{name: chosen[name] for name in chosen.keys() & {*TUNED, "tune"}})
 
     def _targets(self, model: Model | None, y: Any) -> Any:
         """A user's y as the task takes it."""
         return y
 
-    def _add(self, model: Model, X: Any, y: Any) -> None:
-        model.add(model.batch(X, self._targets(model, y)))
+    def _add(self, model: Model, rows: Rows, y: Any) -> None:
+        model.add(Batch(rows, model.task.labels(self._targets(model, y), len(rows))))
 
-    def _settings(self) -> Settings:
-        frozen = (self.n_components, self.gamma, self.scaling, self.encoder, self.track_rows)
-        return Settings.checked(*frozen, self.random_state)
+    def _add_more(self, model: Model, X: Any, y: Any) -> None:
+        """With scaling="auto", the first rows must not be ones that `fit` would standardise."""
+        rows = model.feature_map.quantise(X)
+        is_open = self.scaling == "auto" and not model.feature_map.scaler
+        if is_open and not _has_shown_spread(model) and self._are_nearly_alike(model, rows, y):
+            raise ValueError(_ASK_FOR_SCALING.format("At unit length the rows are nearly alike"))
+        self._add(model, rows, y)
 
-    def _options(self) -> Options:
-        if "_slot" in vars(self):
-            return self._model.options
-        balance = getattr(self, "balance", Options.balance)
-        return Options.checked(self.alpha, balance, self.backend, self.keep_examples)
+    def _are_nearly_alike(self, model: Model, rows: Rows, y: Any) -> bool:
+        """Of these rows and the model's latest. One class alone may rightly be tight."""
+        waiting = model.statistics("learn").totals().waiting
+        earlier = [part[-ENOUGH_ROWS:] for part in waiting.batches]
+        seen = Rows.join([*(part.rows for part in earlier), rows]) if earlier else rows
+        if not are_nearly_alike(seen.directions, self.gamma):
+            return False
+        labels = model.task.labels(self._targets(model, y), len(rows))
+        return len({*labels, *(label for part in earlier for label in part.labels)}) > 1
 
-    def _empty_model(self, X: Any, matrix: np.ndarray) -> Model:
-        settings, options = self._settings(), self._options()
-        scaler = Scaler.fit(matrix) if settings.scaling == "standard" else None
-        model = Model.create(settings, options, matrix.shape[1], scaler, self._task)
-        if "_slot" in vars(self):
-            old = self._model.tuning
-            model.tuning = Tuning(old.is_on, old.given - {"threshold"})
+    def _is_too_narrow(self, matrix: np.ndarray) -> bool:
+        return self.scaling == "auto" and matrix.shape[1] < NARROWEST_EMBEDDING
+
+    def _free_parameters(self) -> dict[str, Any]:
+        values = {name: getattr(self, name, getattr(Settings, name)) for name in FREE}
+        return values | {"tune": self.tune, "keep_examples": self.keep_examples or bool(self.tune)}
+
+    def _settings(self, scaling: str = "l2") -> Settings:
+        """Those of a new model. `scaling` stands in for "auto"."""
+        values = {name: getattr(self, name) for name in FROZEN}
+        values["scaling"] = scaling if self.scaling == "auto" else self.scaling
+        return Settings().updated(**values, **_changes(Settings(), self._free_parameters()))
+
+    def _empty_model(self, X: Any, matrix: np.ndarray, scaler: Scaler | None) -> Model:
+        settings = self._settings("standard" if scaler else "l2")
+        model = Model.create(settings, matrix.shape[1], scaler, self._task)
         # validate_data writes to the estimator it is given, before the batch is known to be good.
         scratch = BaseEstimator()
         validate_data(scratch, X if hasattr(X, "columns") else matrix, skip_check_array=True)
         if len(getattr(scratch, "feature_names_in_", ())) == matrix.shape[1]:
-            model.feature_names = tuple(map(str, scratch.feature_names_in_))
-        return model
-
-    def _new_model(self, X: Any, y: Any) -> Model:
-        matrix = as_matrix(X)
-        model = self._empty_model(X, matrix)
-        self._add(model, matrix, y)
+            model.configure(feature_names=tuple(map(str, scratch.feature_names_in_)))
         return model
 
     def _adopt(self, build: Callable[[], Model]) -> bool:
@@ -412,10 +448,10 @@ class GramEstimator(BaseEstimator):
         return self._model
 
     def _current(self) -> Model:
-        """The model, told of any change to the options."""
+        """The model, told of any change to the parameters."""
         model = self._existing()
         if "_slot" not in vars(self):
-            model.options = self._options()
+            _follow(model, self._free_parameters())
         return model
 
     def _tuned(self, exact: bool = False) -> Model:
@@ -437,7 +473,10 @@ class GramEstimator(BaseEstimator):
     def _unchanged(self) -> Model:
         """The model, whose frozen settings must still be the estimator's."""
         model = self._current()
-        if changed := model.settings.differences(self._settings()):
+        frozen = {name: getattr(self, name) for name in FROZEN}
+        if self.scaling == "auto":
+            del frozen["scaling"]
+        if changed := model.settings.differences(replace(model.settings, **frozen)):
             raise ValueError(
                 f"The first batch froze the feature map and its settings, but now {changed}. "
                 "Set that back to go on learning, or call fit to start afresh."
@@ -491,3 +530,52 @@ class Labelled(GramEstimator):
     def intercept_(self) -> np.ndarray:
         """(C,): the bias, which is penalised like the other weights."""
         return self._fitted().readout().weights[-1].copy()
+
+
+def _parameters(settings: Settings) -> dict[str, Any]:
+    """As parameters, settings that tuning chooses have their defaults, so a clone tunes too."""
+    is_on = settings.tuning.is_on
+    return (settings.untuned() if is_on else settings).named(*FROZEN, *FREE) | {"tune": is_on}
+
+
+def _changes(settings: Settings, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Those of `parameters` that `settings` do not have yet. True is not taken for 1."""
+    now = _parameters(settings)
+    return {
+        name: value
+        for name, value in parameters.items()
+        if not isinstance(value, str | Real | np.generic)
+        or value != now[name]
+        or (isinstance(value, bool) and not isinstance(now[name], bool))
+    }
+
+
+def _follow(model: Model, parameters: dict[str, Any]) -> None:
+    """Give the model these parameters. An alpha or balance at its default is left to tuning."""
+    while changes := _changes(model.settings, parameters):  # Tuning off uncovers what it chose.
+        with model.lock:
+            model.configure(**changes)
+            defaults = {
+                name for name in TUNED & changes.keys() if changes[name] == getattr(Settings, name)
+            }
+            tuning = model.settings.tuning
+            model.configure(tuning=replace(tuning, given=tuning.given - defaults))
+        if changes.get("tune") is not False:
+            return
+
+
+def _has_shown_spread(model: Model) -> bool:
+    """Whether it holds enough rows, of two labels or more, for `_add_more` to have judged them."""
+    groups = model.statistics("learn").ledger.groups
+    return model.rows() >= ENOUGH_ROWS and (len(groups) > 1 or not model.task.has_classes)
+
+
+def _migrated(state: dict[str, Any], model: Model | None) -> dict[str, Any]:
+    """A pickle's parameters. Before format 4 there was no `tune`, and they held what it chose."""
+    if "tune" in state:
+        return state
+    state = {"keep_examples": False, "tune": False} | state
+    if model and model.settings.tuning.is_on:
+        now = _parameters(model.settings)
+        state |= {name: now[name] for name in ("alpha", "balance", "tune") if name in state}
+    return state

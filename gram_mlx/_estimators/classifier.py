@@ -29,9 +29,10 @@ class GramClassifier(ClassifierMixin, Labelled):
         The kernel is exp(-gamma |u - v|**2) on scaled rows. From 1e-3 to 1e3.
     alpha : float, default=0.1
         The ridge penalty. It may change at any time.
-    scaling : {"l2", "standard"}, default="l2"
+    scaling : {"auto", "l2", "standard"}, default="auto"
         "l2" takes rows to unit length, and is for embeddings. "standard" standardises columns
         with a frozen scaler, and is for tables; `partial_fit` then needs `fit_scaler` first.
+        "auto" is "standard" for under 32 columns, or for rows that "l2" would make nearly alike.
     balance : float, default=0.5
         Scores are multiplied by (mean count / class count) ** balance, to help rare classes.
         From 0, plain ridge, to 1. It may change at any time.
@@ -47,6 +48,9 @@ class GramClassifier(ClassifierMixin, Labelled):
     keep_examples : bool, default=False
         Keep each row, in 2 d bytes. A small model then makes a small file, and can be audited
         and tuned with no other data. Turning it off drops the rows for good.
+    tune : bool, default=False
+        Keep the rows, and choose `alpha`, `balance`, the calibration and the threshold from them
+        as the model grows. An `alpha` or `balance` that is not at its default stays as it is.
 
     Examples
     --------
@@ -62,13 +66,14 @@ class GramClassifier(ClassifierMixin, Labelled):
         *,
         gamma: float = 0.5,
         alpha: float = 0.1,
-        scaling: str = "l2",
+        scaling: str = "auto",
         balance: float = 0.5,
         encoder: str | None = None,
         track_rows: bool = True,
         backend: str = "auto",
         random_state: int = 0,
         keep_examples: bool = False,
+        tune: bool = False,
     ) -> None:
         super().__init__(
             n_components,
@@ -80,6 +85,7 @@ class GramClassifier(ClassifierMixin, Labelled):
             backend=backend,
             random_state=random_state,
             keep_examples=keep_examples,
+            tune=tune,
         )
         self.balance = balance
 
@@ -169,7 +175,8 @@ class GramClassifier(ClassifierMixin, Labelled):
         ----------
         X_val, y_val : optional
             Held-out rows. Include classes that the model lacks, as often as you expect to meet
-            them. Without them, each kept example is judged by leave-one-out.
+            them. With none of those, the threshold can only rise. Without any rows, each kept
+            example is judged by leave-one-out.
         accuracy : float, default=0.95
 
         Returns
@@ -178,8 +185,13 @@ class GramClassifier(ClassifierMixin, Labelled):
         """
         model = self._fitted(X_val, exact=True)
         held_out = self._held_out(model, X_val, y_val)
-        tuning.give_threshold(model, tuning.unsure_threshold(model, held_out, accuracy))
+        model.configure(threshold=tuning.unsure_threshold(model, held_out, accuracy))
         return self
+
+    @property
+    def balance_(self) -> float:
+        """The balance in use, which `tune` may have chosen."""
+        return self._tuned().settings.balance
 
     @property
     def unsure_threshold_(self) -> float:

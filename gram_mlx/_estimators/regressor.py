@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.targets import NUMBERS
 from gram_mlx._estimators.base import GramEstimator
@@ -18,8 +19,10 @@ class GramRegressor(MultiOutputMixin, RegressorMixin, GramEstimator):
 
     Parameters
     ----------
-    n_components, gamma, alpha, scaling, encoder, track_rows, backend, random_state, keep_examples
+    n_components, gamma, alpha, scaling, encoder, track_rows, backend, random_state
         As for `GramClassifier`.
+    keep_examples, tune
+        Likewise.
 
     Examples
     --------
@@ -61,9 +64,10 @@ class GramRegressor(MultiOutputMixin, RegressorMixin, GramEstimator):
             )
         return y
 
-    def _add(self, model: Model, X: Any, y: Any) -> None:
-        super()._add(model, X, y)
-        model.target_names = model.target_names or _column_names(y)
+    def _add(self, model: Model, rows: Rows, y: Any) -> None:
+        super()._add(model, rows, y)
+        if not model.target_names and (names := _column_names(y)):
+            model.configure(target_names=names)
 
 
 def _column_names(y: Any) -> tuple[str, ...] | None:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.tags import as_tag_lists
 from gram_mlx._engine.sums.targets import TAGS
@@ -22,8 +23,10 @@ class GramTagger(Labelled):
 
     Parameters
     ----------
-    n_components, gamma, alpha, scaling, encoder, track_rows, backend, random_state, keep_examples
+    n_components, gamma, alpha, scaling, encoder, track_rows, backend, random_state
         As for `GramClassifier`.
+    keep_examples, tune
+        Likewise.
 
     Examples
     --------
@@ -111,7 +114,7 @@ class GramTagger(Labelled):
         """
         model = self._fitted(X_val, exact=True)
         held_out = self._held_out(model, X_val, y_val)
-        tuning.give_threshold(model, tuning.tag_threshold(model, held_out))
+        model.configure(threshold=tuning.tag_threshold(model, held_out))
         return self
 
     @property
@@ -128,6 +131,6 @@ class GramTagger(Labelled):
     def _targets(self, model: Model | None, y: Any) -> Any:
         return as_tag_lists(y, list(model.counts()) if model else [])[0]
 
-    def _add(self, model: Model, X: Any, y: Any) -> None:
+    def _add(self, model: Model, rows: Rows, y: Any) -> None:
         lists, columns = as_tag_lists(y, list(model.counts()))
-        model.add(model.batch(X, lists), declared=columns)
+        model.add(Batch(rows, TAGS.labels(lists, len(rows))), declared=columns)

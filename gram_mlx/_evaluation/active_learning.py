@@ -63,12 +63,12 @@ def proxy(model: Model) -> Model:
         return model
     whole, size = model.feature_map, min(model.feature_map.size, _PROXY_FEATURES)
     smaller = Model.around(
-        replace(model.settings, n_components=size, track_rows=False),
-        replace(model.options, keep_examples=False),
+        model.settings.updated(
+            n_components=size, track_rows=False, keep_examples=False, threshold=model.unsure_below
+        ),
         replace(whole, weights=whole.weights[:size], phases=whole.phases[:size]),
         model.task,
     )
-    smaller.threshold = model.unsure_below
     smaller.add(kept[~is_hidden])
     return smaller
 

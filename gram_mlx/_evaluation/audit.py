@@ -121,14 +121,14 @@ class Audit(Evaluation):
         return replace(section, title="Suspects", legend=f"{legend} {section.legend}")
 
 
-def audit(classifier: Any, X: Any = None, y: Any = None) -> Audit:
+def audit(estimator: Any, X: Any = None, y: Any = None) -> Audit:
     """Predict each learned row as if it had been forgotten, and rank the labels that look wrong.
 
     The model is left as it is.
 
     Parameters
     ----------
-    classifier : GramClassifier, GramTagger or GramRegressor
+    estimator : GramClassifier, GramTagger or GramRegressor
     X : array of shape (n, d), optional
         Rows that it has learned: all, or some. They may be left out where it keeps its examples.
     y : optional
@@ -146,18 +146,18 @@ def audit(classifier: Any, X: Any = None, y: Any = None) -> Audit:
     >>> found = audit(GramClassifier(500, scaling="standard").fit(X, y), X, y)
     >>> suspects = found.mistakes[:10]
     """
-    if not hasattr(classifier, "_targets"):
+    if not hasattr(estimator, "_targets"):
         raise ValueError(
-            f"audit takes a GramClassifier, GramTagger or GramRegressor, not {classifier!r:.40}. "
+            f"audit takes a GramClassifier, GramTagger or GramRegressor, not {estimator!r:.40}. "
             "A Learner has its own method `audit`."
         )
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y, or neither to audit the examples that are kept.")
-    model = classifier._fitted(X)
+    model = estimator._fitted(X)
     with model.lock:
         if X is None:
             return audit_batch(model, leave_one_out.kept(model))
-        batch = model.batch_as_learned(X, classifier._targets(model, y), "audit")
+        batch = model.batch_as_learned(X, estimator._targets(model, y), "audit")
         if not (held := is_held(model, batch)).all():
             raise ValueError(
                 f"The model does not hold {np.count_nonzero(~held):,} of these rows, such as row "

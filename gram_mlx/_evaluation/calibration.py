@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gram_mlx._engine.model.tuning import RARE_COUNT, Calibration, is_rare, softmax
-from gram_mlx._system.settings import Options
+from gram_mlx._system.settings import Settings
+from gram_mlx._system.tuning import RARE_COUNT, Calibration, is_rare, softmax
 
 FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 #: Above the default, leave-one-out would use balance to make up for the row that is left out.
@@ -72,7 +72,7 @@ class ClassScores:
         return min(self._loss(each, FLOORS[2::2]) + _pull(each) for each in _BALANCES[::5])
 
     def best_balance(self) -> float:
-        floor = self.calibration(Options.balance / 2).floor
+        floor = self.calibration(Settings.balance / 2).floor
         return float(min(_BALANCES, key=lambda each: self._loss(each, (floor,)) + _pull(each)))
 
     def best_rare_balance(self, balance: float) -> float:
@@ -142,7 +142,7 @@ def _brier(shares: np.ndarray) -> np.ndarray:
 
 
 def _pull(balance: float) -> float:
-    return _BALANCE_PULL * abs(balance - Options.balance)
+    return _BALANCE_PULL * abs(balance - Settings.balance)
 
 
 @dataclass(frozen=True)

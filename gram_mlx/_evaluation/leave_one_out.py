@@ -42,16 +42,8 @@ class Predictions:
 def kept(model: Model) -> Batch:
     """All that the model has learned."""
     require_possible(model)
-    require_kept(model, "Leaving each example out", "Give the ones that it learned, or learn")
+    model.require_all_kept("Leaving each example out", "Give the ones that it learned, or learn")
     return model.kept()
-
-
-def require_kept(model: Model, purpose: str, remedy: str = "Learn them again") -> None:
-    if not model.keeps_all():
-        raise ValueError(
-            f"{purpose} needs the examples, and this model does not keep them all. "
-            f"{remedy} with `keep_examples=True`."
-        )
 
 
 def require_possible(model: Model) -> None:
@@ -102,7 +94,7 @@ def best(model: Model, batch: Batch, alpha: float) -> tuple[np.ndarray, np.ndarr
 
 def exponents(model: Model) -> float | np.ndarray:
     """The balance of each class."""
-    return model.tuning.exponents(model.counts().values(), model.options.balance)
+    return model.settings.tuning.exponents(model.counts().values(), model.settings.balance)
 
 
 def columns(model: Model, batch: Batch) -> np.ndarray:

@@ -31,7 +31,7 @@ class Sample:
         self.batch = _pick(model)
         self.is_whole = len(self.batch) == model.rows()
         self._penalty = 1 if model.task.penalises_bias else 0
-        kernel = kernels.select(model.options.backend)
+        kernel = kernels.select(model.settings.backend)
         features = kernel.features(model.feature_map, self.batch.rows)
         products = kernel.row_products(features, features) * model.feature_map.unit**2
         values, self._vectors = np.linalg.eigh(products)

@@ -1,10 +1,11 @@
 """Choose alpha, balance, the calibration and the thresholds, as docs/explanation/tuning.md says.
 
 `refresh` keeps all of them up to date in a model that tunes itself. The functions from
-`best_alpha` on find one setting on request, from a `batch` of held-out rows, or of rows that the
-model has `learned`. None stands for all the examples that it keeps.
+`best_alpha` on find one setting on request, from a `batch` of held-out rows. With None, each of
+the examples that the model keeps is judged by leave-one-out.
 """
 
+import logging
 import math
 import warnings
 from collections.abc import Callable, Iterable
@@ -16,14 +17,14 @@ import numpy as np
 from gram_mlx._engine.features.labels import require_one_kind
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
-from gram_mlx._engine.model.tuning import Calibration
 from gram_mlx._engine.solve.thresholds import default_unsure
 from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import unbiased
 from gram_mlx._evaluation.calibration import ENOUGH_ROWS, ClassScores, TagScores, rounded
 from gram_mlx._evaluation.sample import Sample
-from gram_mlx._system.settings import Options, checked_alpha, number
+from gram_mlx._system.settings import Settings, number
+from gram_mlx._system.tuning import Calibration
 
 DEFAULT_ALPHAS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
 #: The same row can score this much lower in another batch, so a threshold keeps clear of scores.
@@ -38,6 +39,8 @@ _STEP_PULL, _SAMPLE_PULL = 1.0, 0.01
 #: A running model chooses again when this share of its rows has changed, or the number of classes.
 _STALE_SHARE = 0.2
 
+log = logging.getLogger("gram_mlx")
+
 
 @dataclass(frozen=True)
 class _Choice:
@@ -48,39 +51,19 @@ class _Choice:
     rare_balance: float | None = None
 
 
-def turn_on(model: Model) -> None:
-    """Choose now, and from now on. What an untuned model has in place of a default was given."""
-    with model.lock:
-        leave_one_out.require_kept(model, "Tuning")
-        tuning, options = model.tuning, model.options
-        if not tuning.has_chosen:
-            is_set = {
-                "alpha": options.alpha != Options.alpha,
-                "balance": options.balance != Options.balance,
-                "threshold": model.threshold is not None,
-            }
-            tuning = tuning.with_given(name for name in is_set if is_set[name])
-        _tune(model, tuning.given)
-
-
 def refresh(model: Model, exact: bool) -> None:
     """Bring a model that tunes itself up to date. Unless `exact`, a small change is let pass."""
-    if not (model.tuning.is_on and model.tuning.pending):
+    if not (model.settings.tuning.is_on and model.settings.tuning.pending):
         return
     with model.lock:
-        tuning = model.tuning
+        tuning = model.settings.tuning
         if not (model.keeps_all() or model.is_empty()):
-            model.tuning = replace(tuning, is_on=False, pending=0)
-            warnings.warn(
-                "This model does not keep all its examples, so it cannot tune itself, and its "
-                "settings stay as they are. To have them chosen, learn a model without "
-                "`keep_examples=False`; to do without, give `tune=False`.",
-                stacklevel=3,
-            )
+            model.configure(tuning=replace(tuning, is_on=False, pending=0))
+            log.info("The model no longer keeps all its examples, so it stops tuning itself.")
             return
         is_small = tuning.pending < _STALE_SHARE * model.rows()
         if tuning.pending and (exact or not is_small or tuning.classes != _classes(model)):
-            _tune(model, tuning.given)
+            _tune(model)
 
 
 def _classes(model: Model) -> int:
@@ -89,19 +72,24 @@ def _classes(model: Model) -> int:
     return sum(count >= ENOUGH_ROWS for count in counts)
 
 
-def _tune(model: Model, given: frozenset[str]) -> None:
+def _tune(model: Model) -> None:
     """Nothing is set until all has been found, and nothing depends on the last choice."""
-    start = _Choice(
-        model.options.alpha if "alpha" in given else Options.alpha,
-        model.options.balance if "balance" in given else Options.balance,
-    )
+    settings, given = model.settings, model.settings.tuning.given
+    start = _Choice(**settings.untuned().named("alpha", "balance"))
     choice = start if model.rows() < ENOUGH_ROWS else _CHOOSERS[model.task](model, start, given)
-    options = replace(model.options, alpha=choice.alpha, balance=choice.balance)
-    threshold = model.threshold if "threshold" in given else choice.threshold
-    tuning = replace(model.tuning, is_on=True, given=given, pending=0, classes=_classes(model))
-    tuning = replace(tuning, calibration=choice.calibration, rare_balance=choice.rare_balance)
-    tuning = replace(tuning, has_chosen=choice is not start)
-    model.options, model.threshold, model.tuning = options, threshold, tuning
+    model.configure(
+        alpha=choice.alpha,
+        balance=choice.balance,
+        threshold=settings.threshold if "threshold" in given else choice.threshold,
+        tuning=replace(
+            settings.tuning,
+            has_chosen=choice is not start,
+            calibration=choice.calibration,
+            rare_balance=choice.rare_balance,
+            pending=0,
+            classes=_classes(model),
+        ),
+    )
 
 
 def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice:
@@ -133,9 +121,9 @@ def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice
         rare_balance = in_model.best_rare_balance(balance)
 
     # The default threshold is for the default settings. It follows the change of each in turn.
-    threshold, usual = default_unsure(counts.tolist()), Options.balance
+    threshold, usual = default_unsure(counts.tolist()), Settings.balance
     for before, after in [
-        (in_sample(Options.alpha).balanced(usual), in_sample(alpha).balanced(usual)),
+        (in_sample(Settings.alpha).balanced(usual), in_sample(alpha).balanced(usual)),
         (in_model.balanced(usual), in_model.balanced(balance, rare_balance)),
     ]:
         threshold *= _stretch(threshold, before.max(axis=1), after.max(axis=1))
@@ -190,7 +178,7 @@ def _search_alpha(sample: Sample, loss: Callable[[float], float], scale: float =
 
     `scale` is the size of the loss, where its value does not say.
     """
-    best = Options.alpha
+    best = Settings.alpha
     least = usual = loss(best)
     pull = _STEP_PULL + (0 if sample.is_whole else _SAMPLE_PULL * (scale or usual))
     for alphas in (_LARGER, _SMALLER if sample.is_whole else _SMALLER[:-2]):
@@ -217,48 +205,16 @@ def _stretch(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
     return float(new / old) if min(old, new) > 0 else 1.0
 
 
-def give_threshold(model: Model, threshold: float) -> None:
-    """Set it at the user's word, so that tuning leaves it alone."""
-    with model.lock:
-        model.threshold, model.tuning = threshold, model.tuning.with_given(["threshold"])
-
-
-def tune_on_request(
-    model: Model, batch: Batch, alpha: bool, accuracy: float | None, threshold: bool
-) -> None:
-    """Set what an audit is asked to, from rows that the model has learned: all of it or none."""
-    with model.lock:
-        before = model.options, model.threshold, model.tuning
-        try:
-            refresh(model, exact=True)
-            if alpha:
-                model.give(alpha=best_alpha(model, batch, learned=True))
-                refresh(model, exact=True)
-            if accuracy is not None:
-                give_threshold(model, unsure_threshold(model, batch, accuracy, learned=True))
-            elif threshold:
-                give_threshold(model, tag_threshold(model, batch, learned=True))
-        except BaseException:
-            model.options, model.threshold, model.tuning = before
-            raise
-
-
-def best_alpha(
-    model: Model,
-    batch: Batch | None,
-    alphas: Iterable[float] = DEFAULT_ALPHAS,
-    *,
-    learned: bool = False,
-) -> float:
+def best_alpha(model: Model, batch: Batch | None, alphas: Iterable[float]) -> float:
     """The best of `alphas`. The model, whose lock is held, keeps its solution.
 
     The result rises and then falls with alpha, so the search starts in the middle, tries a step
     to each side of the best so far, and halves the step: about 2 log2(n) - 1 solves for n values.
     """
-    grid = sorted({checked_alpha(alpha) for alpha in np.ravel(list(alphas))})
+    grid = sorted({Settings().updated(alpha=alpha).alpha for alpha in np.ravel(list(alphas))})
     if not grid:
         raise ValueError("alphas is empty. Give some values to choose from.")
-    batch, learned = _checked(model, batch, learned)
+    batch, learned = _checked(model, batch), batch is None
     if model.task is CLASSES and not set(batch.labels) & model.counts().keys():
         raise ValueError("No held-out row has a label that the model knows. Check y.")
 
@@ -267,7 +223,7 @@ def best_alpha(
     for step in _halving_steps(len(grid)):
         for at in sorted({max(best - step, 0), best, min(best + step, last)} - merits.keys()):
             # Among equals, stay near the alpha that the model has.
-            nearness = -abs(math.log(grid[at] / model.options.alpha))
+            nearness = -abs(math.log(grid[at] / model.settings.alpha))
             merits[at] = (_merit(model, batch, grid[at], learned), nearness)
             if merits[at] == max(merits.values()):
                 winner, solution = at, model.readout(grid[at])
@@ -285,16 +241,15 @@ def best_alpha(
 
 
 def unsure_threshold(
-    model: Model,
-    batch: Batch | None,
-    accuracy: float,
-    alpha: float | None = None,
-    *,
-    learned: bool = False,
+    model: Model, batch: Batch | None, accuracy: float, *, learned: bool = False
 ) -> float:
-    """The lowest top score at which the rows still answered reach `accuracy`."""
-    accuracy, alpha = number("accuracy", accuracy, 0, 1), alpha or model.options.alpha
-    batch, learned = _checked(model, batch, learned)
+    """The lowest top score at which the rows still answered reach `accuracy`.
+
+    `learned` says that the model holds the rows of `batch`. Rows of known classes say nothing of
+    the inputs of no class that a threshold is also there to catch, so they can only raise it.
+    """
+    accuracy, alpha = number("accuracy", accuracy, 0, 1), model.settings.alpha
+    batch, learned = _checked(model, batch), learned or batch is None
     if learned:
         # Examples that were picked for being hard say little about ordinary rows.
         batch = batch[unbiased(batch)]
@@ -310,29 +265,33 @@ def unsure_threshold(
             "Ask for less, or learn more examples."
         )
     threshold = float(thresholds[reached >= accuracy].min())
-    is_chosen = model.tuning.has_chosen and "threshold" not in model.tuning.given
-    default = model.unsure_below if is_chosen else default_unsure(model.counts().values())
-    if learned and threshold < default:
-        warnings.warn(
-            f"The examples reach {accuracy:.1%} at a threshold of {threshold:.2f}, below the "
-            f"default of {default:.2f}. None of them is of an unknown class, and fewer of those "
-            "will now be unsure. If that matters, ask for more accuracy.",
-            stacklevel=3,
-        )
-    return threshold
+    if set(batch.labels) - model.counts().keys():
+        return threshold
+    usual = _usual_threshold(model)
+    return usual if threshold == thresholds[-1] else max(threshold, usual)
 
 
-def tag_threshold(
-    model: Model, batch: Batch | None, alpha: float | None = None, *, learned: bool = False
-) -> float:
+def _usual_threshold(model: Model) -> float:
+    """The threshold that the model would have if none had been given."""
+    settings = model.settings
+    if "threshold" not in settings.tuning.given:
+        return model.unsure_below
+    if settings.tuning.is_on and model.rows() >= ENOUGH_ROWS:
+        start = _Choice(settings.alpha, settings.balance)
+        given = settings.tuning.given | {"alpha"}
+        if chosen := _for_classes(model, start, given).threshold:
+            return chosen
+    return default_unsure(model.counts().values())
+
+
+def tag_threshold(model: Model, batch: Batch | None) -> float:
     """The threshold with the best micro F1."""
-    batch, learned = _checked(model, batch, learned)
-    return _best_f1(model, batch, alpha or model.options.alpha, learned)[0]
+    return _best_f1(model, _checked(model, batch), model.settings.alpha, batch is None)[0]
 
 
-def _checked(model: Model, batch: Batch | None, learned: bool) -> tuple[Batch, bool]:
+def _checked(model: Model, batch: Batch | None) -> Batch:
     if batch is None:
-        return leave_one_out.kept(model), True
+        return leave_one_out.kept(model)
     columns = model.counts()
     if model.task is CLASSES:
         require_one_kind(batch.labels[:1], columns)
@@ -340,7 +299,7 @@ def _checked(model: Model, batch: Batch | None, learned: bool) -> tuple[Batch, b
         raise ValueError(
             f"y has {len(batch.labels[0])} targets, and the model {len(columns)}. Pass the same."
         )
-    return batch, learned
+    return batch
 
 
 def _halving_steps(values: int) -> list[int]:
@@ -370,7 +329,7 @@ def _merit(model: Model, batch: Batch, alpha: float, learned: bool) -> float:
 def _scores(model: Model, batch: Batch, alpha: float, learned: bool) -> np.ndarray:
     if learned:
         return leave_one_out.scores(model, batch, alpha)
-    return model.readout(alpha).scores(batch.rows, 0, model.options.backend)
+    return model.readout(alpha).scores(batch.rows, 0, model.settings.backend)
 
 
 def _best_f1(model: Model, batch: Batch, alpha: float, learned: bool) -> tuple[float, float]:

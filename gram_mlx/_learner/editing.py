@@ -62,10 +62,10 @@ def merge(model: Model, other: Model) -> tuple[Model, Change]:
         other.relabel(names)
     before, added = result.class_counts(), other.rows()
     result.merge(other)
-    result.label_type = preferred
-    if result.options.keep_examples and not result.keeps_all():
+    result.configure(label_type=preferred)
+    if result.settings.keep_examples and not result.keeps_all():
         log.info("Not all of the merged model's examples are kept, so it cannot `sync`.")
-    elif not result.options.keep_examples and other.options.keep_examples:
+    elif not result.settings.keep_examples and other.settings.keep_examples:
         log.info("The merged model keeps no examples, since the first does not.")
     new_classes = [label for label in result.class_counts() if label not in before]
     return result, Change(added=added, examples=result.rows(), new_classes=new_classes)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.settings import number
+from gram_mlx._system.tuning import TUNED
 from gram_mlx._system.wording import count
 from gram_mlx.encoders._kinds import SOUNDS, kind_of, kind_of_file
 
@@ -41,30 +42,15 @@ _MOST_CELLS = 50
 _ROW_ID = re.compile(r".+\.\w+:\d+")
 
 
-class TuningRequest(NamedTuple):
-    """What `Learner.audit` is asked to tune."""
-
-    everything: bool
-    alpha: bool
-    unsure_accuracy: float | None
-    threshold: bool
-
-
-def check_audit(model: Model, request: TuningRequest) -> None:
+def check_audit(model: Model, tune: bool, accuracy: float | None) -> None:
     """Refuse what cannot be done, before anything is encoded."""
     leave_one_out.require_possible(model)
-    task = model.task
-    if request.unsure_accuracy is not None:
-        if not task.is_exclusive:
-            raise ValueError(f"This model predicts {task.name}, and has no `unsure` to tune.")
-        number("The accuracy to tune for", request.unsure_accuracy, 0, 1)
-    if request.threshold and (task.is_exclusive or not task.has_classes):
-        raise ValueError(
-            f"This model predicts {task.name}, and only tags have that threshold. "
-            "For classes, use `tune_unsure`."
-        )
-    if request.everything:
-        leave_one_out.require_kept(model, "Tuning")
+    if accuracy is not None:
+        if not model.task.is_exclusive:
+            raise ValueError(f"This model predicts {model.task.name}, and has no `unsure` to tune.")
+        number("The accuracy to tune for", accuracy, 0, 1)
+    if tune:
+        model.require_all_kept("Tuning")
 
 
 def require_comparable(model: Model, old: Model, name: str) -> None:
@@ -195,18 +181,20 @@ class _Test:
         ]
 
 
-def audit(model: Model, stream: Stream | None, request: TuningRequest, path: str | None) -> Audit:
+def audit(
+    model: Model, stream: Stream | None, tune: bool, accuracy: float | None, path: str | None
+) -> Audit:
     """Audit the examples of `stream`, or else those that the model keeps, after any tuning."""
     batch, notes = _learned_examples(model, stream) if stream else (leave_one_out.kept(model), [])
-    if request != TuningRequest(False, False, None, False):
-        _tune(model, batch, request)
+    if tune or accuracy is not None:
+        _tune(model, batch, tune, accuracy)
         notes.append("These same examples tuned the model, so the figures are a little hopeful.")
-    if request.unsure_accuracy is not None:
+    if accuracy is not None:
         notes.append(
-            f"For answers that are at least {request.unsure_accuracy:.1%} right, it is unsure "
+            f"For answers that are at least {accuracy:.1%} right, it is unsure "
             f"below a score of {model.unsure_below:.3g}."
         )
-    found = audit_batch(model, batch, with_unsure=request.unsure_accuracy is not None)
+    found = audit_batch(model, batch, with_unsure=accuracy is not None)
     listed = found._listed()
     items = {at: batch.inputs[at] if stream else kept_item(model, batch, at) for at in listed}
     context = Context(
@@ -292,14 +280,15 @@ def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, list[str]]:
     return once, notes
 
 
-def _tune(model: Model, batch: Batch, request: TuningRequest) -> None:
-    before = model.options, model.threshold, model.tuning
+def _tune(model: Model, batch: Batch, tune: bool, accuracy: float | None) -> None:
+    before = model.settings
     try:
-        if request.everything:
-            tuning.turn_on(model)
-        tuning.tune_on_request(model, batch, *request[1:])
+        model.configure(tune=tune or before.tuning.is_on)
+        tuning.refresh(model, exact=True)
+        if accuracy is not None:
+            model.configure(threshold=tuning.unsure_threshold(model, batch, accuracy, learned=True))
     except BaseException:
-        model.options, model.threshold, model.tuning = before
+        model.configure(**before.named(*TUNED, "tuning"))
         raise
 
 

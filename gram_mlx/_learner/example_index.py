@@ -68,10 +68,12 @@ class ExampleIndex:
             objects(name if is_named else None for name, is_named in ids),
             objects(examples.keys or nothing),
             objects(examples.picks or nothing),
-            objects(_inputs(examples, model.feature_names) if model.keep_inputs else nothing),
+            objects(
+                _inputs(examples, model.feature_names) if model.settings.keep_inputs else nothing
+            ),
         )
         is_complete = len(examples.vectors) == len(examples)
-        if model.feature_map.scaler and model.options.keep_examples and is_complete:
+        if model.feature_map.scaler and model.settings.keep_examples and is_complete:
             batch.lengths = objects(model.feature_map.lengths(examples.vectors).tolist())
         if not examples.keys or self.all_have_keys or not model.settings.track_rows:
             return batch

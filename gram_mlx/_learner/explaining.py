@@ -14,7 +14,6 @@ from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.model.predictor import Predictor
-from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import kernel_points
 from gram_mlx._evaluation.evaluation import column_names
 from gram_mlx._evaluation.metrics import label_text
@@ -138,7 +137,7 @@ def as_collection(example: Any, model: Model) -> Any:
 
 def explain(model: Model, stream: Iterable[Examples], top: int | None) -> Iterator[Explanation]:
     model.statistics("explain its answers")
-    leave_one_out.require_kept(model, "Explaining an answer")
+    model.require_all_kept("Explaining an answer")
     for examples in stream:
         rows = model.feature_map.quantise(examples.vectors)
         for at, name in enumerate(examples.ids):

@@ -138,9 +138,9 @@ class Learner:
             replace the model's own, and the rest must agree with it.
         """
         model, keep = storage.load(path), given.pop("keep_examples", None)
-        learner = cls(encoder, model.options.keep_examples, **given)
+        learner = cls(encoder, model.settings.keep_examples, **given)
         learner._wanted.check(model, os.fspath(path))
-        if keep not in (None, model.options.keep_examples):
+        if keep not in (None, model.settings.keep_examples):
             raise ValueError(
                 f"{path} keeps no examples. Learn them into a new model, with this as its `like`."
                 if keep
@@ -148,14 +148,7 @@ class Learner:
             )
         learner._live.model, learner._is_new = model, False
         learner._first_state, learner._path = model.state(), os.fspath(path)
-        model.give(**{name: value for name, value in given.items() if name in FREE})
-        if given.get("tune") and not model.tuning.is_on:
-            tuning.turn_on(model)
-        elif not given.get("tune", True):
-            model.tuning = replace(model.tuning, is_on=False)
-        if model.keep_inputs and not given.get("keep_inputs", True):
-            model.drop_inputs()
-        model.keep_inputs |= given.get("keep_inputs", False)
+        model.configure(**{n: given[n] for n in (*FREE, "tune", "keep_inputs") if n in given})
         return learner
 
     @classmethod
@@ -212,7 +205,7 @@ class Learner:
                 }
                 | {"task": wanted.task, "tune": wanted.tune, "keep_inputs": wanted.keep_inputs},
                 "model": model and storage.pickled(model),
-                "backend": model and model.options.backend,
+                "backend": model and model.settings.backend,
                 "like": wanted.like and storage.pickled(wanted.like.emptied()),
                 "picks": self._picks,
             }
@@ -223,7 +216,7 @@ class Learner:
             self._wanted = replace(self._wanted, like=storage.unpickled(*state["like"]))
         if state["model"]:
             self._live.model = storage.unpickled(*state["model"])
-            self._live.model.give(backend=state["backend"])
+            self._live.model.configure(backend=state["backend"])
         self._picks, self._is_new = dict(state["picks"]), not state["model"]
 
     # Changing the model
@@ -271,7 +264,7 @@ class Learner:
             model, given = self._live.model, Listed(examples, labels, ids)
             if model:
                 learning.require_all_kept(model, "sync")
-            elif not self._wanted.options().keep_examples:
+            elif not self._wanted.settings().keep_examples:
                 raise ValueError("sync needs a model that keeps its examples. Use `learn` instead.")
             intake = learning.take_in(self._reader, self._wanted, model, given, may_refit=True)
             plan = syncing.plan(intake.with_picks(self._picks), self._wanted)
@@ -357,7 +350,7 @@ class Learner:
         if not isinstance(other, Learner | str | os.PathLike):
             raise ValueError(
                 f"merge takes a Learner or a path, not {other!r:.40}. "
-                "For an estimator, use learner.classifier.merge."
+                "For an estimator, use learner.estimator.merge."
             )
         theirs = _model_of(other)
         with self._live.changing():
@@ -391,7 +384,7 @@ class Learner:
             model = self._live.existing()
             model.statistics("drop examples")
             tuning.refresh(model, exact=True)  # This is its last chance.
-            model.give(keep_examples=False)
+            model.configure(keep_examples=False)
 
     # Predicting
 
@@ -477,9 +470,7 @@ class Learner:
         ids: Any = None,
         *,
         tune: bool = False,
-        tune_alpha: bool = False,
         tune_unsure: float | None = None,
-        tune_threshold: bool = False,
     ) -> Audit:
         """Predict each example as if it had been forgotten, and rank the labels that look wrong.
 
@@ -492,23 +483,18 @@ class Learner:
             `keep_inputs` it has no texts, so give them to see them in the report.
         tune : bool, default=False
             Choose the settings as a new model does, now and from now on.
-        tune_alpha : bool, default=False
-            Set `alpha` to the value with the best leave-one-out result.
         tune_unsure : float, optional
-            For classes: set the threshold of `unsure`, so that the examples that are still
-            answered reach this accuracy.
-        tune_threshold : bool, default=False
-            For tags: set the threshold to the one with the best micro F1.
+            For classes: raise the threshold of `unsure` until the examples that are still
+            answered reach this accuracy. It never falls below the usual one.
         """
-        request = evaluating.TuningRequest(tune, tune_alpha, tune_unsure, tune_threshold)
         with self._live.changing(), (model := self._live.fitted()).lock:
-            evaluating.check_audit(model, request)
+            evaluating.check_audit(model, tune, tune_unsure)
             stream = None
             if examples is not None:
                 given, known = Listed(examples, labels, ids), ExampleIndex(model).known
                 stream = self._read(given, "required", "train", known)
             tuning.refresh(model, exact=False)
-            return evaluating.audit(model, stream, request, self._path)
+            return evaluating.audit(model, stream, tune, tune_unsure, self._path)
 
     def suggest(
         self, examples: Any, n: int = 50, ids: Any = None, *, random: bool = True
@@ -622,11 +608,6 @@ class Learner:
                 self._estimator = estimator_of(self._live)
         return self._estimator
 
-    @property
-    def classifier(self) -> Any:
-        """Another name for `estimator`."""
-        return self.estimator
-
     def info(self) -> Info:
         """Classes, counts and settings."""
         with self._live.changing():
@@ -717,15 +698,15 @@ class Learner:
             purging.purge_cache(self._live.existing(), plan.gone, plan.staying)
         if len(plan.remove) or len(plan.add):
             model.update(plan.remove, plan.add)
-        model.label_type = plan.label_type
+        model.configure(label_type=plan.label_type)
         self._adopt(model)
         label_space.settle_type(model)
         new_classes = list(map(label_space.LabelSpace(model).convert, plan.change.new_classes))
         return replace(plan.change, new_classes=new_classes)
 
     def _adopt(self, model: Model) -> None:
-        if self._is_new and model.options.keep_examples:
-            kept = "inputs, vectors" if model.keep_inputs else "vectors"
+        if self._is_new and model.settings.keep_examples:
+            kept = "inputs, vectors" if model.settings.keep_inputs else "vectors"
             log.info(
                 f"The model keeps its examples' {kept} and ids, so its file is as private as they "
                 "are. To keep none, create it with `keep_examples=False`."
@@ -737,10 +718,10 @@ class Learner:
         if model is not self._live.model:
             return model  # It is new, and has yet to be adopted.
         is_as_saved = self._open_path is not None and self._live.state() == self._first_state
-        if not is_as_saved or model.options.keep_examples:
+        if not is_as_saved or model.settings.keep_examples:
             return None
         spare = storage.load(self._open_path or "")
-        spare.options = model.options
+        spare.configure(backend=model.settings.backend)
         return spare
 
 

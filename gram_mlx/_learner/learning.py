@@ -76,9 +76,9 @@ def learn(intake: Intake, spare: Model | None) -> Change:
     model, target = index.model, spare or index.model
     before, rows_before = model.class_counts(), model.rows()
     can_tell = model.settings.track_rows or model.keeps_all()
-    if not model.settings.track_rows and not model.options.keep_examples:
+    if not model.settings.track_rows and not model.settings.keep_examples:
         warnings.warn("this model has track_rows=False, so repeats go unnoticed", stacklevel=3)
-    conflicts = _Conflicts(index, stream.inputs.has_own_ids and model.options.keep_examples)
+    conflicts = _Conflicts(index, stream.inputs.has_own_ids and model.settings.keep_examples)
     known, waiting = 0, []
     for batch in map(index.batch, intake.examples):
         if rows_before and can_tell:
@@ -94,7 +94,7 @@ def learn(intake: Intake, spare: Model | None) -> Change:
     if waiting:
         model.add(Batch.join(waiting))
     if target.rows() > rows_before or spare:
-        target.label_type = intake.label_type
+        target.configure(label_type=intake.label_type)
         target.index().prepare()
     return Change(
         added=target.rows() - rows_before,
@@ -213,7 +213,7 @@ def correction(model: Model, ids: Any, labels: Any) -> Plan:
 
 def require_all_kept(model: Model, purpose: str) -> None:
     model.statistics(purpose)
-    if not (model.keeps_all() and model.options.keep_examples):
+    if not (model.keeps_all() and model.settings.keep_examples):
         raise ValueError(
             f"{purpose} needs a model that keeps all its examples, and this one keeps "
             f"{len(model.index()):,} of {model.rows():,}. Learn the data into a new model once, "

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -13,16 +13,15 @@ from gram_mlx._data.embedding.rows import RowStream, is_of_rows, reopened
 from gram_mlx._data.readers.examples import Examples, listing
 from gram_mlx._data.readers.options import Expected
 from gram_mlx._engine.features.arrays import read_only
-from gram_mlx._engine.features.scaler import Scaler
+from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.features.scaler import NARROWEST_EMBEDDING, Scaler, are_nearly_alike
 from gram_mlx._engine.model import Model
-from gram_mlx._engine.model.tuning import Tuning
 from gram_mlx._engine.sums.targets import TASKS
 from gram_mlx._system import settings
-from gram_mlx._system.settings import FREE, Options, Settings
+from gram_mlx._system.settings import FREE, Settings
 
 #: The encoder is not among them: a Learner finds the model's tag for itself.
 FROZEN = tuple(name for name in settings.FROZEN if name != "encoder")
-NARROWEST_EMBEDDING = 32
 
 log = logging.getLogger("gram_mlx")
 
@@ -43,20 +42,11 @@ class NewModel:
             raise TypeError(f"There is no setting {unknown[0]!r}. There are {known}.")
         if self.task not in (None, *TASKS):
             raise ValueError(f"task must be one of {listing(TASKS)}, not {self.task!r}.")
-        for name in ("tune", "keep_inputs"):
-            if getattr(self, name) not in (True, False):
-                raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}.")
-        self.settings()
-        if not self.options().keep_examples and self.keep_inputs:
+        if not self.settings().keep_examples and self.keep_inputs:
             raise ValueError("`keep_inputs=True` needs a model that keeps its examples.")
 
-    def settings(self, base: Settings | None = None) -> Settings:
-        given = {name: value for name, value in self.given.items() if name in FROZEN}
-        return Settings.checked(**asdict(base or Settings()) | given)
-
-    def options(self, base: Options | None = None) -> Options:
-        given = {name: value for name, value in self.given.items() if name in FREE}
-        return Options.checked(**asdict(base or Options()) | given)
+    def settings(self) -> Settings:
+        return Settings().updated(**self.given, tune=self.tune, keep_inputs=self.keep_inputs)
 
     def check(self, model: Model, name: str) -> None:
         """Refuse a model whose frozen settings are not the given ones."""
@@ -101,24 +91,25 @@ class NewModel:
     def made_like(self, other: Model, name: str) -> Model:
         """A model with no rows, which can be merged with `other`. It tunes only if that does."""
         self.check(other, name)
-        model = other.emptied()
-        model.options, model.threshold = self.options(other.options), None
-        model.keep_inputs = self.keep_inputs or (other.keep_inputs and model.keep_inputs)
-        given = (other.tuning.given - {"threshold"}) | self.given.keys()
-        model.tuning = Tuning(self.tune and other.tuning.is_on).with_given(given)
-        return model
+        theirs = other.settings
+        settings = theirs.untuned().updated(
+            **self.given,
+            tune=self.tune and theirs.tuning.is_on,
+            keep_inputs=self.keep_inputs or theirs.keep_inputs,
+        )
+        return Model.around(settings, other.feature_map, other.task)
 
     def made_for(self, stream: Stream) -> tuple[Model, Iterable[Examples]]:
         """A model with no rows, and all the stream's examples, some of which it had to read."""
         if isinstance(stream, RowStream):
-            model = _model_of_rows(stream, self.settings(), self.options(), self.given)
+            model = _model_of_rows(stream, self.settings(), self.given)
             return self._with_attributes(model, stream), stream
         rest, inputs = iter(stream), stream.inputs
         head = [next(rest)]
         width = head[0].vectors.shape[1]
-        chosen = Settings.checked(**asdict(self.settings()) | {"encoder": stream.tag})
+        chosen = self.settings().updated(encoder=stream.tag)
         is_table = inputs.sources[0].kind == "table"
-        is_measured = stream.tag is None and (is_table or width < NARROWEST_EMBEDDING)
+        is_measured = stream.tag is None and (is_table or _look_like_measurements(head[0]))
         if is_measured and "scaling" not in self.given:
             chosen = replace(chosen, scaling="standard")
         scaler = None
@@ -132,17 +123,17 @@ class NewModel:
             if dead := np.flatnonzero(scaler.gain == 0).tolist():
                 names = listing((inputs.feature_names or range(width))[at] for at in dead)
                 log.info(f"These columns hardly vary here, so the model will ignore them: {names}.")
-        model = Model.create(chosen, self.options(), width, scaler, inputs.task)
+        model = Model.create(chosen, width, scaler, inputs.task)
         layout = inputs.sources[0].layout
-        model.columns = layout and {"layout": layout}
+        model.configure(columns=layout and {"layout": layout})
         return self._with_attributes(model, stream), chain(head, rest)
 
     def _with_attributes(self, model: Model, stream: Stream) -> Model:
         inputs = stream.inputs
-        model.feature_names = tuple(inputs.feature_names or ()) or None
-        model.target_names = tuple(inputs.target_names or ()) or None
-        model.keep_inputs = self.keep_inputs
-        model.tuning = Tuning(self.tune).with_given(self.given)
+        model.configure(
+            feature_names=tuple(inputs.feature_names or ()) or None,
+            target_names=tuple(inputs.target_names or ()) or None,
+        )
         return model
 
     def expected_by_sync(self, expected: Expected) -> Expected:
@@ -167,12 +158,9 @@ class NewModel:
         The model is None if that is how `model`, which has a scaler, scales them already.
         """
         if isinstance(stream, RowStream):
-            fresh = _model_of_rows(stream, model.settings, model.options, {})
+            fresh = _model_of_rows(stream, model.settings, {})
             if fresh.columns == model.columns:
                 return None, list(examples)
-            columns = fresh.columns
-            fresh.take_attributes(model)
-            fresh.columns = columns
             return fresh, list(examples)
         found, own = list(examples), model.feature_map.scaler
         if is_of_rows(model.columns):  # These are its own vectors of whole rows.
@@ -185,9 +173,7 @@ class NewModel:
         return model.emptied(replace(model.feature_map, scaler=scaler)), found
 
 
-def _model_of_rows(
-    stream: RowStream, settings: Settings, options: Options, given: dict[str, Any]
-) -> Model:
+def _model_of_rows(stream: RowStream, settings: Settings, given: dict[str, Any]) -> Model:
     """The blocks' gains have scaled the vectors, so the model's scaler leaves them as they are."""
     if given.get("scaling") == "l2":
         raise ValueError('Whole rows cannot have `scaling="l2"`. Leave that setting out.')
@@ -196,10 +182,17 @@ def _model_of_rows(
         log.info("This import fixes the columns' roles, scales and weights, until a `sync`.")
     assert stream.width
     scaler = Scaler(read_only(np.zeros(stream.width)), read_only(np.ones(stream.width)))
-    settings = replace(settings, scaling="standard", encoder=stream.tag)
-    model = Model.create(settings, options, stream.width, scaler, stream.inputs.task)
-    model.columns = stream.columns
-    return model
+    settings = replace(settings, scaling="standard", encoder=stream.tag, columns=stream.columns)
+    return Model.create(settings, stream.width, scaler, stream.inputs.task)
+
+
+def _look_like_measurements(examples: Examples) -> bool:
+    """Whether `scaling="l2"` would ruin these vectors. One class alone may rightly be tight."""
+    width = examples.vectors.shape[1]
+    if width < NARROWEST_EMBEDDING:
+        return True
+    directions = FeatureMap.draw(Settings(1), width, None).quantise(examples.vectors).directions
+    return len(set(examples.labels)) > 1 and are_nearly_alike(directions, Settings.gamma)
 
 
 def _fit_scaler(examples: Iterable[Examples]) -> Scaler:

@@ -1,6 +1,6 @@
 """A model of the same examples under other settings, from its kept vectors or its kept inputs."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._learner import learning
 from gram_mlx._learner.label_space import LabelSpace
-from gram_mlx._learner.new_model import NewModel
+from gram_mlx._learner.new_model import FROZEN, NewModel
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._system.settings import FREE, Settings
@@ -24,21 +24,22 @@ from gram_mlx.encoders._kinds import kind_of
 def rebuilt(model: Model, given: dict[str, Any], reader: Reader, has_new_encoder: bool) -> Model:
     """`model` is left as it is."""
     learning.require_all_kept(model, "rebuild")
-    settings, kept = NewModel(given).settings(model.settings), model.kept()
+    frozen = {name: value for name, value in NewModel(given).given.items() if name in FROZEN}
+    settings, kept = model.settings.updated(**frozen), model.kept()
     can_refit = model.feature_map.scaler and None not in kept.inputs.tolist()
     if has_new_encoder or settings.scaling != model.settings.scaling or can_refit:
         items = _kept_inputs(kept, "another encoder" if has_new_encoder else "another scaling")
         fresh = _from_inputs(model, items, settings, reader, has_new_encoder)
     else:
         fresh = _from_vectors(model, settings)
-    fresh.give(**{name: value for name, value in given.items() if name in FREE})
+    fresh.configure(**{name: value for name, value in given.items() if name in FREE})
     return fresh
 
 
 def _from_vectors(model: Model, settings: Settings) -> Model:
     """The same examples under another feature map. A row's direction does not depend on it."""
     old, kept = model.feature_map, model.kept()
-    fresh = Model.create(settings, model.options, old.width, old.scaler, model.task)
+    fresh = Model.create(settings, old.width, old.scaler, model.task)
     if fresh.feature_map.levels != old.levels:
         raise ValueError(
             "Nothing was rebuilt: vectors this wide are rounded anew for each feature map. "
@@ -53,7 +54,6 @@ def _from_vectors(model: Model, settings: Settings) -> Model:
             )
         lengths = kept.lengths.astype(float) if old.scaler else np.ones(len(kept))
         steps = fresh.feature_map.steps(lengths)
-    fresh.take_attributes(model)
     fresh.add(replace(kept, rows=Rows(kept.rows.directions, steps)))
     return fresh
 
@@ -70,17 +70,18 @@ def _from_inputs(
     expected = _expected(model, has_new_encoder)
     stream = Reader(embedder, task.name).open(given, expected, "required", "train")
 
-    wanted = asdict(settings) | asdict(model.options)
-    del wanted["encoder"]
+    wanted = settings.named(*FROZEN, *FREE)
     intake = learning.intake_of(stream, NewModel(wanted, keep_inputs=True), None)
     learning.learn(intake, fresh := intake.index.model)
 
     if task.has_classes:  # They keep their spelling and their type.
         space = LabelSpace(model)
         fresh.relabel({name: space.require(name) for name in fresh.counts()})
-    fresh.target_names, fresh.label_type = model.target_names, model.label_type
-    fresh.threshold, fresh.tuning = model.threshold, model.tuning.after(model.rows())
-    fresh.columns = fresh.columns or model.columns
+    fresh.configure(
+        **settings.named("target_names", "label_type", "threshold"),
+        tuning=settings.tuning.after(model.rows()),
+        columns=fresh.columns or model.columns,
+    )
     return fresh
 
 

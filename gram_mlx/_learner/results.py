@@ -1,6 +1,6 @@
 """What the methods of `Learner` return."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from gram_mlx._data.embedding import encoder_resolver
@@ -10,6 +10,7 @@ from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.model import Model
 from gram_mlx._evaluation.report import Report, Reportable, Section
 from gram_mlx._system.encoder_tag import Tag
+from gram_mlx._system.settings import FREE, FROZEN
 from gram_mlx._system.wording import count
 
 
@@ -211,14 +212,23 @@ class Info(Reportable):
             examples=model.rows(),
             examples_kept=len(model.index()),
             counts=model.class_counts(),
-            settings=asdict(model.settings) | asdict(model.options),
+            settings=model.settings.named(*FROZEN, *FREE),
             threshold=model.unsure_below if model.task.has_classes else None,
             width=model.feature_map.width,
             feature_names=model.feature_names,
             target_names=model.target_names,
             readout_only=model.readout_only,
             kind=tag.kind if tag else "table" if model.feature_names else "vectors",
-            keep_inputs=model.keep_inputs,
-            tuning=model.tuning.origins(model.task),
+            keep_inputs=model.settings.keep_inputs,
+            tuning=_origins(model),
             columns=describe_columns(model.columns),
         )
+
+
+def _origins(model: Model) -> dict[str, str]:
+    """For each tunable setting that the model has: "given", "chosen" or "default"."""
+    task, tuning = model.task, model.settings.tuning
+    has = {"alpha": True, "balance": task.is_exclusive}
+    has |= {"threshold": task.has_classes, "calibration": task.has_classes}
+    otherwise = "chosen" if tuning.has_chosen else "default"
+    return {name: "given" if name in tuning.given else otherwise for name in has if has[name]}

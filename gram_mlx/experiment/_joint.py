@@ -128,12 +128,12 @@ class JointRidge:
 
 def approximate_inverse(model: Model, matrix: np.ndarray) -> np.ndarray | None:
     """The `Inverse` of the model's last solve. A model of R rows or fewer has no such factor."""
-    options, statistics = model.options, model.statistics("be solved")
+    settings, statistics = model.settings, model.statistics("be solved")
     with model.lock:
         return model.solution.using(
             statistics,
-            options.alpha,
-            options.backend,
+            settings.alpha,
+            settings.backend,
             lambda solver: solver.approximate_inverse(matrix),
         )
 

@@ -87,7 +87,7 @@ JSON_KEYS = {
     "evaluate tags new.csv": f"{TAG_FIGURES} {MISTAKES}",
     "evaluate numbers new.csv": f"{NUMBER_FIGURES} {MISTAKES}",
     "audit classes --tune-unsure 0.8": f"{CLASS_FIGURES} {SUSPECTS} threshold",
-    "audit tags --tune-threshold": f"{TAG_FIGURES} {SUSPECTS} threshold",
+    "audit tags --tune": f"{TAG_FIGURES} {SUSPECTS} threshold",
     "audit numbers": f"{NUMBER_FIGURES} {SUSPECTS}",
 }
 CSV_HEADERS = {

@@ -73,31 +73,10 @@ def test_standard_suits_a_table():
     assert cross_val_score(small(300, scaling="standard"), X, y).mean() > 0.95
 
 
-def test_l2_warns_of_a_narrow_table_and_refuses_one_column():
+def test_l2_refuses_one_column():
     X, y = load_iris(return_X_y=True)
-    with pytest.warns(UserWarning, match='scaling="standard"'):
-        small().fit(X, y)
     with pytest.raises(ValueError, match='scaling="standard"'):
-        small().fit(X[:, :1], y)
-
-
-@pytest.mark.parametrize("batches", [1, 120])
-def test_l2_warns_once_when_rows_share_a_large_mean(batches):
-    X, y = blobs(2, 60, 3)
-    classifier = small()
-    with pytest.warns(UserWarning, match="nearly alike") as caught:  # noqa: PT031
-        for rows in np.array_split(np.arange(120), batches):
-            classifier.partial_fit(X[rows] + 50, y[rows])
-    assert len(caught) == 1
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_tight_first_class_draws_no_warning():
-    X, y = blobs(3, 150, 100)
-    classifier = small()
-    for label in range(3):
-        classifier.partial_fit(X[y == label], y[y == label])
-    assert classifier.score(X, y) == 1
+        small(scaling="l2").fit(X[:, :1], y)
 
 
 @pytest.mark.parametrize("cell", [np.array, list, tuple])

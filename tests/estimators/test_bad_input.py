@@ -134,7 +134,7 @@ def test_standard_scaling_needs_its_scaler_first_and_keeps_it():
     with pytest.raises(ValueError, match="has learned under its scaler"):
         classifier.fit_scaler(X * 2)
     with pytest.raises(ValueError, match="needs no scaler"):
-        small().fit_scaler(X)
+        small(scaling="l2").fit_scaler(X)
 
 
 def test_columns_in_another_order_are_refused_even_after_loading(tmp_path):

@@ -26,7 +26,7 @@ X, y = blobs(4, 15, 4)
 )
 def test_merge_names_the_setting_that_differs(settings, difference):
     ours, theirs = small().fit(X, y), small(**settings).fit(-X, y)
-    for target in (ours, small()):
+    for target in (ours, small(scaling="l2")):
         with pytest.raises(ValueError, match=difference):
             target.merge(theirs)
     assert ours.digest() == small().fit(X, y).digest()

@@ -2,6 +2,7 @@ import copy
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -16,16 +17,22 @@ from support import blobs, small
 
 from gram_mlx import GramRegressor, GramTagger
 
-pytestmark = pytest.mark.filterwarnings("ignore:X has only")
+PARTIAL_FIT_CHECKS = {
+    "check_estimators_partial_fit_n_features",
+    "check_n_features_in_after_fitting",
+}
 
 
-@parametrize_with_checks([small(200), GramTagger(200), GramRegressor(200)])
+@parametrize_with_checks([small(200), small(200, tune=True), GramTagger(200), GramRegressor(200)])
 def test_estimator_checks(estimator, check):
+    # These give partial_fit a few columns, and it then asks how they are to be scaled.
+    if check.func.__name__ in PARTIAL_FIT_CHECKS:
+        estimator = clone(estimator).set_params(scaling="l2")
     check(estimator)
 
 
 def test_column_name_checks():
-    check_dataframe_column_names_consistency("GramClassifier", small())
+    check_dataframe_column_names_consistency("GramClassifier", small(scaling="l2"))
 
 
 def test_grid_search_over_a_pipeline():

@@ -16,6 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from support import BACKENDS, blobs, small_blocks, weights_of
 
 from gram_mlx import GramClassifier, GramRegressor, GramTagger
+from gram_mlx._engine.solve.thresholds import default_unsure
 
 POOL, _ = blobs(4, 3, 3)
 NAMES = ["a", "b", "zebra crossing", "ü"]
@@ -196,7 +197,7 @@ class Classifying(Machine):
     @rule()
     def tune_unsure(self):
         self.model.tune_unsure(*as_arrays(self.rows), accuracy=0)
-        assert not self.model.unsure(as_arrays(self.rows)[0]).any()
+        assert self.model.unsure_threshold_ == default_unsure(self.model.class_count_.tolist())
 
     @invariant()
     def counts_its_classes(self):

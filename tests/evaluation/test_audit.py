@@ -98,8 +98,6 @@ def test_unsure_is_tuned_with_no_held_out_rows():
     answered = ~classifier.unsure(X)
     assert classifier.score(X, y) < 0.87
     assert classifier.score(X[answered], y[answered]) == pytest.approx(0.95, abs=0.025)
-    with pytest.warns(UserWarning, match="below the default"):
-        classifier.tune_unsure(accuracy=0.5)
 
 
 def test_the_tuned_tag_threshold_has_the_best_f1():
@@ -107,24 +105,52 @@ def test_the_tuned_tag_threshold_has_the_best_f1():
     tagger = GramTagger(100, keep_examples=True).fit(X, X[:, :4] > 1).tune_threshold()
     best = audit(tagger).metrics["micro_f1"]
     others = []
-    for tagger._model.threshold in np.linspace(0.1, 0.9, 17):
+    for threshold in np.linspace(0.1, 0.9, 17):
+        tagger._model.configure(threshold=threshold)
         others.append(audit(tagger).metrics["micro_f1"])
     assert best - 0.03 < max(others) <= best
 
 
-def test_a_learner_tunes_all_or_nothing_and_its_classifier_follows():
-    X, y = blobs(4, 30, 2)
-    learner = Learner(n_components=120, alpha=1e-4)
-    learner.learn(np.r_[X, X], np.r_[y, (y + 1) % 4])
-    classifier = learner.classifier
-    with (
-        pytest.raises(ValueError, match="No threshold gives"),
-        pytest.warns(UserWarning, match="edge"),
-    ):
-        learner.audit(tune_alpha=True, tune_unsure=1)
-    assert classifier.alpha == 1e-4
+@pytest.mark.parametrize("tunes", [True, False])
+def test_examples_of_known_classes_never_lower_the_threshold(tunes):
+    (X, y), (X_new, y_new) = blobs(5, 40, 6), blobs(6, 300, 6, seed=1)
+    learner = Learner(n_components=500, tune=tunes)
+    learner.learn(X, y)
+    usual, strangers = learner.info().threshold, X_new[y_new == 5]
+    caught = learner.estimator.unsure(strangers).sum()
+    assert caught > 200
+    learner.audit(tune_unsure=0.95)
+    assert learner.info().threshold == usual
+    assert learner.estimator.unsure(strangers).sum() == caught
+    assert (
+        learner.estimator.tune_unsure(X_new[y_new < 5], y_new[y_new < 5]).unsure_threshold_ == usual
+    )
 
-    learner.sync(X, y)
-    before = learner.audit().accuracy
-    assert learner.audit(tune_alpha=True).accuracy > before + 0.1
-    assert classifier.alpha == learner.info().settings["alpha"] > 1e-4
+
+def test_a_raised_threshold_can_come_back_to_the_usual_one():
+    learner = Learner(n_components=500)
+    learner.learn(*blobs(6, 100, 2.5))
+    usual = learner.info().threshold
+    learner.audit(tune_unsure=0.99)
+    assert learner.info().threshold > usual
+    learner.audit(tune_unsure=0.5)
+    assert learner.info().threshold == usual
+
+
+def test_a_learner_tunes_all_or_nothing_and_its_estimator_follows():
+    X, y = blobs(4, 30, 2)
+    learner = Learner(n_components=120, tune=False)
+    learner.learn(np.r_[X, X], np.r_[y, (y + 1) % 4])
+    estimator = learner.estimator
+    with pytest.raises(ValueError, match="No threshold gives"):
+        learner.audit(tune=True, tune_unsure=1)
+    assert (estimator.tune, estimator.alpha_) == (False, 0.1)
+
+    learner.audit(tune=True)
+    assert estimator.tune
+    assert estimator.alpha_ == learner.info().settings["alpha"] > 0.1
+
+
+def test_the_estimator_may_be_given_by_name():
+    X, y = blobs(3, 10, 8)
+    assert audit(estimator=small().fit(X, y), X=X, y=y).accuracy == 1

@@ -44,14 +44,14 @@ def test_a_model_without_its_examples_needs_them_given(cli, vectors, flawed):
 def test_tuning_is_saved_only_on_request(cli, tmp_path):
     X, y = blobs(4, 30, 2)
     np.savez("data.npz", x=X, y=y)
-    cli("learn m data.npz --components 120 --alpha 0.0001")
+    cli("learn m data.npz --components 120 --no-tune")
     before = (tmp_path / "m").read_bytes()
-    tuned = cli.json("audit m --tune-alpha --tune-unsure 0.9")
+    tuned = cli.json("audit m --tune --tune-unsure 0.9")
     assert (tmp_path / "m").read_bytes() == before
     assert tuned["accuracy"] > cli.json("audit m")["accuracy"]
-    cli("audit m --tune-alpha --tune-unsure 0.9 --save")
+    cli("audit m --tune --tune-unsure 0.9 --save")
     saved = GramClassifier.load("m")
-    assert (saved.alpha, saved.unsure_threshold_) == (tuned["alpha"], tuned["threshold"])
+    assert (saved.alpha_, saved.unsure_threshold_) == (tuned["alpha"], tuned["threshold"])
 
 
 def test_an_untuned_model_becomes_the_one_that_tunes_itself(cli):
@@ -73,7 +73,6 @@ def test_an_untuned_model_becomes_the_one_that_tunes_itself(cli):
     [
         ("--save", "needs --tune"),
         ("--tune-unsure 95", "from 0 to 1"),
-        ("--tune-threshold", "only tags"),
         ("--report m", "*.html"),
         ("--report nowhere/r.html", "no folder"),
     ],

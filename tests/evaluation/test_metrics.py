@@ -25,12 +25,12 @@ def test_classes():
     learner, (X, y) = Learner(n_components=100), blobs(5, 30, 2, seed=1)
     learner.learn(*blobs(4, 30, 2))
     found = learner.evaluate(X, y)
-    predicted = learner.classifier.predict(X)
+    predicted = learner.estimator.predict(X)
     expected = reference.precision_recall_fscore_support(y, predicted, zero_division=np.nan)
     for name, values in zip(["precision", "recall", "f1", "examples"], expected, strict=True):
         np.testing.assert_allclose(np.array(column(found, name), float), values)
     assert found.metrics["macro_f1"] == pytest.approx(expected[2].mean())
-    assert found.accuracy == learner.classifier.score(X, y)
+    assert found.accuracy == learner.estimator.score(X, y)
     wrong = (predicted != y) & ~(found.unsure & (y == 4))
     assert sorted(found.mistakes) == list(np.flatnonzero(wrong))
     matrix = reference.confusion_matrix(y[wrong], predicted[wrong], labels=range(5))
@@ -44,7 +44,7 @@ def test_tags():
     given = X[:, :4] > 1
     tags = [np.array(list("abcd"))[row].tolist() for row in given]
     learner.learn(X[::2], tags[::2])
-    found, tagger = learner.evaluate(X[1::2], tags[1::2]), learner.classifier
+    found, tagger = learner.evaluate(X[1::2], tags[1::2]), learner.estimator
     expected = reference.average_precision_score(given[1::2], tagger.decision_function(X[1::2]))
     assert found.metrics["mean_average_precision"] == pytest.approx(expected)
     for average in ("micro", "macro"):
@@ -63,7 +63,7 @@ def test_numbers_are_in_their_own_units(unit):
     y = X[:, :2] * [1, 1000]
     learner.learn(X[::2], y[::2] * unit)
     found = learner.evaluate(X[1::2], y[1::2] * unit)
-    pair = y[1::2], learner.classifier.predict(X[1::2]) / unit
+    pair = y[1::2], learner.estimator.predict(X[1::2]) / unit
     assert found.metrics["r2"] == pytest.approx(reference.r2_score(*pair))
     for name in ("mean_absolute_error", "root_mean_squared_error"):
         expected = getattr(reference, name)(*pair, multioutput="raw_values")

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import f1_score, log_loss
+from sklearn.pipeline import make_pipeline
 from support import blobs
 
 from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner, ModelFileError
-from gram_mlx._engine.format import storage
-from gram_mlx._engine.model.tuning import Tuning
+from gram_mlx._engine.format import codec, storage
 from gram_mlx._evaluation import sample
+from gram_mlx._system.tuning import Tuning
 
 R = 400
 ESTIMATORS = {"classes": GramClassifier, "tags": GramTagger, "numbers": GramRegressor}
@@ -41,17 +42,20 @@ def plain(X, y, task="classes", **settings):
     return ESTIMATORS[task](R, keep_examples=True, **settings).fit(X, y)
 
 
+def tuned(X, y, task="classes", **settings):
+    return ESTIMATORS[task](R, tune=True, **settings).fit(X, y)
+
+
 def choices(estimator, path):
     """All that a saved file says of its tuning."""
     estimator.save(path)
-    model = storage.load(path)
-    return model.options, model.threshold, model.tuning
+    return storage.load(path).settings.named("alpha", "balance", "threshold", "tuning")
 
 
 def test_noisy_lopsided_classes_gain_accuracy_and_honest_probabilities(sample_size):
     (X, y), (X_new, y_new) = noisy(rows=500), noisy(rows=3000, seed=1)
-    before, after = plain(X, y), plain(X, y).tune()
-    assert after.alpha >= 0.3
+    before, after = plain(X, y), tuned(X, y)
+    assert after.alpha_ >= 0.3
     assert after.score(X_new, y_new) > before.score(X_new, y_new) + 0.05
     shares = after.predict_proba(X_new)
     assert log_loss(y_new, shares) < 0.7 * log_loss(y_new, before.predict_proba(X_new))
@@ -62,18 +66,18 @@ def test_noisy_lopsided_classes_gain_accuracy_and_honest_probabilities(sample_si
 @pytest.mark.parametrize("task", ["tags", "numbers"])
 def test_noisy_tags_and_numbers_gain(task, sample_size):
     (X, y), new = noisy(task), noisy(task, 2000, seed=1)
-    assert plain(X, y, task).tune().score(*new) > plain(X, y, task).score(*new) + 0.02
+    assert tuned(X, y, task).score(*new) > plain(X, y, task).score(*new) + 0.02
 
 
 def test_clean_numbers_get_a_smaller_alpha():
     X = np.random.default_rng(0).standard_normal((200, 3))
-    assert plain(X, np.sin(2 * X[:, 0]), "numbers", scaling="standard").tune().alpha < 0.1
+    assert tuned(X, np.sin(2 * X[:, 0]), "numbers", scaling="standard").alpha_ < 0.1
 
 
 def test_more_classes_than_fit_in_the_sample(monkeypatch):
     monkeypatch.setattr(sample, "MOST_ROWS", 200)
     (X, y), (X_new, y_new) = blobs(30, 12, 3), blobs(30, 60, 3, seed=1)
-    model = plain(X, y).tune()
+    model = tuned(X, y)
     confidence = model.predict_proba(X_new).max(axis=1).mean()
     assert confidence == pytest.approx(model.score(X_new, y_new), abs=0.07)
 
@@ -99,19 +103,19 @@ def test_the_samples_scores_are_those_of_refitting(task):
 def test_the_saved_choices_depend_on_the_examples_alone(task, sample_size, tmp_path):
     (X, y), (X_other, y_other) = noisy(task, 450), noisy(task, 40, seed=2)
     X[:20] = X[20:40]  # Copies, some under other labels.
-    expected = choices(plain(X, y, task).tune(), tmp_path / "m")
-    assert expected[0].alpha != 0.1
+    expected = choices(tuned(X, y, task), tmp_path / "m")
+    assert expected["alpha"] != 0.1
 
     first, *rest = np.array_split(np.random.default_rng(0).permutation(len(y)), [9, 200, 445])
-    grown = plain(X[first], y[first], task).tune()
+    grown = tuned(X[first], y[first], task)
     for part in rest:
         grown.partial_fit(X[part], y[part]).predict(X[:1])
     assert choices(grown, tmp_path / "m") == expected
 
-    merged = plain(X[300:], y[300:], task).tune().merge(plain(X[:300], y[:300], task).tune())
+    merged = tuned(X[300:], y[300:], task).merge(tuned(X[:300], y[:300], task))
     assert choices(merged, tmp_path / "m") == expected
 
-    assert choices(merged.partial_fit(X_other, y_other), tmp_path / "m")[2].pending == 0
+    assert choices(merged.partial_fit(X_other, y_other), tmp_path / "m")["tuning"].pending == 0
     loaded = ESTIMATORS[task].load(tmp_path / "m").forget(X_other, y_other)
     assert choices(loaded, tmp_path / "m") == expected
 
@@ -120,7 +124,7 @@ def test_the_saved_choices_depend_on_the_examples_alone(task, sample_size, tmp_p
 def test_a_learners_choices_survive_corrections_and_sync(task, tmp_path):
     (X, y), (X_other, y_other) = noisy(task, 200), noisy(task, 200, seed=2)
     ids = np.arange(200)
-    expected = choices(plain(X, y, task).tune(), tmp_path / "m")
+    expected = choices(tuned(X, y, task), tmp_path / "m")
 
     learner = Learner(task=task, n_components=R)
     learner.learn(X, np.concatenate([y_other[:9], y[9:]]), ids)
@@ -136,18 +140,18 @@ def test_a_learners_choices_survive_corrections_and_sync(task, tmp_path):
 
 def test_a_learner_and_its_estimator_show_one_choice():
     X, y = noisy()
-    learner, tuned = Learner(n_components=R), plain(X, y).tune()
+    learner, alone = Learner(n_components=R), tuned(X, y)
     learner.learn(X, y)
-    assert learner.estimator.alpha == tuned.alpha != 0.1
-    np.testing.assert_allclose(learner.predict_proba(X), tuned.predict_proba(X), atol=1e-9)
+    assert learner.estimator.alpha_ == alone.alpha_ != 0.1
+    np.testing.assert_allclose(learner.predict_proba(X), alone.predict_proba(X), atol=1e-9)
     predictions = list(learner.predictions(X))
-    assert [each.unsure for each in predictions] == tuned.unsure(X).tolist()
+    assert [each.unsure for each in predictions] == alone.unsure(X).tolist()
     top = [each.probability for each in predictions]
-    np.testing.assert_allclose(top, tuned.predict_proba(X).max(axis=1), atol=1e-9)
+    np.testing.assert_allclose(top, alone.predict_proba(X).max(axis=1), atol=1e-9)
 
     learner.estimator.alpha = 0.02
     learner.learn(*noisy(seed=1))
-    assert learner.estimator.alpha == 0.02
+    assert learner.estimator.alpha_ == 0.02
     origins = learner.info().tuning
     assert (origins["alpha"], origins["balance"]) == ("given", "chosen")
 
@@ -170,13 +174,12 @@ def test_without_tuning_a_learner_is_the_plain_estimator():
 
 def test_a_model_that_forgets_everything_returns_to_the_defaults(tmp_path):
     X, y = noisy()
-    options, threshold, tuning = choices(plain(X, y).tune().forget(X, y), tmp_path / "m")
-    assert (options.alpha, options.balance, threshold) == (0.1, 0.5, None)
-    assert tuning == Tuning(is_on=True, classes=0)
+    found = choices(tuned(X, y).forget(X, y), tmp_path / "m")
+    assert list(found.values()) == [0.1, 0.5, None, Tuning(is_on=True, classes=0)]
 
 
 def test_a_few_examples_keep_the_default_alpha():
-    alphas = [plain(*blobs(2, 8, 1, seed)).tune().alpha for seed in range(10)]
+    alphas = [tuned(*blobs(2, 8, 1, seed)).alpha_ for seed in range(10)]
     assert alphas.count(0.1) >= 8
 
 
@@ -198,15 +201,15 @@ def test_degenerate_examples_give_a_model_that_saves(task, y, rows, tmp_path):
     model = plain(rows, y, task)
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
-        model.tune().save(tmp_path / "m")
+        model.set_params(tune=True).save(tmp_path / "m")
     assert np.array_equal(ESTIMATORS[task].load(tmp_path / "m").predict(rows), model.predict(rows))
 
 
 def test_a_new_class_is_not_tuned_away():
     (X, y), (X_new, y_new) = blobs(4, 150, 3), blobs(4, 300, 3, seed=1)
     before = plain(X[145:], y[145:])
-    after = plain(X[150:], y[150:]).tune().partial_fit(X[145:150], y[145:150])
-    assert after.alpha > 0.1
+    after = tuned(X[150:], y[150:]).partial_fit(X[145:150], y[145:150])
+    assert after.alpha_ > 0.1
     f1 = [f1_score(y_new == 0, model.predict(X_new) == 0) for model in (before, after)]
     assert f1[1] >= f1[0] > 0.2
 
@@ -218,21 +221,22 @@ def test_a_rare_event_is_no_longer_over_predicted():
         return X, np.arange(len(X)) < rare
 
     (X, y), (X_new, y_new) = events(5, 300, 0), events(50, 3000, 1)
-    f1 = [f1_score(y_new, model.predict(X_new)) for model in (plain(X, y), plain(X, y).tune())]
+    f1 = [f1_score(y_new, model.predict(X_new)) for model in (plain(X, y), tuned(X, y))]
     assert f1[1] > f1[0] + 0.2
 
 
 @pytest.mark.parametrize("alpha", [0.05, 3, 30])
 def test_unsure_keeps_its_rates_at_any_alpha(alpha):
     (X, y), (X_new, y_new) = blobs(5, 40, 4), blobs(10, 200, 4, seed=1)
-    usual, tuned = plain(X, y).unsure(X_new), plain(X, y, alpha=alpha).tune().unsure(X_new)
-    assert tuned[y_new < 5].mean() == pytest.approx(usual[y_new < 5].mean(), abs=0.04)
-    assert tuned[y_new >= 5].mean() > usual[y_new >= 5].mean() - 0.05
+    usual, flagged = plain(X, y).unsure(X_new), tuned(X, y, alpha=alpha).unsure(X_new)
+    assert flagged[y_new < 5].mean() == pytest.approx(usual[y_new < 5].mean(), abs=0.04)
+    assert flagged[y_new >= 5].mean() > usual[y_new >= 5].mean() - 0.05
 
 
 def test_a_small_change_keeps_the_choice_until_the_model_is_saved(tmp_path, monkeypatch):
     X, y = noisy()
-    model, picks, pick = plain(X[:200], y[:200]).tune(), [], sample._pick
+    model, picks, pick = tuned(X[:200], y[:200]), [], sample._pick
+    model.predict(X[:1])
     monkeypatch.setattr(sample, "_pick", lambda model: picks.append(model.rows()) or pick(model))
     for stop in (210, 220, 290, 300):
         model.partial_fit(X[model.class_count_.sum() : stop], y[model.class_count_.sum() : stop])
@@ -244,55 +248,85 @@ def test_a_small_change_keeps_the_choice_until_the_model_is_saved(tmp_path, monk
 
 def test_given_settings_stay(tmp_path):
     X, y = noisy()
-    model = plain(X[:150], y[:150], alpha=0.02).tune().tune_unsure(accuracy=0.9)
+    model = tuned(X[:150], y[:150], alpha=0.02).tune_unsure(accuracy=0.9)
     threshold = model.unsure_threshold_
-    assert (model.alpha, model.balance < 0.5) == (0.02, True)
+    assert (model.alpha_, model.balance_ < 0.5) == (0.02, True)
     model.set_params(balance=0.7).save(tmp_path / "m")
-    model = GramClassifier.load(tmp_path / "m").partial_fit(X[150:], y[150:]).tune()
-    assert (model.alpha, model.balance, model.unsure_threshold_) == (0.02, 0.7, threshold)
+    model = GramClassifier.load(tmp_path / "m").partial_fit(X[150:], y[150:])
+    assert (model.alpha_, model.balance_, model.unsure_threshold_) == (0.02, 0.7, threshold)
 
 
 def test_settings_that_were_tuned_on_request_stay():
     X, y = noisy("tags")
-    tagger = plain(X[:100], y[:100], "tags").tune().tune_alpha(alphas=[0.07]).tune_threshold()
+    tagger = tuned(X[:100], y[:100], "tags").tune_alpha(alphas=[0.07]).tune_threshold()
     threshold = tagger.threshold_
     tagger.partial_fit(X[100:], y[100:])
-    assert (tagger.alpha, tagger.threshold_) == (0.07, threshold)
+    assert (tagger.alpha_, tagger.threshold_) == (0.07, threshold)
 
 
 def test_giving_alpha_calibrates_again():
     X, y = noisy()
-    later, at_once = plain(X, y).tune().set_params(alpha=0.01), plain(X, y, alpha=0.01).tune()
+    later, at_once = tuned(X, y).set_params(alpha=0.01), tuned(X, y, alpha=0.01)
     np.testing.assert_allclose(later.predict_proba(X), at_once.predict_proba(X), atol=1e-9)
 
 
 def test_copies_and_exports_follow_the_choice(tmp_path):
     X, y = noisy()
-    model = plain(X[:200], y[:200]).tune()
+    model = tuned(X[:200], y[:200])
     model.save(tmp_path / "small", readout_only=True)
     copies = [pickle.loads(pickle.dumps(model)), copy.deepcopy(model)]
     for other in [GramClassifier.load(tmp_path / "small"), *copies]:
         np.testing.assert_allclose(other.predict_proba(X), model.predict_proba(X), atol=1e-9)
         assert (other.unsure(X) == model.unsure(X)).all()
     assert clone(model).get_params() == model.get_params()
-    expected = choices(plain(X, y).tune(), tmp_path / "m")
+    expected = choices(tuned(X, y), tmp_path / "m")
     assert choices(copies[0].partial_fit(X[200:], y[200:]), tmp_path / "m") == expected
     assert choices(copies[1].fit(X, y), tmp_path / "m") == expected
 
 
-def test_a_model_without_its_examples_cannot_tune_and_says_so_once():
+@each_task
+def test_tuning_survives_a_clone_a_pipeline_and_setting_the_same_parameters(task, tmp_path):
+    X, y = noisy(task)
+    expected = choices(tuned(X, y, task), tmp_path / "m")
+    learner = Learner(task=task, n_components=R)
+    learner.learn(X[:8], y[:8])
+    for few in (tuned(X[:8], y[:8], task), learner.estimator):
+        assert few.alpha_ != expected["alpha"]
+        assert choices(make_pipeline(clone(few)).fit(X, y)[0], tmp_path / "m") == expected
+        few.set_params(**few.get_params()).partial_fit(X[8:], y[8:])
+        assert choices(few, tmp_path / "m") == expected
+    assert (
+        choices(clone(ESTIMATORS[task].load(tmp_path / "m")).fit(X, y), tmp_path / "m") == expected
+    )
+
+
+def test_tuning_can_be_turned_on_and_off():
     X, y = noisy()
+    model, untuned = plain(X, y), plain(X, y).predict_proba(X)
+    model.set_params(tune=True)
+    np.testing.assert_allclose(model.predict_proba(X), tuned(X, y).predict_proba(X), atol=1e-9)
+    np.testing.assert_allclose(model.set_params(tune=False).predict_proba(X), untuned, atol=1e-9)
     with pytest.raises(ValueError, match="keep_examples=True"):
-        GramClassifier(R).fit(X, y).tune()
-    model = plain(X[:200], y[:200]).tune()
-    alpha = model.alpha
-    model.set_params(keep_examples=False)
-    with pytest.warns(UserWarning, match="cannot tune itself"):
-        model.partial_fit(X[200:250], y[200:250]).predict(X)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        model.partial_fit(X[250:], y[250:]).predict(X)
-    assert model.alpha == alpha
+        GramClassifier(R).fit(X, y).set_params(tune=True).predict(X)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_drops_its_examples_keeps_its_last_choice(tmp_path):
+    X, y = noisy()
+    model = tuned(X[:200], y[:200], keep_examples=True)
+    alpha = model.alpha_
+    model.set_params(keep_examples=False).partial_fit(X[200:], y[200:]).save(tmp_path / "m")
+    assert (model.tune, model.alpha, model.alpha_) == (False, alpha, alpha)
+    assert Learner.load(tmp_path / "m").info().examples_kept == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_learner_that_keeps_no_examples_is_silent(tmp_path):
+    X, y = noisy()
+    learner = Learner(keep_examples=False, n_components=R)
+    learner.learn(X, y)
+    learner.save(tmp_path / "m")
+    assert learner.predict(X) == plain(X, y).predict(X).tolist()
 
 
 @pytest.mark.parametrize(
@@ -309,8 +343,8 @@ def test_a_model_without_its_examples_cannot_tune_and_says_so_once():
     ids=json.dumps,
 )
 def test_a_file_with_impossible_choices_is_refused(fault, tmp_path, monkeypatch):
-    model, to_json = plain(*noisy(rows=20)).tune(), Tuning.to_json
-    monkeypatch.setattr(Tuning, "to_json", lambda tuning: to_json(tuning) | fault)
+    model, to_json = tuned(*noisy(rows=20)), codec._tuning_json
+    monkeypatch.setattr(codec, "_tuning_json", lambda tuning: to_json(tuning) | fault)
     model.save(tmp_path / "m")
     with pytest.raises(ModelFileError):
         GramClassifier.load(tmp_path / "m")

@@ -45,7 +45,7 @@ def everything_in(path):
     kept = model.kept()
     examples = kept.rows.directions.tolist(), kept.labels.tolist(), model.copies(kept).tolist()
     answers = model.scores(X)[1].tolist(), model.unsure_below
-    return answers, (model.settings, model.options), examples, model.digest()
+    return answers, model.settings, examples, model.digest()
 
 
 def with_bytes(good, content):

@@ -60,7 +60,7 @@ def test_a_released_file_opens_with_its_digest_and_predictions(path, tmp_path):
     # Format 1 wrote 0.4 for a threshold that was never tuned.
     if expected["unsure_threshold"] == 0.4:
         expected["unsure_threshold"] = None
-    assert model._model.threshold == expected["unsure_threshold"]
+    assert model._model.settings.threshold == expected["unsure_threshold"]
     np.testing.assert_allclose(scores_of(model, X), expected["scores"], atol=1e-9)
     if "predicted" in expected:
         assert model.predict(X).tolist() == expected["predicted"]

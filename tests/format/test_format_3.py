@@ -74,7 +74,9 @@ def test_a_learner_opens_as_it_was_and_goes_on(name, tmp_path):
 def test_a_tuned_estimators_pickle_opens_as_it_was(name):
     estimator, expected = opened(name), RECORD["estimators"][name]
     assert estimator.digest() == expected["digest"]
-    assert_within(estimator.get_params(), expected["params"])
+    in_use = {"alpha": estimator.alpha_, "balance": getattr(estimator, "balance_", None)}
+    assert_within(estimator.get_params() | in_use, expected["params"])
+    assert (estimator.tune, estimator.alpha) == (True, 0.1)
     for method, right in expected["answers"].items():
         assert_within(getattr(estimator, method)(np.array(expected["queries"])).tolist(), right)
 

@@ -6,7 +6,6 @@ import random
 import stat
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -23,7 +22,7 @@ X, y = blobs(4, 20, 3)
 def save_in_turn(sources, target, started):
     models = [storage.load(source) for source in sources]
     for model in models:
-        model.options = replace(model.options, backend="blas")
+        model.configure(backend="blas")
         model.digest()
     started.send(True)
     while True:
@@ -166,13 +165,12 @@ def test_predicting_from_a_file_reads_no_triangle_and_solves_nothing(tmp_path):
     assert mock.call("gram.0") in opened[0].get_tensor.call_args_list
 
 
-def test_a_readout_saved_over_a_full_model_leaves_a_copy_of_it(tmp_path):
+def test_a_readout_replaces_a_readout_but_never_a_full_model(tmp_path):
     classifier = small().fit(X, y)
     classifier.save(tmp_path / "model")
-    (tmp_path / "model.full").write_text("someone's notes")
-    with pytest.warns(UserWarning, match=r"The full model is now at .*model\.full1"):
-        classifier.save(tmp_path / "model", readout_only=True)
-    assert GramClassifier.load(tmp_path / "model.full1").has_learned(X, y).all()
-    assert (tmp_path / "model.full").read_text() == "someone's notes"
-    classifier.save(tmp_path / "model", readout_only=True)
-    assert not (tmp_path / "model.full2").exists()
+    for _ in range(2):
+        classifier.save(tmp_path / "small", readout_only=True)
+    for export, arguments in ((classifier, [True]), (GramClassifier.load(tmp_path / "small"), [])):
+        with pytest.raises(ValueError, match="holds a full model"):
+            export.save(tmp_path / "model", *arguments)
+    assert GramClassifier.load(tmp_path / "model").has_learned(X, y).all()

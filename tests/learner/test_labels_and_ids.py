@@ -105,7 +105,7 @@ def test_a_matrix_follows_the_names_of_its_frame_or_the_model():
 def test_reading_the_estimator_changes_nothing(task, labels):
     learner = new(task=task)
     learner.learn(X[:4], list(labels)[:4])
-    view = learner.classifier
+    view = learner.estimator
     assert learner.learn(X[4:], list(labels)[4:]).added == 4
     assert view.digest() == learner.digest() == type(view)(16).fit(X, list(labels)).digest()
 

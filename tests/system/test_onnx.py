@@ -72,7 +72,7 @@ def test_settings_and_rare_classes_carry_over(exported, scaling):
 def test_tuning_carries_over(exported):
     classifier = small(300, keep_examples=True).fit(X[46:], y[46:])
     untuned = classifier.predict_proba(FRESH)
-    session = exported(classifier.tune())
+    session = exported(classifier.set_params(tune=True))
     assert np.abs(classifier.predict_proba(FRESH) - untuned).max() > 0.1
     assert 0.02 < classifier.unsure(FRESH).mean() < 0.5
     assert_same_answers(session, classifier, FRESH)

@@ -1,17 +1,21 @@
-"""The frozen scaler behind `scaling="standard"`: (x - mean) / (std * sqrt(d))."""
+"""The frozen scaler of `scaling="standard"`, (x - mean) / (std sqrt(d)), and who needs it."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from gram_mlx._engine.features.arrays import read_only, require_finite
+from gram_mlx._engine.features.arrays import read_only, require_finite, slices
 
 #: Embeddings have dead columns, with a std near 1e-8. Dividing by it turns noise into signal.
 #: But a table's columns can differ that much by their units alone. So a column counts as dead only
 #: if the rows are as wide as an embedding, and its std is both a tiny share of the median std and
 #: as small as float32's rounding noise.
-_NARROWEST_EMBEDDING, _DEAD_SHARE, _DEAD_STD = 32, 1e-4, 1e-6
+NARROWEST_EMBEDDING, _DEAD_SHARE, _DEAD_STD = 32, 1e-4, 1e-6
+#: Fewer rows than this say too little about how the data is spread.
+ENOUGH_ROWS = 100
+#: Rows of unit length are nearly alike if their mean kernel is closer to 1 than this.
+_LEAST_SPREAD = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,7 @@ class Scaler:
             )
         # A constant that was computed, such as 0.1 + 0.2 beside 0.3, varies in its last bit.
         alive = std > np.maximum(2 * np.spacing(np.abs(mean)), np.finfo(np.float64).tiny)
-        if len(std) >= _NARROWEST_EMBEDDING:
+        if len(std) >= NARROWEST_EMBEDDING:
             alive &= std > min(_DEAD_SHARE * np.median(std[std > 0]), _DEAD_STD)
         gain = np.zeros(len(std))
         gain[alive] = 1 / std[alive] / math.sqrt(len(std))
@@ -40,6 +44,23 @@ class Scaler:
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         return (rows - self.mean) * self.gain
+
+
+def are_nearly_alike(directions: np.ndarray, gamma: float) -> bool:
+    """Whether rows are nearly one point at unit length, as measurements with one large column are.
+
+    `directions` are integer rows of one length. Their sums are exact, so order does not matter.
+    A small gamma is the user's wish for a smooth fit, and is no sign of this.
+    """
+    total, squares = np.zeros(directions.shape[1], np.int64), 0
+    for part in slices(len(directions), 256):  # So that int32 holds each part's sums.
+        total += directions[part].sum(axis=0, dtype=np.int32)
+        rows = directions[part].astype(np.float32)
+        squares += int(np.einsum("ij,ij->i", rows, rows).astype(np.int64).sum())
+    if len(directions) < ENOUGH_ROWS or not squares:
+        return False
+    mean_squared_distance = 2 - 2 * np.square(total, dtype=float).sum() / len(directions) / squares
+    return bool(1 - math.exp(-max(gamma, 0.5) * mean_squared_distance) < _LEAST_SPREAD)
 
 
 def _moments(column: np.ndarray) -> tuple[float, float]:

@@ -21,14 +21,14 @@ from gram_mlx._engine.features.labels import Label, as_labels
 from gram_mlx._engine.features.rows import Batch, Rows, objects
 from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._engine.model.model import Model, Summary
-from gram_mlx._engine.model.tuning import Tuning
 from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums.ledger import Ledger, Members
 from gram_mlx._engine.sums.statistics import Statistics
 from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS, TASKS
 from gram_mlx._engine.sums.totals import Totals
 from gram_mlx._engine.sums.triangle import cuts, dtype_for, recut
-from gram_mlx._system.settings import Options, Settings, number
+from gram_mlx._system.settings import FROZEN, Settings, number
+from gram_mlx._system.tuning import TUNED, Calibration, Tuning
 
 VERSION = 4
 _PANEL_ROWS = 512
@@ -50,7 +50,7 @@ Guard = Callable[[], AbstractContextManager[None]]
 
 def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Header, Arrays]:
     """The header and arrays of `model`, whose lock the caller holds. Panels are not copied."""
-    feature_map, counts = model.feature_map, model.counts()
+    feature_map, counts, settings = model.feature_map, model.counts(), model.settings
     readout_only = readout_only or model.readout_only
     arrays = {
         "weights": feature_map.weights,
@@ -68,18 +68,18 @@ def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Hea
     header = {
         "version": VERSION,
         "task": model.task.name,
-        "settings": asdict(model.settings),
+        "settings": settings.named(*FROZEN),
         "width": feature_map.width,
         "feature_names": model.feature_names,
         "target_names": model.target_names,
         "columns": len(counts),
         "rows": model.rows(),
-        "alpha": readout.alpha if readout else model.options.alpha,
-        "balance": model.options.balance,
-        "threshold": model.threshold,
-        "keep_examples": model.options.keep_examples and not readout_only,
-        "keep_inputs": model.keep_inputs and not readout_only,
-        "tuning": model.tuning.to_json(),
+        "alpha": readout.alpha if readout else settings.alpha,
+        "balance": settings.balance,
+        "threshold": settings.threshold,
+        "keep_examples": settings.keep_examples and not readout_only,
+        "keep_inputs": settings.keep_inputs and not readout_only,
+        "tuning": _tuning_json(settings.tuning),
         "table": model.columns,
         "label_type": model.label_type and model.label_type.__name__,
         "has_readout": readout is not None,
@@ -125,32 +125,70 @@ def layout(header: Header) -> Layout:
 
 def unpack(header: Header, read: Read, guard: Guard) -> Model:
     """Rebuild a model. The triangle and the examples are read only when they are first used."""
-    task, settings = TASKS[header["task"]], Settings.checked(**header["settings"])
-    options = Options.checked(header["alpha"], header["balance"], "auto", header["keep_examples"])
+    task, settings = TASKS[header["task"]], _settings(header)
     feature_map, counts = _feature_map(settings, read), _counts(header, read)
     readout = None
     if header["has_readout"]:
         require(header["rows"], "it has a readout but no rows")
-        readout = Readout(feature_map, counts, finite(read, "readout"), options.alpha)
+        readout = Readout(feature_map, counts, finite(read, "readout"), settings.alpha)
     if header["readout_only"]:
         require(readout and isinstance(header["digest"], str), "it has no readout or no digest")
         learned: Any = Summary(header["digest"], header["rows"])
     else:
         learned = _statistics(header, read, guard, feature_map)
         require(learned.ledger.counts() == counts, "its counts are wrong")
-
-    model = Model(settings, options, feature_map, task, learned, readout)
-    if header["threshold"] is not None:
-        model.threshold = number("threshold", header["threshold"], -1e300, 1e300)
-    model.tuning, model.columns = Tuning.from_json(header["tuning"]), header["table"]
-    require(isinstance(model.columns, dict | None), "its table's columns are wrong")
-    model.keep_inputs = bool(header["keep_inputs"]) and options.keep_examples
-    model.label_type = _LABEL_TYPES[header["label_type"]]
-    model.feature_names = _names(header["feature_names"])
-    model.target_names = _names(header["target_names"])
-    fits = model.feature_names is None or len(model.feature_names) == feature_map.width
+    fits = settings.feature_names is None or len(settings.feature_names) == feature_map.width
     require(fits, "its column names do not fit its width")
-    return model
+    return Model(settings, feature_map, task, learned, readout)
+
+
+def _settings(header: Header) -> Settings:
+    require(isinstance(header["table"], dict | None), "its table's columns are wrong")
+    threshold = header["threshold"]
+    return Settings().updated(
+        **{name: header["settings"][name] for name in FROZEN},
+        **{name: header[name] for name in ("alpha", "balance", "keep_examples", "keep_inputs")},
+        threshold=None if threshold is None else number("threshold", threshold, -1e300, 1e300),
+        tuning=_tuning(header["tuning"]),
+        feature_names=_names(header["feature_names"]),
+        target_names=_names(header["target_names"]),
+        columns=header["table"],
+        label_type=_LABEL_TYPES[header["label_type"]],
+    )
+
+
+def _tuning_json(tuning: Tuning) -> Header:
+    return {
+        "on": tuning.is_on,
+        "given": sorted(tuning.given),
+        "chosen": tuning.has_chosen,
+        "calibration": tuning.calibration and asdict(tuning.calibration),
+        "rare_balance": tuning.rare_balance,
+        "pending": tuning.pending,
+        "classes": tuning.classes,
+    }
+
+
+def _tuning(saved: Header) -> Tuning:
+    are_flags = {type(saved["on"]), type(saved["chosen"])} == {bool}
+    require(are_flags and set(saved["given"]) <= TUNED, "its tuning is wrong")
+    return Tuning(
+        saved["on"],
+        frozenset(saved["given"]),
+        saved["chosen"],
+        saved["calibration"] and _calibration(saved["calibration"]),
+        saved["rare_balance"] and number("rare_balance", saved["rare_balance"], 0, 1),
+        count(saved, "pending", 0, 2**60),
+        None if saved["classes"] is None else count(saved, "classes", 0, 2**60),
+    )
+
+
+def _calibration(saved: Header) -> Calibration:
+    return Calibration(
+        number("power", saved["power"], 1e-3, 1e6),
+        number("floor", saved["floor"], 1e-6, 1e3),
+        number("shift", saved["shift"], -1e6, 1e6),
+    )
 
 
 def _pack_statistics(model: Model) -> Arrays:

@@ -34,7 +34,14 @@ def upgraded(header: Header, read: Read) -> tuple[Header, Read]:
 
 
 def _from_3_to_4(header: Header, read: Read) -> tuple[Header, Read]:
-    return header | _NEW_IN_4, read
+    return header | _NEW_IN_4 | {"tuning": _with_given(header)}, read
+
+
+def _with_given(header: Header) -> Header:
+    """What an untuned model has in place of a default was given, though it did not say so."""
+    tuning, defaults = header["tuning"], {"alpha": 0.1, "balance": 0.5, "threshold": None}
+    moved = [name for name in defaults if header[name] != defaults[name] and not tuning["chosen"]]
+    return {**tuning, "given": [*tuning["given"], *moved]}
 
 
 def _from_2_to_3(header: Header, read: Read) -> tuple[Header, Read]:

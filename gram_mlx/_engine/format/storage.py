@@ -1,11 +1,8 @@
 """The model file: a codec's header and arrays in one safetensors file, with checksums."""
 
-import itertools
 import json
 import os
 import re
-import shutil
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -33,6 +30,8 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
     # The file's lock comes first, so that a bad path is refused before a long solve.
     with replacing(path) as draft:
         journal.check_writable(path)
+        if readout_only or model.readout_only:
+            _refuse_full_model(path)
         with model.lock:
             model.solution.discard_updates()
             readout = model.readout() if readout_only else _readout_if_any(model)
@@ -44,8 +43,6 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
             save_file(arrays, draft, metadata={_KEY: envelope})
         except SafetensorError as error:
             raise _disk_fault(error) or error from error
-        if header["readout_only"]:
-            _spare_full_model(os.path.realpath(path))
 
 
 def load(path: StrPath) -> Model:
@@ -79,7 +76,7 @@ def pickled(model: Model) -> tuple[Header, Arrays]:
     with model.lock:
         model.solution.discard_updates()
         readout = model.solution.readout
-        is_current = model.readout_only or (readout and readout.alpha == model.options.alpha)
+        is_current = model.readout_only or (readout and readout.alpha == model.settings.alpha)
         return codec.pack(model, readout if is_current else None, readout_only=False)
 
 
@@ -95,23 +92,16 @@ def _readout_if_any(model: Model) -> Readout | None:
     return None
 
 
-def _spare_full_model(path: str) -> None:
-    """Copy aside a full model that a readout is about to replace: it may be the only one."""
+def _refuse_full_model(path: StrPath) -> None:
+    """An export must not replace a full model, which may be the only copy."""
     try:
-        if load(path).readout_only:
-            return
-    except (OSError, ValueError):
+        is_full = not load(path).readout_only
+    except (FileNotFoundError, ModelFileError):
         return
-    names = (f"{path}.full{number or ''}" for number in itertools.count())
-    spare = next(name for name in names if not os.path.lexists(name))
-    with replacing(spare) as draft:
-        shutil.copyfile(path, draft)
-    shutil.copymode(path, spare)
-    warnings.warn(
-        f"{path} held a full model, and a readout-only file cannot learn. The full model is now "
-        f"at {spare}. Give the readout another name to avoid this.",
-        stacklevel=4,
-    )
+    if is_full:
+        raise ValueError(
+            f"{path} holds a full model, and a readout-only file cannot learn. Use another name."
+        )
 
 
 def _header(name: str, metadata: dict[str, str]) -> Header:

@@ -2,13 +2,12 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gram_mlx._engine import kernels
-from gram_mlx._engine.features import advice
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rounding_search import as_learned
@@ -17,7 +16,6 @@ from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._engine.model import checks
 from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._engine.model.solution import Solution
-from gram_mlx._engine.model.tuning import Tuning
 from gram_mlx._engine.solve import thresholds
 from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums import renaming
@@ -28,13 +26,7 @@ from gram_mlx._engine.sums.targets import CLASSES
 from gram_mlx._engine.sums.task import Task
 from gram_mlx._engine.sums.totals import Totals, digest
 from gram_mlx._system.hardware import usable_memory
-from gram_mlx._system.settings import Options, Settings
-
-#: What a model is besides its settings, feature map and statistics.
-_ATTRIBUTES = (
-    *("feature_names", "target_names", "columns", "label_type"),
-    *("keep_inputs", "threshold", "tuning"),
-)
+from gram_mlx._system.settings import Settings
 
 
 class Summary(NamedTuple):
@@ -48,99 +40,84 @@ class Model:
     def __init__(
         self,
         settings: Settings,
-        options: Options,
         feature_map: FeatureMap,
         task: Task,
         learned: Statistics | Summary,
         readout: Readout | None = None,
     ) -> None:
-        self.settings, self.feature_map, self.task = settings, feature_map, task
-        self.feature_names: tuple[str, ...] | None = None
-        self.target_names: tuple[str, ...] | None = None
-        #: How the columns of a table become a vector, as JSON.
-        self.columns: dict[str, Any] | None = None
-        #: The type that the classes take whenever all of them can. None leaves it to the labels.
-        self.label_type: type | None = None
-        #: Whether a kept example comes with its text, path or cells.
-        self.keep_inputs = False
-        #: The score that a top class or a tag must reach, if one was tuned.
-        self.threshold: float | None = None
-        self.tuning = Tuning()
+        self.feature_map, self.task = feature_map, task
         self.lock = threading.RLock()
         self.solution = Solution(feature_map, readout)
-        self._options = options
+        self._settings = settings
         self._statistics = learned if isinstance(learned, Statistics) else None
         self._summary = learned if isinstance(learned, Summary) else None
         self._memory = usable_memory()
-        self._spread_checked = settings.scaling != "l2"
 
     @classmethod
     def create(
-        cls,
-        settings: Settings,
-        options: Options,
-        width: int,
-        scaler: Scaler | None,
-        task: Task = CLASSES,
+        cls, settings: Settings, width: int, scaler: Scaler | None, task: Task = CLASSES
     ) -> "Model":
         """A model with no rows."""
         checks.require_room(settings.n_components, width, 1, 0, usable_memory())
-        if scaler is None:
-            advice.check_width(width)
-        return cls.around(settings, options, FeatureMap.draw(settings, width, scaler), task)
+        if width == 1 and scaler is None:
+            raise ValueError(
+                'X has 1 feature(s), and scaling="l2" would keep only its sign. '
+                'Use scaling="standard".'
+            )
+        return cls.around(settings, FeatureMap.draw(settings, width, scaler), task)
 
     @classmethod
-    def around(
-        cls, settings: Settings, options: Options, feature_map: FeatureMap, task: Task = CLASSES
-    ) -> "Model":
+    def around(cls, settings: Settings, feature_map: FeatureMap, task: Task = CLASSES) -> "Model":
         """A model with no rows, on an existing feature map."""
         nothing = Totals.nothing(Ledger(task, settings.track_rows), feature_map.size)
-        return cls(settings, options, feature_map, task, Statistics(feature_map, nothing))
+        return cls(settings, feature_map, task, Statistics(feature_map, nothing))
 
     def emptied(self, feature_map: FeatureMap | None = None) -> "Model":
         """A model like this one with no rows, on its own feature map or on another."""
-        feature_map = feature_map or self.feature_map
-        empty = Model.around(self.settings, self.options, feature_map, self.task)
-        empty.take_attributes(self)
-        return empty
+        return Model.around(self.settings, feature_map or self.feature_map, self.task)
 
     def copy(self) -> "Model":
         copy = self.emptied()
         copy.merge(self)
         return copy
 
-    def take_attributes(self, other: "Model") -> None:
-        vars(self).update({name: getattr(other, name) for name in _ATTRIBUTES})
-
     @property
-    def options(self) -> Options:
-        return self._options
+    def settings(self) -> Settings:
+        return self._settings
 
-    @options.setter
-    def options(self, options: Options) -> None:
-        """Turning `keep_examples` off drops them for good."""
-        if self._statistics and self._options.keep_examples and not options.keep_examples:
-            with self.lock:
+    def configure(self, **values: Any) -> None:
+        """Change settings, as `Settings.updated` does. What is no longer to be kept goes now."""
+        with self.lock:
+            old, new = self._settings, self._settings.updated(**values)
+            assert not old.differences(new), "The sums depend on these settings."
+            if values.get("tune") and not old.tuning.is_on:
+                self.require_all_kept("Tuning")
+            if self._statistics and old.keep_examples and not new.keep_examples:
                 self._statistics.replace_kept(RowBuffer())
-                self.keep_inputs = False
-        self._options = options
-
-    def give(self, **options: Any) -> None:
-        """Set options at the user's word, so that tuning leaves them alone."""
-        with self.lock:
-            self.options = Options.checked(**asdict(self.options) | options)
-            self.tuning = self.tuning.with_given(options)
-
-    def drop_inputs(self) -> None:
-        with self.lock:
-            parts = (replace(part, inputs=None) for part in self.index().batches)
-            self.statistics("drop inputs").replace_kept(RowBuffer().plus(*parts))
-            self.keep_inputs = False
+            elif self._statistics and old.keep_inputs and not new.keep_inputs:
+                parts = (replace(part, inputs=None) for part in self.index().batches)
+                self._statistics.replace_kept(RowBuffer().plus(*parts))
+            self._settings = new
 
     def state(self) -> tuple[Any, ...]:
         """Equal at two moments only if the model has not changed in between."""
-        ledger = self._statistics and self._statistics.ledger
-        return self, ledger, self._options, *(getattr(self, name) for name in _ATTRIBUTES)
+        return self, self._statistics and self._statistics.ledger, self._settings
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self._settings.feature_names
+
+    @property
+    def target_names(self) -> tuple[str, ...] | None:
+        return self._settings.target_names
+
+    @property
+    def columns(self) -> dict[str, Any] | None:
+        return self._settings.columns
+
+    @property
+    def label_type(self) -> type | None:
+        return self._settings.label_type
 
     @property
     def readout_only(self) -> bool:
@@ -149,8 +126,8 @@ class Model:
     @property
     def unsure_below(self) -> float:
         """The threshold in effect."""
-        if self.threshold is not None:
-            return self.threshold
+        if self.settings.threshold is not None:
+            return self.settings.threshold
         if not self.task.is_exclusive:
             return thresholds.DEFAULT_TAG_THRESHOLD
         return thresholds.default_unsure(self.counts().values())
@@ -158,7 +135,7 @@ class Model:
     @property
     def balance(self) -> float:
         """Only classes compete, so only their scores are balanced."""
-        return self._options.balance if self.task.is_exclusive else 0.0
+        return self.settings.balance if self.task.is_exclusive else 0.0
 
     def is_empty(self) -> bool:
         return not self.rows()
@@ -191,6 +168,13 @@ class Model:
         with self.lock:
             return self._statistics is not None and self._statistics.totals().keeps_all()
 
+    def require_all_kept(self, purpose: str, remedy: str = "Learn them again") -> None:
+        if not (self.keeps_all() and self.settings.keep_examples):
+            raise ValueError(
+                f"{purpose} needs the examples, and this model does not keep them all. "
+                f"{remedy} with `keep_examples=True`."
+            )
+
     def batch(
         self, X: Any, y: Any, ids: Iterable[Any] | None = None, keys: Iterable[Any] | None = None
     ) -> Batch:
@@ -220,16 +204,17 @@ class Model:
         """Forget some rows and learn others. Rows that are in both only change their id or key."""
         with self.lock:
             statistics = self._to_change("forget" if len(remove) else "learn")
-            old, keep, backend = statistics.ledger, self.options.keep_examples, self.options.backend
+            old, keep, backend = (
+                statistics.ledger,
+                self.settings.keep_examples,
+                self.settings.backend,
+            )
             ledger = old.minus(remove).plus(
                 replace(old.of_batch(add), declared=frozenset(declared))
             )
             self._require_room(ledger)
             kernels.check(backend)  # A small batch waits, but must fail now.
-            if len(add) and not self._spread_checked:
-                waiting = statistics.totals().waiting
-                self._spread_checked = checks.checked_spread(self.feature_map, waiting, add)
-            self.tuning = self.tuning.after(len(remove) + len(add))
+            self._note_changed(len(remove) + len(add))
             with self.solution.changing(remove, add, new_columns=bool(declared)):
                 statistics.update(remove, add, ledger, keep, backend)
 
@@ -257,21 +242,25 @@ class Model:
             self._require_room(statistics.ledger.plus(theirs.ledger))
             checks.warn_of_shared_rows(statistics.ledger.shared_rows(theirs.ledger))
             self.solution.drop()
-            self.tuning = self.tuning.after(theirs.ledger.rows())
-            kept = theirs.kept.batches if self.options.keep_examples else []
-            kept = kept if self.keep_inputs else [replace(part, inputs=None) for part in kept]
+            self._note_changed(theirs.ledger.rows())
+            kept = theirs.kept.batches if self.settings.keep_examples else []
+            kept = (
+                kept if self.settings.keep_inputs else [replace(part, inputs=None) for part in kept]
+            )
             theirs = replace(theirs, kept=RowBuffer().plus(*kept))
-            statistics.merge(theirs, panels, self.options.backend)
-            self.feature_names = self.feature_names or other.feature_names
-            self.target_names = self.target_names or other.target_names
-            self.columns = self.columns or other.columns
+            statistics.merge(theirs, panels, self.settings.backend)
+            self.configure(
+                feature_names=self.feature_names or other.feature_names,
+                target_names=self.target_names or other.target_names,
+                columns=self.columns or other.columns,
+            )
 
     def replace_statistics(self, combine: Callable[[Totals, list[np.ndarray]], Statistics]) -> None:
         """Swap the statistics for `combine` of them. If that raises, they stay as they were."""
         with self.lock:
             self.solution.drop()  # The new triangle takes the factor's memory.
             self._statistics = combine(*self.summed("merge"))
-            self.tuning = self.tuning.after(self.rows())
+            self._note_changed(self.rows())
 
     def relabel(self, mapping: Mapping[Any, Any]) -> None:
         with self.lock:
@@ -282,15 +271,15 @@ class Model:
             is_linear = not renaming.overlaps(statistics.ledger, names)
             readout = readout.renamed(names) if readout and is_linear else None
             self.solution.drop()
-            self.tuning = self.tuning.after(self.rows())
-            statistics.rename(names, self.options.backend)
+            self._note_changed(self.rows())
+            statistics.rename(names, self.settings.backend)
             self.solution.readout = readout
 
     def summed(self, purpose: str) -> tuple[Totals, list[np.ndarray]]:
         """The totals and the triangle, with every row in them."""
         with self.lock:
             statistics = self.statistics(purpose)
-            return statistics.flush(self.options.backend), statistics.panels()
+            return statistics.flush(self.settings.backend), statistics.panels()
 
     def digest(self) -> str:
         if self._summary:
@@ -307,12 +296,12 @@ class Model:
 
     def readout(self, alpha: float | None = None) -> Readout:
         """The solution at `alpha`, by default the model's own. It is solved only if need be."""
-        alpha = alpha or self._options.alpha
+        alpha = alpha or self.settings.alpha
         with self.lock:
             if self.solution.readout and self.solution.readout.alpha == alpha:
                 return self.solution.readout
             statistics = self._to_solve(f"be solved again for alpha={alpha:g}")
-            return self.solution.solve(statistics, alpha, self._options.backend)
+            return self.solution.solve(statistics, alpha, self.settings.backend)
 
     def keep_readout(self, readout: Readout) -> None:
         """Cache a solution that was made since the lock was last taken."""
@@ -326,8 +315,8 @@ class Model:
                 self.readout(),
                 self.balance,
                 self.unsure_below,
-                self.tuning,
-                self._options.backend,
+                self.settings.tuning,
+                self.settings.backend,
             )
 
     def scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -347,22 +336,27 @@ class Model:
     def leverage(self, rows: Rows, alpha: float | None = None) -> np.ndarray:
         """z' (Z'Z + alpha I)^-1 z: how much a row would sway its own score. Any row will do."""
         with self.lock:
-            statistics, alpha = self._to_solve("be audited"), alpha or self._options.alpha
-            return self.solution.leverage(statistics, rows, alpha, self._options.backend)
+            statistics, alpha = self._to_solve("be audited"), alpha or self.settings.alpha
+            return self.solution.leverage(statistics, rows, alpha, self.settings.backend)
 
     def votes(self, row: Rows, examples: Rows) -> np.ndarray:
         """z' (Z'Z + alpha I)^-1 z_i: how much each example's target counts in the scores of z."""
         with self.lock:
-            statistics, options = self._to_solve("explain"), self._options
-            return self.solution.votes(statistics, row, examples, options.alpha, options.backend)
+            statistics, settings = self._to_solve("explain"), self.settings
+            return self.solution.votes(statistics, row, examples, settings.alpha, settings.backend)
 
     def left_out(self, batch: Batch, alpha: float | None = None) -> np.ndarray:
         """The (n, C) unbalanced scores that each learned row would get if it were forgotten."""
         with self.lock:
             readout, leverage = self.readout(alpha), self.leverage(batch.rows, alpha)
         targets = self.task.dense(batch.labels, list(readout.counts))
-        residuals = targets - readout.scores(batch.rows, 0, self._options.backend)
+        residuals = targets - readout.scores(batch.rows, 0, self.settings.backend)
         return targets - residuals / (1 - leverage)[:, None]
+
+    def _note_changed(self, rows: int) -> None:
+        """Tuning chooses again once enough rows have changed."""
+        if self._settings.tuning.is_on:
+            self._settings = replace(self._settings, tuning=self._settings.tuning.after(rows))
 
     def _ledger(self, purpose: str) -> Ledger:
         return self.statistics(purpose).ledger

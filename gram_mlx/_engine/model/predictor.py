@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from gram_mlx._engine.features.rows import Rows
-from gram_mlx._engine.model.tuning import Tuning
 from gram_mlx._engine.solve.readout import Readout, probabilities
 from gram_mlx._engine.sums.task import Task
+from gram_mlx._system.tuning import Tuning
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import pytest
 
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS
-from gram_mlx._system.settings import Options, Settings
+from gram_mlx._system.settings import Settings
 
 
 def table(labels, name="label", **more):
@@ -23,7 +23,7 @@ def labels_of(rows):
 
 
 def model_of(labels, task=CLASSES):
-    model = Model.create(Settings(n_components=8), Options(backend="blas"), 40, None, task)
+    model = Model.create(Settings(n_components=8, backend="blas"), 40, None, task)
     model.add(model.batch(np.eye(40)[: len(labels)], labels))
     return model
 

@@ -4,13 +4,9 @@
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-
-from gram_mlx._engine.sums.task import Task
-from gram_mlx._system.settings import number
 
 TUNED = frozenset({"alpha", "balance", "threshold"})
 #: A rare class has at most this many examples, and at most this share of the mean class's.
@@ -70,55 +66,8 @@ class Tuning:
     def after(self, rows: int) -> "Tuning":
         return replace(self, pending=self.pending + rows) if self.is_on and rows else self
 
-    def with_given(self, names: Iterable[str]) -> "Tuning":
-        """The other choices depend on alpha and balance, so giving either makes them void."""
-        given = TUNED.intersection(names)
-        tuning = replace(self, given=self.given | given)
-        if "balance" in given:
-            tuning = replace(tuning, rare_balance=None)
-        return replace(tuning, classes=None).after(1) if given - {"threshold"} else tuning
-
     def exponents(self, counts: Iterable[int], balance: float) -> float | np.ndarray:
         """Each class's score is multiplied by (mean count / its count) to this power."""
         if self.rare_balance is None:
             return balance
         return np.where(is_rare(np.array(list(counts))), self.rare_balance, balance)
-
-    def origins(self, task: Task) -> dict[str, str]:
-        """For each setting that `task` has: "given", "chosen" or "default"."""
-        has = {"alpha": True, "balance": task.is_exclusive}
-        has |= {"threshold": task.has_classes, "calibration": task.has_classes}
-        otherwise = "chosen" if self.has_chosen else "default"
-        return {name: "given" if name in self.given else otherwise for name in has if has[name]}
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "on": self.is_on,
-            "given": sorted(self.given),
-            "chosen": self.has_chosen,
-            "calibration": self.calibration and asdict(self.calibration),
-            "rare_balance": self.rare_balance,
-            "pending": self.pending,
-            "classes": self.classes,
-        }
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Tuning":
-        fitted, rare, classes = saved["calibration"], saved["rare_balance"], saved["classes"]
-        if {type(saved["on"]), type(saved["chosen"])} != {bool} or set(saved["given"]) - TUNED:
-            raise ValueError("its tuning is wrong")
-        if fitted is not None:
-            fitted = Calibration(
-                number("power", fitted["power"], 1e-3, 1e6),
-                number("floor", fitted["floor"], 1e-6, 1e3),
-                number("shift", fitted["shift"], -1e6, 1e6),
-            )
-        return cls(
-            saved["on"],
-            frozenset(saved["given"]),
-            saved["chosen"],
-            fitted,
-            None if rare is None else number("rare_balance", rare, 0, 1),
-            int(number("pending", saved["pending"], 0, 1e18)),
-            None if classes is None else int(number("classes", classes, 0, 1e18)),
-        )
