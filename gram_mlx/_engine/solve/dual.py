@@ -96,21 +96,39 @@ class Dual:
         1 - alpha q(e, 0) for the row of Z that e picks, and (k(z, z) - q(k(Z, z), [f, 1])) / alpha
         for any other row z, where k is the kernel less ff'.
         """
+        alpha, unit = self.factor.gram.alpha, self._feature_map.unit
+        across, gaps, other, features, component = self._against_rows(rows)
+        own = np.zeros(len(rows))
+        squares = np.einsum("ij,ij->i", features, features, dtype=np.int32)
+        own[other] = squares * unit**2 - component**2
+        forms = self.factor.leverage(lambda dtype: across)
+        forms -= (gaps * np.linalg.solve(self._corner, gaps.T).T).sum(axis=1)
+        return np.where(other, (own - forms) / alpha, 1 - alpha * forms)
+
+    def hat_matrix(self, rows: Rows) -> np.ndarray:
+        """As `leverage`, with q as a bilinear form. Between a row of Z and any other it is q."""
+        alpha, unit = self.factor.gram.alpha, self._feature_map.unit
+        across, gaps, other, features, component = self._against_rows(rows)
+        whitened = self.factor.whiten(lambda dtype: across).astype(float)
+        forms = whitened @ whitened.T - gaps @ np.linalg.solve(self._corner, gaps.T)
+        own = alpha * np.equal.outer(rows.hashes(), rows.hashes())
+        features = features.astype(float) * unit
+        own[np.ix_(other, other)] = features @ features.T - np.outer(component, component)
+        factors = np.where(other, 1, -alpha)
+        return (own - np.outer(factors, factors) * forms) / alpha
+
+    def _against_rows(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        """Each row's k and g, as in `leverage`; which are not in Z; and for those, z and f."""
         gram, unit = self.factor.gram, self._feature_map.unit
         (across, other), explicit = self._indicators(rows), np.zeros((len(rows), 2))
-        own = np.zeros(len(rows))
+        features, component = self._features[:0], np.zeros(0)
         if other.any():
             features = self._kernel.features(self._feature_map, rows[other])
             component = matmul(features, self._mean[:, None])[:, 0] * unit / np.sqrt(gram.mass)
             explicit[other] = np.column_stack([component, np.ones(len(features))])
             products = self._kernel.row_products(features, self._features) * unit**2
             across[other] = products - np.outer(component, self._explicit[0])
-            squares = np.einsum("ij,ij->i", features, features, dtype=np.int32)
-            own[other] = squares * unit**2 - component**2
-        gaps = explicit - _dots(across, self._solved_explicit)
-        forms = self.factor.leverage(lambda dtype: across)
-        forms -= (gaps * np.linalg.solve(self._corner, gaps.T).T).sum(axis=1)
-        return np.where(other, (own - forms) / gram.alpha, 1 - gram.alpha * forms)
+        return across, explicit - _dots(across, self._solved_explicit), other, features, component
 
     def _solve(self, targets: np.ndarray, right: np.ndarray, tolerance: float) -> np.ndarray:
         """(targets [Z, 1] + right) A^-1."""

@@ -4,7 +4,7 @@ The bias is eliminated first. That leaves `CentredGram`, with s the sum of the f
 number of rows plus the bias's penalty.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -47,11 +47,11 @@ class Primal:
         return features_times(self._feature_map, rows, weights)
 
     def leverage(self, rows: Rows) -> np.ndarray:
-        # They come in Fortran order, which the factor takes without transposing.
-        integers, gram = self._feature_map.features(rows, fastest=True).T, self._gram
-        mean = gram.sums / gram.mass / gram.unit
-        centred = self.factor.leverage(lambda dtype: integers - mean.astype(dtype))
-        return 1 / gram.mass + centred * gram.unit**2
+        return 1 / self._gram.mass + self.factor.leverage(self._centred(rows)) * self._gram.unit**2
+
+    def hat_matrix(self, rows: Rows) -> np.ndarray:
+        whitened = self.factor.whiten(self._centred(rows)).astype(float)
+        return 1 / self._gram.mass + whitened @ whitened.T * self._gram.unit**2
 
     def solve(self, rows: np.ndarray, tolerance: float | None = TOLERANCE) -> np.ndarray:
         """B A^-1 for B = `rows`: the factor gives all but the bias, which then follows."""
@@ -61,3 +61,10 @@ class Primal:
         solved[:, :-1] = self.factor.solve(centred, tolerance)
         solved[:, -1] = (rows[:, -1] - np.einsum("ij,j->i", solved[:, :-1], sums)) / mass
         return solved
+
+    def _centred(self, rows: Rows) -> Callable[[type], np.ndarray]:
+        """What makes the rows' integer features less their mean, in the dtype of the factor."""
+        # They come in Fortran order, which the factor takes without transposing.
+        integers, gram = self._feature_map.features(rows, fastest=True).T, self._gram
+        mean = gram.sums / gram.mass / gram.unit
+        return lambda dtype: integers - mean.astype(dtype)

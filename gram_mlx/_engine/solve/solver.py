@@ -61,6 +61,9 @@ class Factorisation(Protocol):
     def leverage(self, rows: Rows) -> np.ndarray:
         """z' A^-1 z for each row."""
 
+    def hat_matrix(self, rows: Rows) -> np.ndarray:
+        """z' A^-1 e for each pair of the rows."""
+
 
 class Solver:
     """A factorisation at one alpha, and the changes since. Discard it if a call on it fails."""
@@ -126,6 +129,14 @@ class Solver:
             across = matmul(self._features(rows), self._terms[: len(self._signs)].T)
             leverage -= (np.square(across) * self._signs).sum(axis=1)
         return leverage
+
+    def hat_matrix(self, rows: Rows) -> np.ndarray:
+        """z' A^-1 e for each pair of the rows."""
+        hat = self._base.hat_matrix(rows)
+        if len(self._signs):
+            across = matmul(self._features(rows), self._terms[: len(self._signs)].T)
+            hat -= (across * self._signs) @ across.T
+        return hat
 
     def approximate_inverse(self, matrix: np.ndarray) -> np.ndarray | None:
         """A^-1 `matrix` to the precision of the factor, or None if that is the dual's."""
