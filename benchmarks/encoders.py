@@ -20,6 +20,7 @@ from gram_mlx import GramClassifier
 from gram_mlx.encoders import ImageEncoder, TextEncoder
 from gram_mlx.encoders._pictures import square_pixels
 from gram_mlx.encoders._runtime import MLX, choose_device
+from gram_mlx.encoders._torch import torch_device as pytorch_device
 
 Encode = Callable[[Sequence[Any]], np.ndarray]
 PEER_BATCH = 32  # sentence-transformers' default
@@ -78,8 +79,8 @@ def race(contenders: dict[str, Encode], calls: list[list[Any]]) -> dict[str, flo
 
 
 def speed(repeats: int) -> str:
-    torch_device = choose_device(None, "text", is_written_in_mlx=False)
-    devices = dict.fromkeys([torch_device, choose_device(None, "text", is_written_in_mlx=True)])
+    torch_device = pytorch_device(None, "text")
+    devices = dict.fromkeys(["cpu", choose_device(None)])
     for_texts = {"sentence-transformers": sentence_transformers_on(torch_device)}
     for_photos = {"transformers": transformers_on(torch_device)}
     for device in devices:

@@ -2,7 +2,8 @@
 # Set up .venv and run the tests, on every core. Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
-setup dev
+# PyTorch brings gigabytes of CUDA on Linux, so it comes only on request.
+if [[ " $* " == *" --pytorch "* ]]; then setup dev,images,text; else setup dev; fi
 cd "$root"
 # Idle BLAS threads sleep rather than spin, since other tests need their cores.
 export OPENBLAS_THREAD_TIMEOUT=12 OMP_WAIT_POLICY=passive

@@ -48,4 +48,5 @@ def pytest_runtest_setup(item):
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also the longest tests, and more trials")
+    parser.addoption("--pytorch", action="store_true", help="also compare with PyTorch's models")
     parser.addoption("--install", action="store_true", help="also test installing, which is slow")

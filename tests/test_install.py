@@ -133,7 +133,7 @@ def test_texts_photos_and_plots_with_no_torch(dist, tmp_path):
     from PIL import Image
 
     run(*UV, "venv", "--python", sys.executable, "venv")
-    run(*UV_INSTALL, f"gram-mlx[cpu,encoders,plot] @ {dist['wheel'].as_uri()}")
+    run(*UV_INSTALL, f"gram-mlx[encoders,plot] @ {dist['wheel'].as_uri()}")
     assert "torch" not in run(*UV, "pip", "freeze", "--python", "venv")
     (tmp_path / "texts.csv").write_text("text,label\nI lost my card,card\nWill it rain?,weather\n")
     assert "Added 2 examples" in gram_mlx("learn texts texts.csv --components 500")
@@ -146,7 +146,9 @@ def test_texts_photos_and_plots_with_no_torch(dist, tmp_path):
 def test_the_oldest_python_and_dependencies_pass_the_tests(dist):
     # Old builds of PyTorch for Linux bring gigabytes of CUDA, so those extras are on request.
     torch = ["images", "text"] if os.environ.get("OLDEST_ENCODERS") else []
-    extras = [f"--extra={name}" for name in ("cpu", "onnx", "plot", "serve", "tables", *torch)]
+    extras = [
+        f"--extra={name}" for name in ("cpu", "encoders", "onnx", "plot", "serve", "tables", *torch)
+    ]
     run(*UV, "venv", "--python", "3.10", "venv")
     oldest = ("--only-binary", ":all:", "--resolution", "lowest-direct")
     run(*UV_INSTALL, *oldest, "-r", ROOT / "pyproject.toml", *extras)
@@ -164,6 +166,7 @@ def test_the_oldest_python_and_dependencies_pass_the_tests(dist):
     pythonpath = f"pythonpath=tests {shlex.quote(os.getcwd())}"
     options = ("-o", pythonpath, "-p", "no:cacheprovider", "-k", "not real_features")
     options += ("--numprocesses", "auto", "--dist", "loadfile")
+    options += ("--pytorch",) if torch else ()
     assert " passed" in run("venv/bin/pytest", ROOT / "tests", *options, *left_out)
 
 
@@ -180,7 +183,7 @@ def test_apple_silicon_alone_gets_mlx_with_metal(
 ):
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", macos)
     target = ("--python-platform", platform, "--python-version", python, "--only-binary", ":all:")
-    declared = (ROOT / "pyproject.toml", "--extra=encoders", "--no-python-downloads")
+    declared = (ROOT / "pyproject.toml", "--extra=sounds", "--no-python-downloads")
     resolved = run(*UV, "pip", "compile", *declared, *target)
     assert ("\nmlx-metal==" in resolved) == ("\nmlx==" in resolved) == has_metal
     assert "\ntorch==" not in resolved

@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._system.errors import EncoderError
+from gram_mlx.encoders import _networks
 from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._runtime import MLX, choose_device
+from gram_mlx.encoders._runtime import Runner
 from gram_mlx.encoders._sounds import is_sound, read_windows, resampled
 
 #: The name in the tag for all that this module does to a sound. Other vectors need another name.
@@ -23,10 +24,6 @@ PIECE_SECONDS = 10  # how much of a sound is in memory at a time
 #: longer segment it would matter when a sound starts. These count the states, one in two frames.
 SEGMENT, STRIDE = 50, 25
 REFERENCE_SOUNDS = 32
-
-#: Spectrograms (segments, 2 * SEGMENT, bands) and weights (segments, SEGMENT), to the weighted
-#: sum of each layer's states, joined.
-Network = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class AudioEncoder(HubEncoder):
@@ -39,7 +36,7 @@ class AudioEncoder(HubEncoder):
     Whisper was trained on speech, and hears nothing above 8 kHz. For a special field, such as bird
     calls, pass a model of that field as an `Encoder` of your own.
 
-    It needs the ``sounds`` extra, and runs on MLX or PyTorch.
+    It needs the ``sounds`` extra.
 
     Parameters
     ----------
@@ -49,8 +46,8 @@ class AudioEncoder(HubEncoder):
         A branch, tag or commit on the hub. By default the one in the hub's local cache, or else
         the newest.
     device : str, optional
-        "mlx" for MLX's default device, or a PyTorch device. By default MLX where it has a GPU,
-        else PyTorch's GPU or CPU.
+        "mlx" for MLX's default device, or "cpu". By default MLX where it has a GPU, and else the
+        CPU.
 
     Examples
     --------
@@ -58,7 +55,7 @@ class AudioEncoder(HubEncoder):
     (2, 1920)
     """
 
-    _kind = "sounds"
+    _kind = _extra = "sounds"
     _preprocessings = re.compile(PREPROCESSING)
 
     def __init__(
@@ -112,20 +109,14 @@ class AudioEncoder(HubEncoder):
             raise ValueError("it has no model.safetensors")
         if (activation := config.get("activation_function", "gelu")) != "gelu":
             raise ValueError(f"its activation is {activation!r}, where Whisper's is 'gelu'")
-        device = choose_device(self.device, self._kind, is_written_in_mlx=True)
-        if device == MLX:
-            from gram_mlx.encoders._mlx.whisper import MlxWhisper
-
-            return PooledWhisper(MlxWhisper(config, weights), config["num_mel_bins"])
-        from gram_mlx.encoders._torch.whisper import TorchWhisper
-
-        return PooledWhisper(TorchWhisper(config, weights, device), config["num_mel_bins"])
+        network = Runner(_networks.whisper(config, weights, 2 * SEGMENT), self.device)
+        return PooledWhisper(network, config["num_mel_bins"])
 
 
 class PooledWhisper:
     """The pieces of one sound, at 16 kHz, to its vector."""
 
-    def __init__(self, network: Network, bands: int):
+    def __init__(self, network: Runner, bands: int):
         self._network, self._bands = network, bands
         # A few of Whisper's channels are large and much the same for every sound. Unless they
         # are standardised, they decide the direction of every vector.
@@ -148,9 +139,8 @@ class PooledWhisper:
             # silence around a sound counts for little. Overlapping segments share a weight.
             loudness = power[2 * places].sum(axis=2) ** 0.25 / np.bincount(places.ravel())[places]
             segments = np.log10(power)[2 * starts + np.arange(2 * SEGMENT)] / 4 + 1
-            shares = loudness / loudness.sum()
-            pooled = self._network(segments.astype(np.float32), shares.astype(np.float32))
-            total += loudness.sum() * pooled.astype(np.float64)
+            states = self._network(list(segments.astype(np.float32)))
+            total += np.einsum("st,stw->w", loudness, states)
             weight += loudness.sum()
         return total / weight
 
@@ -164,7 +154,7 @@ def mel_power(samples: np.ndarray, bands: int) -> np.ndarray:
     padded = np.pad(padded, FRAME // 2, "reflect")
     frames = np.lib.stride_tricks.sliding_window_view(padded, FRAME)[:-1:HOP]
     spectrum = np.abs(np.fft.rfft(frames * np.hanning(FRAME + 1)[:-1])) ** 2
-    # The filters are sparse, which also keeps BLAS's threads from competing with PyTorch's.
+    # The filters are sparse, which also keeps BLAS's threads from competing with the network's.
     power = spectrum @ _mel_filters(bands)
     return power.clip(max(1e-10, power.max() * 1e-8))
 

@@ -15,7 +15,6 @@ from gram_mlx._system.errors import EncoderError
 from gram_mlx._system.extras import require
 from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._runtime import lightest_extra
 
 Self = TypeVar("Self", bound="HubEncoder")
 
@@ -30,7 +29,8 @@ class HubEncoder:
     command imports the encoders, and scikit-learn takes a second to import.
     """
 
-    _kind: ClassVar[str]  # also the name of the extra that brings PyTorch for it
+    _kind: ClassVar[str]
+    _extra: ClassVar[str] = "encoders"  # what the default model needs
     _preprocessings: ClassVar[re.Pattern[str]]  # every preprocessing that a tag may name
     _output: str | None = None  # what `set_output` asked for
 
@@ -38,7 +38,7 @@ class HubEncoder:
         self.name = name
         self.revision = revision
         self.device = device
-        self._files: Repository | None = Repository(name, revision, lightest_extra(self._kind))
+        self._files: Repository | None = Repository(name, revision, self._extra)
         preprocessing = self._preprocessing(self._files)
         self._tag = Tag(self._kind, self._files.name, self._files.revision, preprocessing)
         self._loaded: dict[str | None, Any] = {}  # by device; clones share it
@@ -63,7 +63,7 @@ class HubEncoder:
             raise ValueError(f"{tag!r} is not the tag of any {cls.__name__} of this version")
         # Skip the constructor, which reads the model's files: a run that finds every vector in
         # the embedding cache then needs none of them.
-        files = Repository(parsed.name, parsed.revision, lightest_extra(cls._kind))
+        files = Repository(parsed.name, parsed.revision, cls._extra)
         encoder = object.__new__(cls)
         pinned = parsed._replace(name=files.name, revision=files.revision)
         encoder.__setstate__({"_tag": pinned, "device": device})
@@ -215,7 +215,7 @@ class HubEncoder:
     def _network(self) -> Any:
         if self.device in self._loaded:
             return self._loaded[self.device]
-        tag, extra = self._tag, lightest_extra(self._kind)
+        tag, extra = self._tag, self._extra
         with _LOADING, _loading(tag.name, extra):
             if self.device not in self._loaded:
                 files = self._files or Repository(tag.name, tag.revision, extra)

@@ -1,29 +1,30 @@
-"""Which texts go through a network together."""
+"""Which examples go through a network together."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Budget(NamedTuple):
-    #: The most tokens in a batch.
+    #: The most tokens in a batch. A picture's rows of pixels and a sound's frames count as tokens.
     tokens: int
     #: The padding that costs as much as one more call would.
     padding: int
 
 
-CPU, GPU = Budget(2048, 64), Budget(16_384, 1024)
+#: A small batch stays in a core's cache. The ONNX graph has no mask, so it takes no padding.
+CPU = Budget(384, 0)
+GPU = Budget(8192, 1024)
 
 
-def longest_first(lengths: Sequence[int]) -> list[int]:
-    return sorted(range(len(lengths)), key=lambda at: -lengths[at])
-
-
-def padded_batches(lengths: Sequence[int], budget: Budget) -> Iterator[list[int]]:
-    """Positions of texts of like length, the longest first. No batch holds filler texts."""
+def batches(lengths: Sequence[int], budget: Budget) -> Iterator[list[int]]:
+    """Positions of examples of like length, the longest first."""
     batch: list[int] = []
     padding = 0
-    for length, run in groupby(longest_first(lengths), lengths.__getitem__):
+    longest_first = sorted(range(len(lengths)), key=lambda at: -lengths[at])
+    for length, run in groupby(longest_first, lengths.__getitem__):
         group = list(run)
         if batch and padding + (lengths[batch[0]] - length) * len(group) > budget.padding:
             yield batch
@@ -37,14 +38,6 @@ def padded_batches(lengths: Sequence[int], budget: Budget) -> Iterator[list[int]
     yield batch
 
 
-def packed_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
-    """Positions of texts that have at most this many tokens in all, the longest first."""
-    batch: list[int] = []
-    total = 0
-    for at in longest_first(lengths):
-        if batch and total + lengths[at] > tokens:
-            yield batch
-            batch, total = [], 0
-        batch.append(at)
-        total += lengths[at]
-    yield batch
+def in_order(results: list[np.ndarray], groups: list[list[int]]) -> np.ndarray:
+    """The results of batches, in the order of their examples."""
+    return np.concatenate(results)[np.argsort(np.concatenate(groups))]

@@ -1,7 +1,6 @@
-"""What a BERT sentence encoder's files say, for the two networks that need no transformers."""
+"""What a BERT sentence encoder's files say, so that our own network can run it."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._system.extras import require
+from gram_mlx.encoders import _networks
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._runtime import lightest_extra
+from gram_mlx.encoders._runtime import Runner
 
 Tokens = list[list[int]]
 
@@ -71,11 +71,11 @@ class BertFiles:
 
 
 class BertSentences:
-    """A tokenizer before a ``network`` that pools each list of tokens into a vector."""
+    """A tokenizer before our own network."""
 
-    def __init__(self, bert: BertFiles, network: Callable[[Tokens], np.ndarray]):
+    def __init__(self, bert: BertFiles, device: str | None):
         self._bert = bert
-        self._network = network
+        self._network = Runner(_networks.bert(bert.config, bert.weights, bert.pooling), device)
         self.limit = bert.limit
 
     def tokenize(self, texts: list[str]) -> Tokens:
@@ -87,7 +87,7 @@ class BertSentences:
     def encode(self, texts: list[str], tokens: Tokens) -> np.ndarray:
         # A text that is cut keeps its end token.
         vectors = self._network(
-            [[*ids[: min(len(ids), self.limit) - 1], ids[-1]] for ids in tokens]
+            [np.array([*ids[: min(len(ids), self.limit) - 1], ids[-1]]) for ids in tokens]
         )
         if self._bert.normalises:
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
@@ -128,7 +128,7 @@ def _tokenizer(files: Repository, settings: dict[str, Any]) -> Any:
     path = is_known and settings.get("truncation_side") != "left" and files.file("tokenizer.json")
     if not path:
         return None
-    tokenizer = require("tokenizers", lightest_extra("text")).Tokenizer.from_file(str(path))
+    tokenizer = require("tokenizers", "encoders").Tokenizer.from_file(str(path))
     tokenizer.no_padding()
     tokenizer.no_truncation()
     for setting, attribute in [

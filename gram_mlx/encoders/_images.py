@@ -12,10 +12,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from gram_mlx._system.errors import EncoderError
+from gram_mlx.encoders import _networks
 from gram_mlx.encoders._base import HubEncoder
+from gram_mlx.encoders._pictures import SIDE, square_pixels
 from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._runtime import MLX, choose_device
+from gram_mlx.encoders._runtime import Runner
+from gram_mlx.encoders._torch import torch_device
 
 SQUARE = "srgb-224-bicubic-v1"
 OWN = "srgb-own-v1 "
@@ -28,10 +31,23 @@ class Backbone(Protocol):
 
     batch_size: int
 
-    def prepare(self, picture: Any) -> Any:
+    def prepare(self, picture: Any, /) -> Any:
         """Decode a picture, and make the network's input of it. Threads call it side by side."""
 
     def encode(self, prepared: list[Any]) -> np.ndarray: ...
+
+
+class Dinov2:
+    """The backbone that our own network runs."""
+
+    batch_size = 32
+    prepare = staticmethod(square_pixels)
+
+    def __init__(self, network: _networks.Network, device: str | None):
+        self._run = Runner(network, device)
+
+    def encode(self, prepared: list[Any]) -> np.ndarray:
+        return self._run(prepared)
 
 
 class ImageEncoder(HubEncoder):
@@ -41,7 +57,7 @@ class ImageEncoder(HubEncoder):
     (bicubic, no crop), and any other model through its own preprocessing. The vector is the
     model's pooled output.
 
-    DINOv2 runs on MLX with the ``encoders`` extra. With the ``images`` extra, PyTorch runs any
+    DINOv2 needs only the ``encoders`` extra. With the ``images`` extra, PyTorch runs any other
     backbone of transformers, and with the ``timm`` extra those of timm.
 
     Parameters
@@ -52,8 +68,8 @@ class ImageEncoder(HubEncoder):
         A branch, tag or commit on the hub. By default the one in the hub's local cache, or else
         the newest.
     device : str, optional
-        "mlx" for MLX's default device, or a PyTorch device. By default MLX where it has a GPU and
-        can run the model, else PyTorch's GPU or CPU.
+        "mlx" for MLX's default device, or "cpu". By default MLX where it has a GPU, and else the
+        CPU. A model that PyTorch runs takes PyTorch's devices.
 
     Examples
     --------
@@ -125,11 +141,9 @@ class ImageEncoder(HubEncoder):
         config = files.settings("config.json")
         is_plain = config.get("model_type") == "dinov2" and config.get("hidden_act") == "gelu"
         weights = files.file("model.safetensors") if is_plain else None
-        device = choose_device(self.device, self._kind, is_written_in_mlx=weights is not None)
-        if weights and device == MLX:
-            from gram_mlx.encoders._mlx.dinov2 import MlxDinov2
-
-            return MlxDinov2(config, weights)
+        if weights:
+            return Dinov2(_networks.dinov2(config, weights, SIDE), self.device)
+        device = torch_device(self.device, "timm" if _is_timm(config) else "images")
         from gram_mlx.encoders._torch import backbones
 
         if _is_timm(config):

@@ -14,7 +14,6 @@ import numpy as np
 
 from gram_mlx._system.extras import install_advice, require
 from gram_mlx.encoders._protocol import UnreadableError
-from gram_mlx.encoders._runtime import LIGHT_EXTRA, lightest_extra
 
 MAX_PIXELS = 160_000_000
 ORIENTATION = 0x0112  # the EXIF tag
@@ -85,7 +84,7 @@ def open_picture(source: Any, side: int | None = None) -> Any:
         if reason := getattr(error, "strerror", None):
             raise UnreadableError(name, reason, may_be_intact=True) from error
         if "HEIF" not in formats and str(name).lower().endswith(HEIC_SUFFIXES):
-            reason = f"HEIC needs pillow-heif. {install_advice(LIGHT_EXTRA)}"
+            reason = f"HEIC needs pillow-heif. {install_advice('encoders')}"
             raise UnreadableError(name, reason, may_be_intact=True) from error
         raise UnreadableError(name, "damaged, or not a picture") from error
     raise too_large
@@ -107,7 +106,7 @@ def hash_pixels(picture: Any) -> bytes:
 
 @cache
 def _pillow() -> tuple[Any, list[str]]:
-    pillow = require("PIL.Image", lightest_extra("images"))
+    pillow = require("PIL.Image", "encoders")
     with suppress(ImportError):  # Only HEIC files need it.
         import_module("pillow_heif").register_heif_opener()
     pillow.init()

@@ -1,48 +1,63 @@
-"""Choose between MLX and PyTorch."""
+"""Where one of our networks runs: on MLX's GPU, or on the CPU by ONNX Runtime."""
 
-import platform
-import sys
-import warnings
-from importlib.util import find_spec
+from collections.abc import Callable
 
-from gram_mlx._system.extras import require
+import numpy as np
 
-MLX = "mlx"
-LIGHT_EXTRA = "encoders"
+from gram_mlx._system import device
+from gram_mlx._system.extras import install_advice, require
+from gram_mlx.encoders._networks import Network
+from gram_mlx.encoders._onnx import Graph, OnnxRuntime
 
-
-def lightest_extra(kind: str) -> str:
-    """The extra to advise: where MLX comes with a GPU, the default encoders need no PyTorch."""
-    is_apple_silicon = (sys.platform, platform.machine()) == ("darwin", "arm64")
-    return LIGHT_EXTRA if is_apple_silicon and kind != "sounds" else kind
+MLX, CPU = "mlx", "cpu"
 
 
-def choose_device(wanted: str | None, kind: str, is_written_in_mlx: bool) -> str:
-    """The device to run on: "mlx", or one of PyTorch's."""
-    if wanted == MLX:
-        if not is_written_in_mlx:
-            raise ValueError(
-                'device="mlx" runs DINOv2 and BERT models with safetensors weights and plain '
-                "pooling, and this is none. Leave the device out, and PyTorch will run it."
-            )
+def choose_device(wanted: str | None) -> str:
+    """MLX or CPU. PyTorch's names for a GPU mean MLX's GPU."""
+    if wanted is None:
+        return MLX if device.has_gpu() and not device.has_failed() else CPU
+    name = str(wanted).partition(":")[0]
+    if name not in (MLX, CPU, "cuda", "mps"):
+        raise ValueError(f'there is no device {wanted!r}. Give "{MLX}" or "{CPU}", or none.')
+    if name == CPU:
+        return CPU
+    if name == MLX:
         require("mlx.core", "cpu")
-        return MLX
-    if wanted is None and is_written_in_mlx:
-        from gram_mlx._engine.kernels import mlx_device
+    if not device.has_gpu() and (name != MLX or device.gpu_is_hidden()):
+        advice = f" For CUDA, MLX needs its own build. {install_advice('cuda12')}"
+        raise ValueError(
+            f"MLX sees no GPU from this process. Leave the device out to use the CPU."
+            f"{advice if name == 'cuda' else ''}"
+        )
+    return MLX
 
-        found = mlx_device()
-        if found not in (None, "cpu"):
-            return MLX
-        if found and not find_spec("torch"):
-            warnings.warn(
-                "MLX has no GPU here, so encoding is slow. Install PyTorch, which does it many "
-                "times as fast on a CPU.",
-                stacklevel=2,
-            )
-            return MLX
-    torch = require("torch", kind)
-    if wanted:
-        return wanted
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+class Runner:
+    """Examples to a network's outputs. If no device was named, the CPU takes over from a GPU."""
+
+    def __init__(self, network: Network, wanted: str | None) -> None:
+        self._network, self._may_fall_back = network, wanted is None
+        graph = Graph(network)  # This also finds a missing weight before any example is run.
+        self._run: Callable[[list[np.ndarray]], np.ndarray]
+        if choose_device(wanted) == CPU:
+            self._run = OnnxRuntime(graph)
+            return
+        from gram_mlx.encoders._mlx import MlxRuntime
+
+        try:
+            self._run = MlxRuntime(network, graph.weights)
+        except device.DeviceError as error:
+            self._fall_back(error)
+
+    def __call__(self, examples: list[np.ndarray]) -> np.ndarray:
+        try:
+            return self._run(examples)
+        except device.DeviceError as error:
+            self._fall_back(error)
+            return self._run(examples)
+
+    def _fall_back(self, error: device.DeviceError) -> None:
+        if not self._may_fall_back:
+            raise error
+        device.give_up(error)
+        self._run = OnnxRuntime(Graph(self._network))

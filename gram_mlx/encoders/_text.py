@@ -15,7 +15,7 @@ from gram_mlx._system.errors import InputWarning
 from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._bert import BertFiles, BertSentences, Tokens, library_settings
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._runtime import MLX, choose_device
+from gram_mlx.encoders._torch import torch_device
 
 PLAIN = "strip-nfc-v1"
 PREFIXED = f"{PLAIN} prefix="
@@ -70,8 +70,8 @@ class Sentences(Protocol):
 class TextEncoder(HubEncoder):
     """A frozen sentence encoder, and a scikit-learn transformer.
 
-    It follows the model's own pooling and token limit. BERT models, such as MiniLM and e5, run on
-    MLX with the ``encoders`` extra. With the ``text`` extra, PyTorch runs any model.
+    It follows the model's own pooling and token limit. BERT models, such as MiniLM and e5, need
+    only the ``encoders`` extra. With the ``text`` extra, PyTorch runs any other model.
 
     Parameters
     ----------
@@ -81,8 +81,8 @@ class TextEncoder(HubEncoder):
         A branch, tag or commit on the hub. By default the one in the hub's local cache, or else
         the newest.
     device : str, optional
-        "mlx" for MLX's default device, or a PyTorch device. By default MLX where it has a GPU and
-        can run the model, else PyTorch's GPU or CPU.
+        "mlx" for MLX's default device, or "cpu". By default MLX where it has a GPU, and else the
+        CPU. A model that PyTorch runs takes PyTorch's devices.
     prefix : str, optional
         What is put before each text. By default the model's classification prompt if it has one,
         "query: " for e5 models, "classification: " for nomic-embed-text, and otherwise nothing.
@@ -159,7 +159,7 @@ class TextEncoder(HubEncoder):
 
     def _was_truncated_to(self, width: int) -> bool:
         """Earlier releases applied a BERT model's ``truncate_dim`` on PyTorch's GPUs."""
-        files = self._files or Repository(self._tag.name, self._tag.revision, self._kind)
+        files = self._files or Repository(self._tag.name, self._tag.revision, self._extra)
         return library_settings(files).get("truncate_dim") == width
 
     def _width(self) -> int:
@@ -184,19 +184,11 @@ class TextEncoder(HubEncoder):
     def _load(self, files: Repository) -> Sentences:
         prompt = self._prefix if self._tag.preprocessing.startswith(PROMPTED) else None
         bert = BertFiles.read(files, is_prompted=prompt is not None)
-        device = choose_device(self.device, self._kind, is_written_in_mlx=bert is not None)
-        if bert and device == MLX:
-            from gram_mlx.encoders._mlx.bert import MlxBert
-
-            return BertSentences(bert, MlxBert(bert))
-        if bert and device == "cpu":
-            from gram_mlx.encoders._torch.bert import PackedBert
-
-            return BertSentences(bert, PackedBert(bert))
+        if bert:
+            return BertSentences(bert, self.device)
         from gram_mlx.encoders._torch.sentences import AnySentences
 
-        # Our own BERT networks give the full width, and one tag must mean one width.
-        return AnySentences(files, device, prompt, truncates=bert is None)
+        return AnySentences(files, torch_device(self.device, "text"), prompt)
 
 
 class TextProblems:

@@ -1,72 +1,37 @@
-"""The names of a checkpoint's weights, translated to those of our own networks."""
+"""A checkpoint's weights, mapped into memory and not copied."""
 
+import json
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from pathlib import Path
+
+import numpy as np
+
+Weights = dict[str, np.ndarray]
+
+_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
-class WeightNames(NamedTuple):
-    #: Regular expressions and their replacements, applied in order.
-    substitutions: dict[str, str]
-    #: Matches the weights that we do not run, such as those of a head.
-    unused: str
+def read_weights(path: Path, prefix: str) -> Weights:
+    """The weights whose names match the pattern `prefix`, in float32 and named without it.
 
-    def translate(self, stored: Iterable[str]) -> dict[str, str]:
-        """Our name for each stored weight that we run, mapped to the stored name."""
-        names = {}
-        for theirs in stored:
-            if not re.match(self.unused, ours := theirs):
-                for pattern, replacement in self.substitutions.items():
-                    ours = re.sub(pattern, replacement, ours)
-                names[ours] = theirs
-        return names
-
-
-BERT = WeightNames(
-    {
-        r"^bert\.": "",
-        r"\.gamma$": ".weight",
-        r"\.beta$": ".bias",
-        r"^embeddings\.(\w+)_embeddings": r"\1",
-        r"^embeddings\.LayerNorm": "norm",
-        r"^encoder\.layer\.": "layers.",
-        r"attention\.self\.": "",
-        r"attention\.output\.dense": "mix",
-        r"attention\.output\.LayerNorm": "norm1",
-        r"intermediate\.dense": "up",
-        r"output\.dense": "down",
-        r"output\.LayerNorm": "norm2",
-    },
-    unused=r"(bert\.)?(pooler|cls|classifier|qa_outputs)\.|.*\.(position|token_type)_ids$",
-)
-DINOV2 = WeightNames(
-    {
-        r"^dinov2\.": "",
-        r"^embeddings\.patch_embeddings\.projection": "patches",
-        r"^embeddings\.(cls_token|position)(_embeddings)?": r"\1",
-        r"^layernorm": "norm",
-        r"^encoder\.layer\.": "layers.",
-        r"attention\.attention\.": "",
-        r"attention\.output\.dense": "mix",
-        r"layer_(scale\d)\.lambda1": r"\1",
-        r"mlp\.(fc1|weights_in)": "up",
-        r"mlp\.(fc2|weights_out)": "down",
-    },
-    unused=r"classifier\.|.*\.mask_token$",
-)
-WHISPER = WeightNames(
-    {
-        r"^(model\.)?encoder\.": "",
-        r"^embed_positions": "position",
-        r"self_attn\.q_proj": "query",
-        r"self_attn\.k_proj": "key",
-        r"self_attn\.v_proj": "value",
-        r"self_attn\.out_proj": "mix",
-        r"self_attn_layer_norm": "norm1",
-        r"final_layer_norm": "norm2",
-        r"fc1": "up",
-        r"fc2": "down",
-    },
-    # All but the encoder, and the encoder's last normalisation.
-    unused=r"(?!(model\.)?encoder\.)|.*encoder\.layer_norm\.",
-)
+    The safetensors package would copy them all, and most of a multilingual model is a table of
+    words of which a text needs a few rows.
+    """
+    content = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int.from_bytes(content[:8], "little")
+    if start > len(content):
+        raise ValueError(f"{path.name} is damaged")
+    weights = {}
+    for name, entry in json.loads(content[8:start].tobytes()).items():
+        if (match := re.match(prefix, name)) and entry.get("dtype") in _FLOATS:
+            first, end = entry["data_offsets"]
+            if start + end > len(content):
+                raise ValueError(f"{path.name} is cut short")
+            array = content[start + first : start + end].view(_FLOATS[entry["dtype"]])
+            if entry["dtype"] == "BF16":  # the upper half of a float32
+                array = (array.astype(np.uint32) << 16).view(np.float32)
+            layer, dot, part = name[match.end() :].rpartition(".")
+            name = layer + dot + _OLD_NAMES.get(part, part)
+            weights[name] = np.require(array.reshape(entry["shape"]), np.float32, "A")
+    return weights

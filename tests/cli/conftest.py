@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from tiny_encoders import make_dino
 
 from gram_mlx._cli import main
 
@@ -68,14 +69,8 @@ def vectors(cli):
 def tiny_dino(tmp_path_factory):
     """A folder with a DINOv2 of one small random layer, which encodes in a millisecond."""
     pytest.importorskip("PIL.Image")
-    transformers = pytest.importorskip("transformers")
-    pytest.importorskip("torch").manual_seed(0)
-    config = transformers.Dinov2Config(
-        hidden_size=32, num_hidden_layers=1, num_attention_heads=2, patch_size=56, image_size=224
-    )
     folder = tmp_path_factory.mktemp("tiny-dino")
-    transformers.Dinov2Model(config).save_pretrained(folder)
-    return folder
+    return make_dino(folder, noise=0.02, num_hidden_layers=1, patch_size=56, image_size=224)
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import errno
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -59,13 +58,11 @@ def test_a_failure_is_one_line(cli, monkeypatch, error, status, message):
     assert cli.run("info m") == (status, "", f"gram-mlx: {message}\n")
 
 
-@pytest.mark.parametrize(("name", "extra"), [("texts.csv", "text"), ("cat.jpg", "images")])
-def test_a_missing_extra_prints_its_install_command(cli, monkeypatch, name, extra):
+@pytest.mark.parametrize("name", ["texts.csv", "cat.jpg"])
+def test_a_missing_extra_prints_its_install_command(cli, monkeypatch, name):
     Path(name).write_text("text\nhello\n")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
-        extra = "encoders"  # There the default encoders run on MLX, and need no PyTorch.
-    assert f"[{extra}]" in cli.error("learn m --label a", name)
+    assert "[encoders]" in cli.error("learn m --label a", name)
 
 
 def test_a_closed_pipe_is_quiet(cli, vectors):

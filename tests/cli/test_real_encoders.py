@@ -2,7 +2,6 @@
 
 import csv
 import json
-import platform
 import re
 from pathlib import Path
 
@@ -12,8 +11,7 @@ import pytest
 from gram_mlx import GramClassifier
 from gram_mlx.encoders import ImageEncoder, TextEncoder
 
-pytest.importorskip("torch")
-pytest.importorskip("transformers")
+pytest.importorskip("onnxruntime")
 pytest.importorskip("PIL")
 
 TEXTS = {
@@ -59,7 +57,6 @@ def test_the_tag_pins_the_revision(minilm):
 
 
 @pytest.mark.filterwarnings("ignore:.* cut at")
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs oneDNN's products")
 def test_on_a_cpu_a_text_gets_the_same_bits_whatever_it_is_encoded_with():
     minilm = TextEncoder(device="cpu")
     texts = [f"{'very ' * (at % 5)}late card {at}" for at in range(60)] + ["", "long " * 999]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import ROOT
+from tiny_encoders import make_bert, make_dino
 
 from gram_mlx._cli import main
 from gram_mlx.encoders import ImageEncoder, TextEncoder
@@ -70,30 +71,28 @@ def photos(pictures):
 
 
 def test_cached_encoders_need_no_network_and_no_pytorch(run, small_bert, small_dino, photos):
-    pytest.importorskip("mlx.core")
     into_the_hubs_cache(small_bert, "bert")
     into_the_hubs_cache(small_dino, "dino")
     said = run(
         "learn texts rows.csv --components 64 --encoder ours/bert",
         "learn pictures photos --components 64 --encoder ours/dino",
-        absent=["torch", "transformers", "sentence_transformers"],
+        absent=["torch", "transformers", "sentence_transformers", "mlx", "onnx"],
     )
     assert "Added 2 examples" in said
     assert "Added 3 examples" in said
 
     # Vectors in the embedding cache need none of the libraries, nor the encoder's files.
     shutil.rmtree("hub")
-    heavy = ["torch", "mlx", "sklearn", "huggingface_hub", "tokenizers"]
+    heavy = ["onnxruntime", "mlx", "sklearn", "huggingface_hub", "tokenizers"]
     said = run("predict texts rows.csv", "predict pictures photos", absent=heavy)
     assert "rows.csv:3,weather" in said
     assert "photos/a/90.jpg,a" in said
 
 
 @pytest.mark.slow
-def test_the_libraries_loaders_need_no_network(run, make_bert, tmp_path, small_dino, photos):
-    pytest.importorskip("sentence_transformers")
+def test_the_libraries_loaders_need_no_network(transformers, run, tmp_path, photos):
     into_the_hubs_cache(make_bert(tmp_path / "relu", hidden_act="relu"), "relu")
-    into_the_hubs_cache(small_dino, "dino")
+    into_the_hubs_cache(make_dino(tmp_path / "dino", hidden_act="relu"), "dino")
     said = run(
         "learn texts rows.csv --components 64 --encoder ours/relu",
         "learn pictures photos --components 64 --encoder ours/dino",
@@ -113,7 +112,6 @@ def test_what_is_not_cached_fails_without_retries(run, small_bert):
 
 
 def test_no_heic_decoder_stops_heic_files_only(run, small_dino, photos):
-    pytest.importorskip("mlx.core")
     shutil.copy(ROOT / "tests/fixtures/pictures/quarters.heic", "photos/a/IMG.HEIC")
     line = f"learn m photos --components 64 --encoder {small_dino}"
     said = run(line, absent=["pillow_heif", "torch"])
@@ -122,8 +120,8 @@ def test_no_heic_decoder_stops_heic_files_only(run, small_dino, photos):
 
 
 def test_with_no_runtime_the_error_names_the_extra(run, small_bert):
-    said = run(f"learn m rows.csv --encoder {small_bert}", absent=["torch", "mlx"], status=1)
-    assert "[text]" in said
+    said = run(f"learn m rows.csv --encoder {small_bert}", absent=["onnxruntime", "mlx"], status=1)
+    assert "[encoders]" in said
 
 
 def test_models_of_a_folder_that_has_moved_still_merge(small_dino, photos, capsys):

@@ -91,7 +91,7 @@ TIMM = """
 """
 
 
-def test_a_timm_backbone(pictures, request):
+def test_a_timm_backbone(transformers, pictures, request):
     """timm gets a folder of its own, since the other tests are to run without torchvision."""
     if not request.config.getoption("--install"):
         pytest.skip("downloads packages: pass --install")
@@ -132,7 +132,7 @@ def with_code(folder):
     return dict.fromkeys(["AutoConfig", "AutoModel"], "own.Own")
 
 
-def test_an_image_models_code_is_never_run(small_dino, pictures):
+def test_an_image_models_code_is_never_run(transformers, small_dino, pictures):
     change("model/config.json", auto_map=with_code(small_dino), attn_implementation="own/kernel")
     expected = ImageEncoder(small_dino, device="cpu").encode(pictures)
     np.testing.assert_array_equal(ImageEncoder("model", device="cpu").encode(pictures), expected)
@@ -143,8 +143,7 @@ def test_an_image_models_code_is_never_run(small_dino, pictures):
     assert not Path("ran").exists()
 
 
-def test_a_text_models_code_is_never_run(small_bert):
-    pytest.importorskip("sentence_transformers")
+def test_a_text_models_code_is_never_run(transformers, small_bert):
     change("model/config.json", auto_map=with_code(small_bert), attn_implementation="own/kernel")
     change("model/sentence_bert_config.json", model_args={"trust_remote_code": True})
     expected = TextEncoder(small_bert).encode(["my card"])

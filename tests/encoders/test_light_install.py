@@ -23,7 +23,7 @@ def test_photos_and_texts_with_no_pytorch(request):
     uv = (sys.executable, "-m", "uv")
     run(*uv, "venv", "--python", sys.executable, "venv")
     install = (*uv, "pip", "install", "--python", "venv")
-    declared = ("-r", ROOT / "pyproject.toml", "--extra=cpu", "--extra=encoders")
+    declared = ("-r", ROOT / "pyproject.toml", "--extra=encoders")
     run(*install, "--only-binary", ":all:", "--resolution", "lowest-direct", *declared)
     run(*install, ROOT)
     installed = run(*uv, "pip", "freeze", "--python", "venv")

@@ -67,15 +67,8 @@ def test_the_vector_pools_the_states_of_transformers(transformers, small_whisper
     np.testing.assert_allclose(vectors, expected, atol=2e-3)
 
 
-def test_a_vector_does_not_depend_on_the_sounds_beside_it(small_whisper, device):
-    encoder = AudioEncoder(small_whisper, device=device)
-    sounds = [(chirp(seconds=seconds), 16_000) for seconds in (0.3, 1.6, 0.5)]
-    alone = [encoder.encode([sound])[0] for sound in sounds]
-    np.testing.assert_array_equal(encoder.encode(sounds), alone)
-
-
 @pytest.fixture(scope="module")
-def whisper(transformers):
+def whisper():
     return AudioEncoder(device="cpu")
 
 

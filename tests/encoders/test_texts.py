@@ -88,7 +88,7 @@ def test_texts_past_the_limit_are_counted(small_bert, device):
 
 
 @pytest.fixture(scope="module")
-def minilm(transformers):
+def minilm():
     return TextEncoder()
 
 

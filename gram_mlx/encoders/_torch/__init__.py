@@ -1,4 +1,4 @@
-"""The encoders that PyTorch runs. Here is how transformers is asked for a model, safely."""
+"""The hub models that we have not written, which PyTorch runs. Here is how to load one safely."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +11,21 @@ from gram_mlx.encoders._repository import Repository
 NO_CODE = {"trust_remote_code": False, "local_files_only": True}
 #: A model's settings could otherwise name an attention kernel to fetch from the hub and run.
 OWN_ATTENTION = {"attn_implementation": None}
+
+
+def torch_device(wanted: str | None, extra: str) -> str:
+    """The device that was asked for, or else PyTorch's GPU if it has one."""
+    if wanted == "mlx":
+        raise ValueError(
+            'device="mlx" runs DINOv2 and BERT models with safetensors weights and plain '
+            "pooling, and this is none. Leave the device out, and PyTorch will run it."
+        )
+    torch = require("torch", extra)
+    if wanted:
+        return wanted
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 @contextmanager

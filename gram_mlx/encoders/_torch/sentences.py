@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from gram_mlx._system.extras import require
-from gram_mlx.encoders._batching import CPU, GPU, padded_batches
+from gram_mlx.encoders._batching import GPU, Budget, batches, in_order
 from gram_mlx.encoders._bert import Tokens, known_text
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._torch import (
@@ -20,12 +20,9 @@ from gram_mlx.encoders._torch import (
 
 
 class AnySentences:
-    """Texts come with the ``prompt`` before them, if there is one.
+    """Texts come with the ``prompt`` before them, if there is one."""
 
-    Unless it ``truncates``, a ``truncate_dim`` that was saved with the model is ignored.
-    """
-
-    def __init__(self, files: Repository, device: str, prompt: str | None, truncates: bool):
+    def __init__(self, files: Repository, device: str, prompt: str | None):
         library = require("sentence_transformers", "text")
         refuse_own_code(files, "text")
         modules = files.settings("modules.json")
@@ -50,10 +47,8 @@ class AnySentences:
                     **NO_CODE,
                 )
                 refuse_missing_weights(report["missing_keys"], network.config.to_dict())
-        if not truncates:
-            model.truncate_dim = None
         self._model, self._prompt = model.float().eval(), prompt
-        self._budget = CPU if device == "cpu" else GPU
+        self._budget = Budget(2048, 64) if device == "cpu" else GPU
         self._lock = threading.Lock()  # The tokenizer keeps its last call's settings.
         self.limit = min(model.max_seq_length or sys.maxsize, sys.maxsize)
         # A model of static embeddings has a bare tokenizer of the tokenizers library.
@@ -75,7 +70,7 @@ class AnySentences:
         return tokenizer.decode(tokens, skip_special_tokens=True)
 
     def encode(self, texts: list[str], tokens: Tokens) -> np.ndarray:
-        batches = list(padded_batches([min(len(ids), self.limit) for ids in tokens], self._budget))
+        groups = list(batches([min(len(ids), self.limit) for ids in tokens], self._budget))
         with self._lock:
             parts = [
                 self._model.encode(
@@ -84,6 +79,6 @@ class AnySentences:
                     batch_size=len(batch),
                     show_progress_bar=False,
                 )
-                for batch in batches
+                for batch in groups
             ]
-        return np.concatenate(parts, dtype=np.float32)[np.argsort(np.concatenate(batches))]
+        return in_order(parts, groups).astype(np.float32)
