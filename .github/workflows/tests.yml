@@ -68,17 +68,17 @@ jobs:
           TextEncoder().encode(["Hello"])
           ImageEncoder().encode([np.zeros((8, 8, 3), np.uint8)])
           AudioEncoder().encode([(np.sin(np.arange(16_000) / 5), 16_000)])
-      - name: Check Metal and the native kernels, and the encoders on MLX against PyTorch
+      - name: Check Metal and the native kernels, and the encoders on MLX against the CPU
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         run: |
           gram-mlx doctor --json | tee doctor.json
           jq --exit-status '.auto == "mlx" and .backends.native.exact' doctor.json
           jq --exit-status '[.checks["text encoder", "picture encoder", "sound encoder"]]
-            | all(.device == "mlx" and .reference == "PyTorch on cpu" and .difference < 1e-4)
+            | all(.device == "mlx" and .difference < 1e-4)
           ' doctor.json
       - name: Test
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
-        run: scripts/test.sh --slow
+        run: scripts/test.sh --slow --pytorch
       - name: Check the digests of a larger job, and time it without validation
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         run: |

@@ -127,7 +127,7 @@ class OnnxRuntime:
         session = self._session(threads=cores if is_few else 1)
 
         def run(group: list[int]) -> np.ndarray:
-            batch = np.array([examples[at] for at in group], graph.network.dtype)
+            batch: np.ndarray = np.array([examples[at] for at in group], graph.network.dtype)
             return session.run(None, {graph.input: batch, **graph.tables})[0]
 
         if is_few:

@@ -98,7 +98,7 @@ def test_the_solves_and_the_scorer_run_on_mlx_and_agree_with_the_cpu(report):
         assert check["device"].startswith("mlx")
         assert 0 < check["difference"] < 1e-8
         assert f"{name} on {check['device']}: ok" in in_words(report)
-    reason = "has not been downloaded" if find_spec("huggingface_hub") else "the extra [text]"
+    reason = "has not been downloaded" if find_spec("huggingface_hub") else "the extra [encoders]"
     assert reason in report["absent"]["text encoder"]
 
 
@@ -140,7 +140,7 @@ def test_a_gpu_that_a_sandbox_hides_is_absent(untimed, monkeypatch):
 )
 def test_a_cached_encoder_is_compared_with_the_cpu(untimed, monkeypatch, error, verdict):
     def cached(name, file):
-        return "a path" if "MiniLM" in name else None
+        return "a path" if "MiniLM" in name or "e5" in name else None
 
     def encode(self, texts):
         devices.append(self.device)
@@ -151,7 +151,6 @@ def test_a_cached_encoder_is_compared_with_the_cpu(untimed, monkeypatch, error, 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", cached)
     monkeypatch.setattr(device, "has_gpu", lambda: True)
     monkeypatch.setattr(doctor, "_compare_mlx", lambda device: {})
-    monkeypatch.setattr("gram_mlx.encoders._runtime.choose_device", lambda *_: "mlx")
     monkeypatch.setattr(
         HubEncoder, "__init__", lambda self, name, revision, device: setattr(self, "device", device)
     )
@@ -159,7 +158,7 @@ def test_a_cached_encoder_is_compared_with_the_cpu(untimed, monkeypatch, error, 
     report = doctor.examine()
     assert f"text encoder on mlx: {verdict}" in in_words(report)
     assert report["ok"] == (verdict == "ok")
-    assert devices == ["mlx", "cpu" if find_spec("torch") else "mlx"]
+    assert devices == ["mlx", "cpu"]
 
 
 @pytest.mark.parametrize(
