@@ -23,6 +23,7 @@ from gram_mlx.encoders._runtime import MLX, choose_device
 from gram_mlx.encoders._torch import torch_device as pytorch_device
 
 Encode = Callable[[Sequence[Any]], np.ndarray]
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 PEER_BATCH = 32  # sentence-transformers' default
 
 
@@ -44,7 +45,7 @@ def spread(items: Sequence[Any], count: int) -> list[Any]:
 def sentence_transformers_on(device: str) -> Encode:
     from sentence_transformers import SentenceTransformer
 
-    model = SentenceTransformer(TextEncoder().name, device=device)
+    model = SentenceTransformer(MINILM, device=device)
     return lambda texts: model.encode(texts, batch_size=PEER_BATCH)
 
 
@@ -84,7 +85,7 @@ def speed(repeats: int) -> str:
     for_texts = {"sentence-transformers": sentence_transformers_on(torch_device)}
     for_photos = {"transformers": transformers_on(torch_device)}
     for device in devices:
-        for_texts[f"ours, {device}"] = TextEncoder(device=device).encode
+        for_texts[f"ours, {device}"] = TextEncoder(MINILM, device=device).encode
         for_photos[f"ours, {device}"] = ImageEncoder(device=device).encode
 
     texts, photos = read_texts("test")[0], read_photos("train")[0]
@@ -116,7 +117,9 @@ def agreement(texts: int, photos: int) -> str:
         model = GramClassifier(2000).fit(banking.x_train, intents[banking.y_train])
         sample = (spread(part, texts) for part in read_texts("test"))
         rows.append(
-            compare(model, TextEncoder(device=MLX), sentence_transformers_on("cpu"), *sample)
+            compare(
+                model, TextEncoder(MINILM, device=MLX), sentence_transformers_on("cpu"), *sample
+            )
         )
     if photos:
         peer = transformers_on("cpu")

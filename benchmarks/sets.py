@@ -31,7 +31,7 @@ def reviews(target: str, scratch: Path) -> Data:
     if not (path := scratch / "reviews.npz").exists():
         from gram_mlx.encoders import TextEncoder
 
-        encoder = TextEncoder()
+        encoder = TextEncoder("sentence-transformers/all-MiniLM-L6-v2")
         train, test = (encoder.encode(list(f["Review Text"].fillna("-"))) for f in frames.values())
         np.savez(path, train=train, test=test)
     x, y = np.load(path), {half: frame[target].to_numpy() for half, frame in frames.items()}

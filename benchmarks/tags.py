@@ -36,7 +36,7 @@ def debtags(vectors: Path | None) -> Data:
     else:
         from gram_mlx.encoders import TextEncoder
 
-        encoder = TextEncoder()
+        encoder = TextEncoder("sentence-transformers/all-MiniLM-L6-v2")
         x = {half: encoder.encode([row["text"] for row in rows[half]]) for half in rows}
         if vectors:
             np.savez(vectors, train=x["train"], test=x["test"])

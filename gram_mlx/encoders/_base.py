@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -38,7 +39,7 @@ class HubEncoder:
         self.name = name
         self.revision = revision
         self.device = device
-        self._files: Repository | None = Repository(name, revision, self._extra)
+        self._files = self._open(os.fspath(name), revision)
         preprocessing = self._preprocessing(self._files)
         self._tag = Tag(self._kind, self._files.name, self._files.revision, preprocessing)
         self._loaded: dict[str | None, Any] = {}  # by device; clones share it
@@ -63,7 +64,7 @@ class HubEncoder:
             raise ValueError(f"{tag!r} is not the tag of any {cls.__name__} of this version")
         # Skip the constructor, which reads the model's files: a run that finds every vector in
         # the embedding cache then needs none of them.
-        files = Repository(parsed.name, parsed.revision, cls._extra)
+        files = cls._open(parsed.name, parsed.revision)
         encoder = object.__new__(cls)
         pinned = parsed._replace(name=files.name, revision=files.revision)
         encoder.__setstate__({"_tag": pinned, "device": device})
@@ -199,6 +200,15 @@ class HubEncoder:
     def _names(self, width: int) -> np.ndarray:
         return np.array([f"{type(self).__name__.lower()}{at}" for at in range(width)], object)
 
+    @classmethod
+    def _open(cls, name: str, revision: str | None) -> Any:
+        """The model's files, with their pinned `name` and `revision`."""
+        return Repository(name, revision, cls._extra)
+
+    def _as_saved(self: Self, saved: Tag) -> Self:
+        """This encoder, or a copy that keeps an older way of the model with the tag `saved`."""
+        return self
+
     def _preprocessing(self, files: Repository) -> str:
         """All that is done to an example before the network sees it, for the tag."""
         raise NotImplementedError
@@ -218,16 +228,18 @@ class HubEncoder:
         tag, extra = self._tag, self._extra
         with _LOADING, _loading(tag.name, extra):
             if self.device not in self._loaded:
-                files = self._files or Repository(tag.name, tag.revision, extra)
+                files = self._files or self._open(tag.name, tag.revision)
                 self._loaded[self.device] = self._load(files)
         return self._loaded[self.device]
 
 
 @contextmanager
 def _loading(name: str, extra: str) -> Iterator[None]:
-    """Give every failure one type, and show the bars of downloads on a terminal only."""
+    """Give every failure one type, and show bars only on a terminal or in a notebook."""
     bars = require("huggingface_hub.utils", extra)
-    hides_bars = not (os.isatty(2) or bars.are_progress_bars_disabled())
+    hides_bars = not (
+        os.isatty(2) or "ipykernel" in sys.modules or bars.are_progress_bars_disabled()
+    )
     if hides_bars:
         bars.disable_progress_bars()
     try:

@@ -1,7 +1,9 @@
 """What a BERT sentence encoder's files say, so that our own network can run it."""
 
+import math
 import re
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,10 @@ from gram_mlx.encoders import _networks
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import Runner
 
-Tokens = list[list[int]]
-
+# A tokenizer needs a hundred times a text's size, so it gets a few passages at a time. A passage
+# ends with a word, so the tokens are those of the whole text.
+_PASSAGE = re.compile(r".{1,10000}[ \n]*[^ \n]{0,100000}", re.DOTALL)
+_PASSAGES_AT_A_TIME = 128
 _MODULES = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
 _LIBRARY_SETTINGS = "config_sentence_transformers.json"
 _TOKENIZERS = ("Bert", "XLMRoberta", "PreTrainedTokenizerFast", "TokenizersBackend")
@@ -32,7 +36,7 @@ class BertFiles:
     config: dict[str, Any]
     weights: Path
     tokenizer: Any
-    #: The most tokens of a text that are read, its start and end tokens included.
+    #: The most tokens of a text that are read at once, its start and end tokens included.
     limit: int
     #: "mean" or "cls".
     pooling: str
@@ -71,33 +75,54 @@ class BertFiles:
 
 
 class BertSentences:
-    """A tokenizer before our own network."""
+    """A tokenizer before our own network. Texts come with the `prefix` before them."""
 
-    def __init__(self, bert: BertFiles, device: str | None):
-        self._bert = bert
-        self._network = Runner(_networks.bert(bert.config, bert.weights, bert.pooling), device)
-        self.limit = bert.limit
+    def __init__(self, bert: BertFiles, device: str | None, prefix: str):
+        self.bert, self.tokenizer = bert, bert.tokenizer
+        self.network = _networks.bert(bert.config, bert.weights, bert.pooling)
+        self._run = Runner(self.network, device)
+        #: How many tokens open each chunk of a long text: the start token and the prefix.
+        self.opening = min(len(self.tokenizer.encode(prefix.rstrip()).ids) - 1, bert.limit // 2)
 
-    def tokenize(self, texts: list[str]) -> Tokens:
-        return [encoding.ids for encoding in self._bert.tokenizer.encode_batch_fast(texts)]
-
-    def read_back(self, tokens: list[int]) -> str | None:
-        return known_text(self._bert.tokenizer, tokens)
-
-    def encode(self, texts: list[str], tokens: Tokens) -> np.ndarray:
-        # A text that is cut keeps its end token.
-        vectors = self._network(
-            [np.array([*ids[: min(len(ids), self.limit) - 1], ids[-1]]) for ids in tokens]
-        )
-        if self._bert.normalises:
+    def encode(self, texts: list[str], reads_whole: bool) -> tuple[np.ndarray, bool]:
+        tokens, limit = self._tokenize(texts), self.bert.limit
+        if reads_whole:
+            chunks = [self._chunks(ids) for ids in tokens]
+        else:
+            chunks = [[np.append(ids[:-1][: limit - 1], ids[-1])] for ids in tokens]
+        pooled = self._run([chunk for each in chunks for chunk in each])
+        vectors = weighted_means(pooled, [[len(chunk) for chunk in each] for each in chunks])
+        if self.bert.normalises:
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-        return vectors
+        return vectors, not reads_whole and max(map(len, tokens)) > limit
+
+    def _tokenize(self, texts: list[str]) -> list[np.ndarray]:
+        start, end = self.tokenizer.encode("").ids
+        parts: list[list[Any]] = [[[start]] for _ in texts]
+        passages = ((at, m[0]) for at, text in enumerate(texts) for m in _PASSAGE.finditer(text))
+        while some := list(islice(passages, _PASSAGES_AT_A_TIME)):
+            owners, strings = zip(*some, strict=True)
+            found = self.tokenizer.encode_batch_fast(strings, add_special_tokens=False)
+            for at, encoding in zip(owners, found, strict=True):
+                parts[at].append(np.array(encoding.ids, np.int32))
+        return [np.concatenate([*each, [end]], dtype=np.int32) for each in parts]
+
+    def _chunks(self, ids: np.ndarray) -> list[np.ndarray]:
+        """As few as fit the network, of like length. Each opens and ends as the text does."""
+        if len(ids) <= self.bert.limit:
+            return [ids]
+        opening, body, end = np.split(ids, [self.opening, -1])
+        count = math.ceil(len(body) / (self.bert.limit - self.opening - 1))
+        pieces = np.split(body, np.arange(1, count) * len(body) // count)
+        return [np.concatenate([opening, piece, end]) for piece in pieces]
 
 
-def known_text(tokenizer: Any, tokens: list[int]) -> str | None:
-    """The text less its unknown tokens, or None if it has none."""
-    unknown = {tokenizer.token_to_id(name) for name in ("[UNK]", "<unk>")}
-    return None if unknown.isdisjoint(tokens) else tokenizer.decode(tokens)
+def weighted_means(vectors: np.ndarray, sizes: list[list[int]]) -> np.ndarray:
+    """The vectors of chunks, to those of texts. `sizes` has the tokens in each text's chunks."""
+    weights = np.concatenate(sizes, dtype=np.float64)[:, None]
+    starts = np.cumsum([0, *map(len, sizes[:-1])])
+    totals = np.add.reduceat(vectors * weights, starts)
+    return (totals / np.add.reduceat(weights, starts)).astype(np.float32)
 
 
 def library_settings(files: Repository) -> dict[str, Any]:

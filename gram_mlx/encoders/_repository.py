@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -44,10 +45,11 @@ class Repository:
             raise EncoderError(
                 f"there is no encoder folder at {name}. If it has moved, name its new place."
             )
-        elif revision and re.fullmatch("[0-9a-f]{40}", revision):
-            self.revision = revision
         else:
-            self.revision = self._snapshot(revision).name
+            if revision is None and "@" in self.name:
+                self.name, _, revision = self.name.rpartition("@")
+            is_commit = re.fullmatch("[0-9a-f]{40}", revision or "")
+            self.revision = revision if revision and is_commit else self._snapshot(revision).name
 
     def settings(self, name: str) -> Any:
         """The content of a JSON file, or an empty dictionary if the model has no such file."""
@@ -64,6 +66,8 @@ class Repository:
         if not self._is_known(name):
             with self._asking() as hub:
                 if name in self._list(self.revision):
+                    if name in WEIGHTS:
+                        self._announce_download()
                     hub.hf_hub_download(self.name, name, revision=self.revision)
                 else:
                     self._note_absence(name)
@@ -84,6 +88,7 @@ class Repository:
         if not (_has_weights(folder / weights_in) and all(map(self._is_known, needed))):
             with self._asking() as hub:
                 names = _worth_fetching(self._list(self.revision))
+                self._announce_download()
                 # The weights come last, so that an interrupted download never looks complete.
                 last = names.intersection(str(PurePosixPath(weights_in, name)) for name in WEIGHTS)
                 for part in (names - last, last):
@@ -91,6 +96,10 @@ class Repository:
             for name in needed:
                 self.file(name)  # The cache then remembers that it is absent.
         return folder
+
+    def _announce_download(self) -> None:
+        """A log shows no progress bar, and the wait can be minutes."""
+        print(f"Downloading the encoder {self.name}. This happens once.", file=sys.stderr)
 
     def _snapshot(self, revision: str | None) -> Path:
         """The hub's cache is laid out as snapshots/<commit>/."""

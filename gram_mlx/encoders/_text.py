@@ -1,27 +1,34 @@
 """Sentence encoders."""
 
+import copy
+import json
 import os
 import re
 import unicodedata
 import warnings
-from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from gram_mlx._system.encoder_tag import Tag
 from gram_mlx._system.errors import InputWarning
 from gram_mlx.encoders._base import HubEncoder
-from gram_mlx.encoders._bert import BertFiles, BertSentences, Tokens, library_settings
+from gram_mlx.encoders._bert import BertFiles, BertSentences, library_settings
+from gram_mlx.encoders._pair import PairFiles, centre_of, is_pair, joined
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._torch import torch_device
 
-PLAIN = "strip-nfc-v1"
-PREFIXED = f"{PLAIN} prefix="
-#: The model's own classification prompt. Unlike a prefix it replaces a default prompt, and the
-#: model may leave it out of the pooling.
-PROMPTED = f"{PLAIN} prompt="
+DEFAULT = "intfloat/e5-small-v2+sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+#: How a tag's preprocessing starts. With `CUT`, which saved models have, a text is cut at the
+#: network's limit. After `PAIR` comes a list of the parts' own.
+WHOLE, CUT, PAIR = "strip-nfc-whole-v1", "strip-nfc-v1", "centred-v1 "
+#: What may follow. A prompt is the model's own, for classification. Unlike a prefix it replaces a
+#: default prompt, and the model may leave it out of the pooling.
+PREFIXED, PROMPTED = " prefix=", " prompt="
 E5_PREFIXES = ("query: ", "passage: ")
 # Nothing in the settings of these models asks for their prefix. Each is known by a pattern in its
 # name or, in a folder, in its model card. The instruction-tuned e5 models take no such prefix.
@@ -36,47 +43,74 @@ _KNOWN_PREFIXES = {
     ),
 }
 _TEXTS_AT_A_TIME = 4096  # Their tokens are held in memory.
-
-#: What may be wrong with a text. The cache stores these numbers.
-CUT, UNKNOWN = 1, 2
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-
-_WARNINGS = {
-    CUT: (
-        "cut at the encoder's token limit, so texts that differ only after it get one vector. "
-        "Put what matters first, split them, or use an encoder with a higher limit"
-    ),
-    UNKNOWN: (
-        "largely in characters that the encoder does not know, so different texts get one "
-        f"vector. Start a model with a multilingual encoder, such as {MULTILINGUAL}"
-    ),
-}
+_SAMPLE = 200  # So many characters tell whether a tokenizer knows a text's script.
 
 
 class Sentences(Protocol):
     """A loaded model."""
 
-    limit: int
+    #: Of the tokenizers library, if the model has such.
+    tokenizer: Any
 
-    def tokenize(self, texts: list[str]) -> Tokens:
-        """All the tokens of each text, also those past the limit."""
+    def encode(self, texts: list[str], reads_whole: bool) -> tuple[np.ndarray, bool]:
+        """The vectors, and whether any text was cut."""
 
-    def read_back(self, tokens: list[int]) -> str | None:
-        """The text less its unknown tokens, or None if it has none."""
 
-    def encode(self, texts: list[str], tokens: Tokens) -> np.ndarray: ...
+class Part:
+    """One network with its preprocessing: a whole encoder, or half of a pair."""
+
+    def __init__(self, files: Repository, preprocessing: str, device: str | None):
+        self.prefix, self.reads_whole = _prefix_in(preprocessing), preprocessing.startswith(WHOLE)
+        self._identity = f"{files.revision} {preprocessing}"
+        is_prompt = _is_prompted(preprocessing)
+        #: A text that starts with one of these gets no prefix.
+        self.own_prefixes = E5_PREFIXES if self.prefix in E5_PREFIXES and not is_prompt else ()
+        self.model: Sentences
+        if bert := BertFiles.read(files, is_prompt):
+            self.model = BertSentences(bert, device, self.prefix)
+        else:
+            device = torch_device(device, "text")
+            from gram_mlx.encoders._torch.sentences import AnySentences
+
+            self.model = AnySentences(files, device, self.prefix, is_prompt)
+
+    def encode(self, texts: list[str]) -> np.ndarray:
+        whole = [t if t.startswith(self.own_prefixes) else self.prefix + t for t in texts]
+        vectors, is_any_cut = self.model.encode(whole, self.reads_whole)
+        if is_any_cut and not self.reads_whole:
+            warnings.warn(
+                "This model's encoder cuts long texts short. To read them whole, `rebuild` it "
+                f'with `encoder="{DEFAULT}"`.',
+                InputWarning,
+                stacklevel=1,  # so that it is shown once
+            )
+        return vectors
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return centre_of(self._identity, self.encode)
+
+    def knows(self, text: str) -> bool:
+        """Whether the tokenizer knows two thirds of a text's characters."""
+        tokenizer, sample = self.model.tokenizer, text[:_SAMPLE]
+        if tokenizer is None or sample.isascii():
+            return True
+        ids = tokenizer.encode(sample).ids
+        unknown = {tokenizer.token_to_id(name) for name in ("[UNK]", "<unk>")}
+        return unknown.isdisjoint(ids) or _size(tokenizer.decode(ids)) >= _size(sample) * 2 / 3
 
 
 class TextEncoder(HubEncoder):
     """A frozen sentence encoder, and a scikit-learn transformer.
 
-    It follows the model's own pooling and token limit. BERT models, such as MiniLM and e5, need
-    only the ``encoders`` extra. With the ``text`` extra, PyTorch runs any other model.
+    The default joins two small BERTs: one hears tone, and the other reads some fifty languages. A
+    text of any length is read whole, in chunks. BERT models, such as MiniLM and e5, need only the
+    ``encoders`` extra. With the ``text`` extra, PyTorch runs any other model.
 
     Parameters
     ----------
     name : str or path
-        A model on the Hugging Face hub, or a folder that holds one.
+        A model on the Hugging Face hub, or a folder that holds one. "A+B" joins two.
     revision : str, optional
         A branch, tag or commit on the hub. By default the one in the hub's local cache, or else
         the newest.
@@ -90,15 +124,17 @@ class TextEncoder(HubEncoder):
     Examples
     --------
     >>> TextEncoder().encode(["I lost my card", "Will it rain?"]).shape
-    (2, 384)
+    (2, 768)
     """
 
     _kind = "text"
-    _preprocessings = re.compile(f"{PLAIN}|({PREFIXED}|{PROMPTED}).+", re.DOTALL)
+    _preprocessings = re.compile(
+        rf"({WHOLE}|{CUT})(({PREFIXED}|{PROMPTED}).+)?|{PAIR}\[.+\]", re.DOTALL
+    )
 
     def __init__(
         self,
-        name: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2",
+        name: str | os.PathLike[str] = DEFAULT,
         *,
         revision: str | None = None,
         device: str | None = None,
@@ -110,7 +146,7 @@ class TextEncoder(HubEncoder):
         super().__init__(name, revision, device)
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:
-        """The vectors of texts. It warns of those that are cut, or in an unknown script.
+        """The vectors of texts.
 
         Parameters
         ----------
@@ -129,98 +165,84 @@ class TextEncoder(HubEncoder):
                 raise ValueError(
                     f"encode takes a list of one or more strings, and item {at} is {text!r:.40}"
                 )
-        parts, problems = [], TextProblems()
-        for start in range(0, len(items), _TEXTS_AT_A_TIME):
-            vectors, flags = self._encode_flagged(items[start : start + _TEXTS_AT_A_TIME])
-            parts.append(vectors)
-            for at, flag in enumerate(flags, start):
-                problems.add(flag, f"item {at}")
-        problems.warn(stacklevel=3)
-        return np.concatenate(parts)
+        starts = range(0, len(items), _TEXTS_AT_A_TIME)
+        return np.concatenate([self._encode(items[at : at + _TEXTS_AT_A_TIME]) for at in starts])
 
-    def _encode_flagged(self, texts: list[str]) -> tuple[np.ndarray, list[int]]:
-        """The vectors, and for each text the sum of what is wrong with it."""
-        model: Sentences = self._network
-        prefix = self._prefix
-        # A text that starts with one of e5's prefixes does not get another.
-        is_e5 = self._tag.preprocessing.removeprefix(PREFIXED) in E5_PREFIXES
-        written = E5_PREFIXES if is_e5 else ()
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        parts: list[Part] = self._network
         texts = [clean_text(text) for text in texts]
-        whole = [text if text.startswith(written) else prefix + text for text in texts]
-        tokens = model.tokenize(whole)
-        flags = []
-        for text, whole_text, ids in zip(texts, whole, tokens, strict=True):
-            flag = CUT if len(ids) > model.limit else 0
-            known = model.read_back(ids)
-            if known is not None and _size(whole_text) - _size(known) > _size(text) / 3:
-                flag += UNKNOWN
-            flags.append(flag)
-        return model.encode(whole, tokens), flags
+        if not all(any(part.knows(text) for part in reversed(parts)) for text in texts):
+            warnings.warn(
+                f"Some texts are largely in characters that {self._tag.name} does not know, so "
+                "they get much the same vector. Choose an `encoder` for their language.",
+                InputWarning,
+                stacklevel=1,  # so that it is shown once
+            )
+        vectors = [part.encode(texts) for part in parts]
+        return vectors[0] if len(parts) == 1 else joined(vectors, [part.centre for part in parts])
 
     def _was_truncated_to(self, width: int) -> bool:
         """Earlier releases applied a BERT model's ``truncate_dim`` on PyTorch's GPUs."""
+        if not self._tag.preprocessing.startswith(CUT):
+            return False
         files = self._files or Repository(self._tag.name, self._tag.revision, self._extra)
         return library_settings(files).get("truncate_dim") == width
 
     def _width(self) -> int:
         return self.encode([""]).shape[1]
 
-    def _preprocessing(self, files: Repository) -> str:
+    @classmethod
+    def _open(cls, name: str, revision: str | None) -> Repository | PairFiles:
+        return (PairFiles if is_pair(name, revision) else Repository)(name, revision, cls._extra)
+
+    def _preprocessing(self, files: Repository | PairFiles) -> str:
+        if isinstance(files, PairFiles):
+            return PAIR + json.dumps([self._preprocessing(part) for part in files.parts])
         if self.prefix is None and (prompt := _classification_prompt(files)):
-            return PROMPTED + prompt
+            return WHOLE + PROMPTED + prompt
         prefix = _known_prefix(files) if self.prefix is None else self.prefix
-        return PREFIXED + prefix if prefix else PLAIN
+        return WHOLE + PREFIXED + prefix if prefix else WHOLE
 
     @classmethod
     def _arguments(cls, preprocessing: str | None) -> dict[str, Any]:
-        if preprocessing and preprocessing.startswith(PROMPTED):
-            return {"prefix": None}
-        return {"prefix": (preprocessing or "").partition("=")[2]}
+        parts = _parts_of(preprocessing or CUT)
+        prefixes = {None if _is_prompted(part) else _prefix_in(part) for part in parts}
+        return {"prefix": prefixes.pop() if len(prefixes) == 1 else None}
+
+    def _as_saved(self, saved: Tag) -> "TextEncoder":
+        if not saved.preprocessing.startswith(CUT):
+            return self
+        cutting = self._tag._replace(preprocessing=self._tag.preprocessing.replace(WHOLE, CUT, 1))
+        encoder = copy.copy(self)
+        encoder._tag = cutting
+        return encoder
 
     @property
-    def _prefix(self) -> str:
-        return self._tag.preprocessing.partition("=")[2]
+    def _prefixes(self) -> set[str]:
+        return {_prefix_in(part) for part in _parts_of(self._tag.preprocessing)}
 
-    def _load(self, files: Repository) -> Sentences:
-        prompt = self._prefix if self._tag.preprocessing.startswith(PROMPTED) else None
-        bert = BertFiles.read(files, is_prompted=prompt is not None)
-        if bert:
-            return BertSentences(bert, self.device)
-        from gram_mlx.encoders._torch.sentences import AnySentences
-
-        return AnySentences(files, torch_device(self.device, "text"), prompt)
-
-
-class TextProblems:
-    """Counts the texts that an encoder could read only in part, to warn once of each kind."""
-
-    def __init__(self) -> None:
-        self._texts = 0
-        self._counts: Counter[int] = Counter()
-        self._first: dict[int, str] = {}
-
-    def add(self, flags: int, where: str) -> None:
-        """Count one text, with the sum of what is wrong with it."""
-        self._texts += 1
-        for problem in _WARNINGS:
-            if flags & problem:
-                self._counts[problem] += 1
-                self._first.setdefault(problem, where)
-
-    def warn(self, stacklevel: int = 2) -> None:
-        for problem, count in self._counts.items():
-            verb = "is" if count == 1 else "are"
-            warnings.warn(
-                f"{count:,} of {self._texts:,} texts {verb} {_WARNINGS[problem]}. "
-                f"The first is {self._first[problem]}.",
-                InputWarning,
-                stacklevel=stacklevel,
-            )
+    def _load(self, files: Repository | PairFiles) -> list[Part]:
+        parts = files.parts if isinstance(files, PairFiles) else [files]
+        both = zip(parts, _parts_of(self._tag.preprocessing), strict=True)
+        return [Part(part, preprocessing, self.device) for part, preprocessing in both]
 
 
 def clean_text(text: str) -> str:
     """``text`` as it is encoded: stripped, composed, and with "?" for half a surrogate pair."""
     return unicodedata.normalize("NFC", text.strip()).encode(errors="replace").decode()
+
+
+def _parts_of(preprocessing: str) -> list[str]:
+    is_joined = preprocessing.startswith(PAIR)
+    return json.loads(preprocessing.removeprefix(PAIR)) if is_joined else [preprocessing]
+
+
+def _prefix_in(preprocessing: str) -> str:
+    return preprocessing.partition("=")[2]
+
+
+def _is_prompted(preprocessing: str) -> bool:
+    return preprocessing.startswith((WHOLE + PROMPTED, CUT + PROMPTED))
 
 
 def _size(text: str) -> int:

@@ -21,7 +21,7 @@ TEXTS = {
 
 
 @pytest.fixture(scope="module")
-def minilm():
+def pair():
     return TextEncoder()
 
 
@@ -30,7 +30,7 @@ def dino():
     return ImageEncoder()
 
 
-def test_texts_are_learned_predicted_and_forgotten(cli, minilm):
+def test_texts_are_learned_predicted_and_forgotten(cli, pair):
     rows = [(text, label) for label, texts in TEXTS.items() for text in texts]
     with open("train.csv", "w", newline="") as file:
         csv.writer(file, delimiter=";").writerows([("Text", "Label"), *rows])
@@ -38,7 +38,7 @@ def test_texts_are_learned_predicted_and_forgotten(cli, minilm):
         "train.csv: text from 'Text'; labels from 'Label'\n"
     )
     texts, labels = zip(*rows, strict=True)
-    assert cli.digest("m") == GramClassifier(500).fit(minilm.encode(texts), labels).digest()
+    assert cli.digest("m") == GramClassifier(500).fit(pair.encode(texts), labels).digest()
 
     Path("new.csv").write_text("text\nIs snow forecast?\nI never got the card\n")
     lines = cli("predict m new.csv").out.splitlines()[1:]
@@ -46,23 +46,22 @@ def test_texts_are_learned_predicted_and_forgotten(cli, minilm):
     assert cli.json("forget m --label 007")["forgotten"] == 3
 
 
-def test_the_tag_pins_the_revision(minilm):
-    tag = json.loads(minilm.tag)
-    assert re.fullmatch("[0-9a-f]{40}", tag.pop("revision"))
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    assert tag == {"kind": "text", "name": name, "preprocessing": "strip-nfc-v1"}
-    assert TextEncoder.from_tag(minilm.tag).tag == minilm.tag
+def test_the_tag_pins_the_revision(pair):
+    tag = json.loads(pair.tag)
+    assert re.fullmatch(r"[0-9a-f]{40}\+[0-9a-f]{40}", tag["revision"])
+    parts = zip(tag["name"].split("+"), tag["revision"].split("+"), strict=True)
+    assert TextEncoder("+".join(map("@".join, parts))).tag == pair.tag
+    assert TextEncoder.from_tag(pair.tag).tag == pair.tag
     with pytest.raises(ValueError, match="not the tag of any ImageEncoder"):
-        ImageEncoder.from_tag(minilm.tag)
+        ImageEncoder.from_tag(pair.tag)
 
 
-@pytest.mark.filterwarnings("ignore:.* cut at")
 def test_on_a_cpu_a_text_gets_the_same_bits_whatever_it_is_encoded_with():
-    minilm = TextEncoder(device="cpu")
-    texts = [f"{'very ' * (at % 5)}late card {at}" for at in range(60)] + ["", "long " * 999]
-    together = minilm.encode(texts)
+    pair = TextEncoder(device="cpu")
+    texts = [f"{'very ' * (at % 5)}late card {at}" for at in range(60)] + ["", "long " * 199]
+    together = pair.encode(texts)
     for at in (0, 33, 59, 60, 61):
-        np.testing.assert_array_equal(minilm.encode([texts[at]])[0], together[at])
+        np.testing.assert_array_equal(pair.encode([texts[at]])[0], together[at])
 
 
 def test_on_a_cpu_a_picture_gets_the_same_bits_whatever_it_is_encoded_with():
@@ -72,9 +71,9 @@ def test_on_a_cpu_a_picture_gets_the_same_bits_whatever_it_is_encoded_with():
 
 
 @pytest.mark.parametrize("items", ["one string", [], [None]])
-def test_encode_takes_a_list(minilm, dino, items):
+def test_encode_takes_a_list(pair, dino, items):
     with pytest.raises(ValueError, match="list of one or more"):
-        minilm.encode(items)
+        pair.encode(items)
     with pytest.raises(ValueError, match=r"list of one or more|not a picture"):
         dino.encode(items)
 

@@ -14,7 +14,7 @@ from gram_mlx._system import device as mlx_device
 from gram_mlx.encoders import AudioEncoder, ImageEncoder, TextEncoder
 from gram_mlx.encoders._batching import Budget, batches
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* texts (is|are) ")
+pytestmark = pytest.mark.filterwarnings("ignore:Some texts are largely", "ignore:.* cuts long")
 AWKWARD = ["", "My CARD  is\tlost?", "café 👍 [SEP]", "will it rain today " * 5]
 
 
@@ -22,6 +22,11 @@ def assert_same(ours, theirs):
     assert (ours.shape, ours.dtype) == (theirs.shape, np.float32)
     lengths = np.linalg.norm(theirs, axis=1)
     assert (np.linalg.norm(ours - theirs, axis=1) / lengths).max() < 1e-4  # cosine > 1 - 1e-8
+
+
+def as_released(folder, device=None):
+    """With the tag of a saved model, which cuts long texts as the library does."""
+    return TextEncoder.from_tag(TextEncoder(folder).tag.replace("-whole", ""), device=device)
 
 
 @pytest.fixture(scope="module")
@@ -79,14 +84,25 @@ def test_a_models_own_pooling_and_limit(
 ):
     folder, texts = make_bert(tmp_path / "bert", **settings), sentences[::9] + AWKWARD
     expected = sentence_transformer(folder).encode(texts)
-    assert_same(TextEncoder(folder, device=device).encode(texts), expected)
+    assert_same(as_released(folder, device).encode(texts), expected)
+    assert_same(TextEncoder(folder, device=device).encode(texts[:-1]), expected[:-1])
+
+
+@pytest.mark.parametrize("settings", [{}, {"hidden_act": "relu"}], ids=["ours", "pytorch"])
+def test_a_long_text_is_the_mean_of_its_chunks(sentence_transformer, tmp_path, device, settings):
+    folder = make_bert(tmp_path / "bert", normalise=False, **settings)
+    halves = ["my card is lost my card is lost", "will it rain it will it rain it"]
+    chunks = sentence_transformer(folder).encode([f"query: {half}" for half in halves])
+    encoder = TextEncoder(folder, device="cpu" if settings else device, prefix="query: ")
+    ours, theirs = encoder.encode([" ".join(halves)]), chunks.mean(axis=0, keepdims=True)
+    assert_same(ours / np.linalg.norm(ours), theirs / np.linalg.norm(theirs))
 
 
 def test_a_model_that_sentence_transformers_saved(sentence_transformer, small_bert, device):
     model = sentence_transformer.__wrapped__(small_bert)
     model.max_seq_length = 5
     model.bfloat16().save("saved")
-    assert_same(TextEncoder("saved", device=device).encode(AWKWARD), model.float().encode(AWKWARD))
+    assert_same(as_released("saved", device).encode(AWKWARD), model.float().encode(AWKWARD))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +121,9 @@ def test_other_settings_go_to_pytorch(
     old = json.loads((folder / file).read_text()) if (folder / file).exists() else {}
     default = {"default_prompt_name": "a"} if "prompts" in change else {}
     (folder / file).write_text(json.dumps(old | change | default))
-    assert_same(TextEncoder(folder).encode(texts), sentence_transformer(folder).encode(texts))
+    expected = sentence_transformer(folder).encode(texts)
+    assert_same(as_released(folder).encode(texts), expected)
+    assert_same(TextEncoder(folder).encode(texts[:-1]), expected[:-1])
     with pytest.raises(ValueError, match="PyTorch will run it"):
         TextEncoder(folder, device="mlx").encode(texts)
 
@@ -166,7 +184,6 @@ def test_a_models_classification_prompt(sentence_transformer, tmp_path, pools_pr
         assert_same(ours.encode(texts), library.encode(texts, prompt_name="Classification"))
     # A model that was saved before prompts were applied goes on without.
     released = json.dumps(json.loads(encoder.tag) | {"preprocessing": "strip-nfc-v1"})
-    assert TextEncoder(folder, prefix="").tag == released
     assert_same(TextEncoder.from_tag(released).encode(texts), library.encode(texts))
 
 
@@ -179,7 +196,7 @@ def test_static_embeddings(transformers, small_bert, sentences):
     model = library.SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=8)])
     model.save("static", create_model_card=False)
     texts = [*sentences[:9], "rain " * 600, "ฝนตก"]
-    with pytest.warns(UserWarning, match="1 of 11 texts is largely"):
+    with pytest.warns(UserWarning, match="characters that .* does not know"):
         assert_same(TextEncoder("static").encode(texts), model.encode(texts))
 
 

@@ -47,8 +47,11 @@ def test_a_search_sets_parameters_of_clones(small_bert, sentences):
     pipeline = make_pipeline(TextEncoder(small_bert), GramClassifier(64))
     search = GridSearchCV(pipeline, {"textencoder__prefix": ["my "]}, cv=2, error_score="raise")
     search.fit(sentences[::9], ["rain" in text for text in sentences[::9]])
-    assert json.loads(search.best_estimator_[0].tag)["preprocessing"] == "strip-nfc-v1 prefix=my "
-    assert json.loads(pipeline[0].tag)["preprocessing"] == "strip-nfc-v1"
+    assert (
+        json.loads(search.best_estimator_[0].tag)["preprocessing"]
+        == "strip-nfc-whole-v1 prefix=my "
+    )
+    assert json.loads(pipeline[0].tag)["preprocessing"] == "strip-nfc-whole-v1"
 
 
 def test_a_refused_parameter_changes_nothing(small_bert):

@@ -68,9 +68,8 @@ class Cache:
                 "PRAGMA secure_delete = ON;"  # a purged vector is overwritten, not just unlinked
                 "CREATE TABLE IF NOT EXISTS vectors (encoder BLOB, content BLOB, vector BLOB,"
                 " checksum INTEGER, PRIMARY KEY (encoder, content));"
-                # What was wrong with a text. Earlier releases share the file, and so the name.
-                "CREATE TABLE IF NOT EXISTS doubts (encoder BLOB, content BLOB, flags INTEGER,"
-                " PRIMARY KEY (encoder, content))"
+                # Older caches have this second table, whose hashes no purge would reach.
+                "DROP TABLE IF EXISTS doubts"
             )
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
@@ -92,22 +91,7 @@ class Cache:
             for prefix in prefixes
             if encoder == self._encoder or len(prefix) >= _UNIQUE_PREFIX
         ]
-        for table in ("vectors", "doubts"):
-            self._change(f"DELETE FROM {table} WHERE encoder = ? AND content BETWEEN ? AND ?", rows)
-
-    def get_flags(self, keys: Iterable[bytes]) -> dict[bytes, int]:
-        """What was wrong with those of these texts that the encoder could not read in full."""
-        found: dict[bytes, int] = {}
-        query = "SELECT content, flags FROM doubts WHERE encoder = ? AND content = ?"
-        with self._surviving_faults():
-            if self._database:
-                for key in keys:
-                    found.update(self._database.execute(query, (self._encoder, key)))
-        return found
-
-    def put_flags(self, flags: Mapping[bytes, int]) -> None:
-        rows = [(self._encoder, key, flag) for key, flag in flags.items() if flag]
-        self._change("INSERT OR REPLACE INTO doubts VALUES (?, ?, ?)", rows)
+        self._change("DELETE FROM vectors WHERE encoder = ? AND content BETWEEN ? AND ?", rows)
 
     def close(self) -> None:
         if self._database:

@@ -1,6 +1,5 @@
 """Which encoder made, or is to make, the vectors, and whether it is the model's own."""
 
-import os
 from typing import Any
 
 from gram_mlx._system.encoder_tag import Tag, same_encoder
@@ -8,13 +7,16 @@ from gram_mlx._system.errors import EncoderError
 from gram_mlx.encoders import TextEncoder
 from gram_mlx.encoders._custom import is_custom
 from gram_mlx.encoders._kinds import KINDS
+from gram_mlx.encoders._pair import is_pair
+from gram_mlx.encoders._text import CUT
 
 
 def describe(tag: str | None) -> str:
     parsed = Tag.parse(tag)
     if parsed is None:
         return tag or "no named encoder"
-    return f"{parsed.name} ({parsed.kind}, revision {parsed.revision.split(':')[-1][:12]})"
+    revision = "+".join(part.split(":")[-1][:12] for part in parsed.revision.split("+"))
+    return f"{parsed.name} ({parsed.kind}, revision {revision})"
 
 
 def is_same(first: str, second: str) -> bool:
@@ -40,6 +42,8 @@ def checked(encoder: Any, kind: str, tag: str | None) -> Any:
     """An encoder that the user gave as an object, for a model with this ``tag``."""
     if not (is_custom(encoder) or isinstance(encoder, _class_for(kind))):
         raise ValueError(f"the encoder {describe(encoder.tag)} takes no {kind}")
+    if (saved := Tag.parse(tag)) and not is_custom(encoder):
+        encoder = encoder._as_saved(saved)
     if tag:
         require_same(tag, encoder.tag, "the encoder given is")
     return encoder
@@ -52,10 +56,7 @@ def new_encoder(kind: str, name: str | None, **arguments: Any) -> Any:
         return make(**arguments)
     if Tag.parse(name):
         return make.from_tag(name)
-    if os.path.isdir(name) or "@" not in name:
-        return make(name, **arguments)
-    name, _, revision = name.rpartition("@")
-    return make(name, revision=revision, **arguments)
+    return make(name, **arguments)
 
 
 def encoder_of_model(kind: str, tag: str | None, name: str | None) -> Any:
@@ -72,8 +73,13 @@ def encoder_of_model(kind: str, tag: str | None, name: str | None) -> Any:
             "of your own again, as in Learner.load(path, encoder=your_encoder)."
         )
     # A model keeps the prefix that it was made with, or its lack of one.
-    arguments = _class_for(kind)._arguments(parsed.preprocessing if parsed else None)
-    encoder = new_encoder(kind, name, **arguments)
+    preprocessing = parsed.preprocessing if parsed else None
+    is_plain_pair = not parsed and is_pair(name, None)
+    encoder = new_encoder(
+        kind, name, **{} if is_plain_pair else _class_for(kind)._arguments(preprocessing)
+    )
+    if not Tag.parse(name):  # Vectors under a free tag are another library's, which cuts texts.
+        encoder = encoder._as_saved(parsed or Tag(kind, name, "", CUT))
     if tag is not None and tag != name:
         require_same(tag, encoder.tag, "`encoder` is")
     return encoder
@@ -82,9 +88,10 @@ def encoder_of_model(kind: str, tag: str | None, name: str | None) -> Any:
 def require_prefix(encoder: Any, prefix: str) -> None:
     if not isinstance(encoder, TextEncoder):
         raise ValueError("`prefix` is for texts that a named encoder reads. Leave it out.")
-    if encoder._prefix != prefix:
+    if encoder._prefixes != {prefix}:
+        held = " and ".join(map(repr, sorted(encoder._prefixes)))
         raise ValueError(
-            f"the encoder's prefix is {encoder._prefix!r}, which cannot change. Leave `prefix` "
+            f"the encoder's prefix is {held}, which cannot change. Leave `prefix` "
             "out, or start a new model."
         )
 

@@ -12,7 +12,6 @@ from gram_mlx._data.readers.examples import Examples, chunks
 from gram_mlx._system.errors import InputWarning
 from gram_mlx.encoders import AudioEncoder, TextEncoder, _custom
 from gram_mlx.encoders._sounds import duration
-from gram_mlx.encoders._text import TextProblems
 
 # How many results go into the cache at a time: an interrupted run loses at most this much work.
 SAVE_PICTURES, TEXTS_AT_A_TIME = 32, 512
@@ -28,7 +27,6 @@ class Encoding:
 
     def __init__(self, cache: Cache, advance: Advance) -> None:
         self._cache, self.advance = cache, advance
-        self._text_problems = TextProblems()
         self._long_sounds: list[str] = []
 
     def encode(self, examples: Examples, encoder: Any, width: int | None) -> Results:
@@ -38,8 +36,7 @@ class Encoding:
         results: Results = {key: vector for key, vector in cached if width in (None, len(vector))}
         missing = {key: at for at, key in enumerate(keys) if key not in results}
         self.advance(len(keys) - len(missing))
-        flags = self._cache.get_flags(results) if isinstance(encoder, TextEncoder) else {}
-        for done in self._parts(examples.take(list(missing.values())), encoder, flags):
+        for done in self._parts(examples.take(list(missing.values())), encoder):
             vectors = {key: each for key, each in done.items() if isinstance(each, np.ndarray)}
             widths = {len(vector) for vector in vectors.values()}
             if widths <= {width} or width is None:
@@ -48,16 +45,12 @@ class Encoding:
                 done = {key: vector[:width] for key, vector in vectors.items()}
             results.update(done)
             self.advance(len(done))
-        if isinstance(encoder, TextEncoder):
-            for key, name in zip(keys, examples.ids, strict=True):
-                self._text_problems.add(flags.get(key, 0), name)
-        elif isinstance(encoder, AudioEncoder) and examples.spans is None:
+        if isinstance(encoder, AudioEncoder) and examples.spans is None:
             named = zip(examples.ids, examples.items, strict=True)
             self._long_sounds += [name for name, sound in named if duration(sound) > LONG]
         return results
 
     def warn(self) -> None:
-        self._text_problems.warn()
         if long := self._long_sounds:
             count = "1 sound is" if len(long) == 1 else f"{len(long):,} sounds are"
             warnings.warn(
@@ -67,10 +60,7 @@ class Encoding:
                 stacklevel=2,
             )
 
-    def _parts(
-        self, examples: Examples, encoder: Any, flags: dict[bytes, int]
-    ) -> Iterator[Results]:
-        """`flags` and the cache gain what is wrong with each text, so that later runs warn too."""
+    def _parts(self, examples: Examples, encoder: Any) -> Iterator[Results]:
         rows = list(zip(examples.keys or (), examples.items, examples.ids, strict=True))
         if not rows:
             return
@@ -80,13 +70,10 @@ class Encoding:
                 keys, items, names = map(list, zip(*part, strict=True))
                 yield dict(zip(keys, _custom.encode(encoder, items, names), strict=True))
         elif isinstance(encoder, TextEncoder):
-            # Texts of like length go together, so that a batch needs little padding.
+            # Texts of like length go together, so that they can share batches.
             for part in chunks(sorted(rows, key=lambda row: len(row[1].split())), TEXTS_AT_A_TIME):
                 keys, texts, _ = map(list, zip(*part, strict=True))
-                vectors, found = encoder._encode_flagged(texts)
-                self._cache.put_flags(new := dict(zip(keys, found, strict=True)))
-                flags.update(new)
-                yield dict(zip(keys, vectors, strict=True))
+                yield dict(zip(keys, encoder.encode(texts), strict=True))
         else:
             results = zip(examples.keys or (), encoder._encode_each(examples.items), strict=True)
             yield from map(dict, chunks(results, SAVE_PICTURES))

@@ -1,5 +1,6 @@
 """Any model that sentence-transformers can load."""
 
+import copy
 import sys
 import threading
 from pathlib import PurePosixPath
@@ -8,7 +9,7 @@ import numpy as np
 
 from gram_mlx._system.extras import require
 from gram_mlx.encoders._batching import GPU, Budget, batches, in_order
-from gram_mlx.encoders._bert import Tokens, known_text
+from gram_mlx.encoders._bert import weighted_means
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._torch import (
     NO_CODE,
@@ -18,11 +19,13 @@ from gram_mlx.encoders._torch import (
     transformers_quietly,
 )
 
+_MOST_CHARACTERS_A_TOKEN = 100
+
 
 class AnySentences:
-    """Texts come with the ``prompt`` before them, if there is one."""
+    """Texts come with the `prefix` before them, which the model may take as its own prompt."""
 
-    def __init__(self, files: Repository, device: str, prompt: str | None):
+    def __init__(self, files: Repository, device: str, prefix: str, is_prompt: bool):
         library = require("sentence_transformers", "text")
         refuse_own_code(files, "text")
         modules = files.settings("modules.json")
@@ -47,38 +50,51 @@ class AnySentences:
                     **NO_CODE,
                 )
                 refuse_missing_weights(report["missing_keys"], network.config.to_dict())
-        self._model, self._prompt = model.float().eval(), prompt
+        self._model, self._prompt = model.float().eval(), prefix if is_prompt else None
+        self._prefix = prefix
+        self._default_prompt = "" if is_prompt else model.prompts.get(model.default_prompt_name, "")
         self._budget = Budget(2048, 64) if device == "cpu" else GPU
         self._lock = threading.Lock()  # The tokenizer keeps its last call's settings.
-        self.limit = min(model.max_seq_length or sys.maxsize, sys.maxsize)
+        self._limit = min(model.max_seq_length or sys.maxsize, sys.maxsize)
         # A model of static embeddings has a bare tokenizer of the tokenizers library.
         self._is_static = not callable(model.tokenizer)
+        bare = getattr(model.tokenizer, "backend_tokenizer", None)
+        self.tokenizer = copy.deepcopy(model.tokenizer if self._is_static else bare)
 
-    def tokenize(self, texts: list[str]) -> Tokens:
-        tokenizer = self._model.tokenizer
+    def encode(self, texts: list[str], reads_whole: bool) -> tuple[np.ndarray, bool]:
         with self._lock:
-            if self._is_static:
-                return [one.ids for one in tokenizer.encode_batch(texts, add_special_tokens=False)]
-            return tokenizer(texts, truncation=False, verbose=False)["input_ids"]
-
-    def read_back(self, tokens: list[int]) -> str | None:
-        tokenizer = self._model.tokenizer
-        if self._is_static:
-            return known_text(tokenizer, tokens)
-        if tokenizer.unk_token_id not in tokens:
-            return None
-        return tokenizer.decode(tokens, skip_special_tokens=True)
-
-    def encode(self, texts: list[str], tokens: Tokens) -> np.ndarray:
-        groups = list(batches([min(len(ids), self.limit) for ids in tokens], self._budget))
-        with self._lock:
+            chunks = [self._chunks(t) if reads_whole else [(t, self._size(t))] for t in texts]
+            strings, sizes = zip(*(chunk for each in chunks for chunk in each), strict=True)
+            groups = list(batches([min(size, self._limit) for size in sizes], self._budget))
             parts = [
                 self._model.encode(
-                    [texts[at].removeprefix(self._prompt or "") for at in batch],
+                    [strings[at].removeprefix(self._prompt or "") for at in group],
                     prompt=self._prompt,
-                    batch_size=len(batch),
+                    batch_size=len(group),
                     show_progress_bar=False,
                 )
-                for batch in groups
+                for group in groups
             ]
-        return in_order(parts, groups).astype(np.float32)
+        vectors, weights = in_order(parts, groups), [[size for _, size in each] for each in chunks]
+        means = weighted_means(vectors, weights)
+        # A mean is shorter than its vectors, and the model may promise unit length.
+        lengths = weighted_means(np.linalg.norm(vectors, axis=1, keepdims=True), weights)
+        means *= lengths / np.linalg.norm(means, axis=1, keepdims=True).clip(1e-12)
+        return means, max(sizes) > self._limit
+
+    def _chunks(self, text: str) -> list[tuple[str, int]]:
+        """The text, halved between words until the parts fit, with the tokens in each."""
+        body = text.removeprefix(self._prefix)
+        is_far_too_long = len(body) > _MOST_CHARACTERS_A_TOKEN * self._limit
+        if not is_far_too_long and ((size := self._size(text)) <= self._limit or len(body) < 2):
+            return [(text, size)]
+        space = body.rfind(" ", len(body) // 4, len(body) // 2 + 1)
+        middle = space if space > 0 else len(body) // 2
+        halves = (self._prefix + half.strip() for half in (body[:middle], body[middle:]))
+        return [chunk for half in halves for chunk in self._chunks(half)]
+
+    def _size(self, text: str) -> int:
+        if self._is_static:  # It has no limit, and pads nothing.
+            return 1
+        encoded = self._model.tokenizer(self._default_prompt + text, verbose=False)
+        return max(1, len(encoded["input_ids"]))
