@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -31,8 +30,8 @@ _CPU_SIZE, _MLX_CPU_SIZE = 4_000, 500
 _SOLVED_SIZE, _SOLVED_ROWS = 1100, 1050
 #: For weights and scores.
 _TOLERANCE = 1e-8
-#: For a vector, relative to its length. TF32, which PyTorch may use, moves one by about 1e-3.
-_ENCODER_TOLERANCE = 5e-3
+#: For a vector, relative to its length. TF32 would move one by about 1e-3.
+_ENCODER_TOLERANCE = 1e-4
 _MLX_BUILDS = ("mlx-cpu", "mlx-cuda-12", "mlx-cuda-13")
 
 Report = dict[str, Any]
@@ -93,20 +92,15 @@ def clashes(mlx_builds: Collection[str]) -> list[str]:
 
 
 def compare_encoder(kind: str, name: str, device: str) -> Report:
-    """Encode a few made-up examples on `device` and on the CPU, by PyTorch if that is installed."""
+    """Encode a few made-up examples on `device` and on the CPU."""
     from gram_mlx.encoders._kinds import KINDS
 
     encoder: Any = KINDS[kind].encoder
     examples = _made_up_examples()[kind]
     found = encoder(name, device=device).encode(examples)
-    if find_spec("torch"):
-        reference, right = "PyTorch on cpu", encoder(name, device="cpu").encode(examples)
-    else:
-        mx = require("mlx.core", "cpu")
-        with mx.stream(mx.cpu):
-            reference, right = "MLX on cpu", encoder(name, device="mlx").encode(examples)
+    right = encoder(name, device="cpu").encode(examples)
     errors = np.linalg.norm(found - right, axis=1) / np.linalg.norm(right, axis=1)
-    return _compared(errors, _ENCODER_TOLERANCE) | {"reference": reference}
+    return _compared(errors, _ENCODER_TOLERANCE)
 
 
 def _guarded(work: Callable[..., Report], *arguments: Any) -> Report:
@@ -223,7 +217,7 @@ def _examine_encoders(report: Report) -> None:
         if kind.encoder:
             title = f"{kind.noun} encoder"
             name = inspect.signature(kind.encoder).parameters["name"].default
-            found = _guarded(_find_encoder, kind.name, name)
+            found = _guarded(_find_encoder, kind.encoder._extra, name)
             if "absent" in found:
                 report["absent"][title] = found["absent"]
                 continue
@@ -232,19 +226,17 @@ def _examine_encoders(report: Report) -> None:
             report["checks"][title] = {"device": "unknown", "ok": False} | found
 
 
-def _find_encoder(kind: str, name: str) -> Report:
-    from gram_mlx.encoders._runtime import choose_device, lightest_extra
-
+def _find_encoder(extra: str, name: str) -> Report:
     try:
-        hub = require("huggingface_hub", lightest_extra(kind))
-        if not isinstance(hub.try_to_load_from_cache(name, "model.safetensors"), str):
-            return {"absent": f"not checked, since {name} has not been downloaded."}
-        device = choose_device(None, kind, True)
+        hub = require("huggingface_hub", extra)
     except MissingExtraError:
-        return {"absent": f"not checked, since the extra [{lightest_extra(kind)}] is absent."}
-    if device == "cpu" or (device == "mlx" and not mlx_device.has_gpu()):
+        return {"absent": f"not checked, since the extra [{extra}] is absent."}
+    for part in name.split("+"):
+        if not isinstance(hub.try_to_load_from_cache(part, "model.safetensors"), str):
+            return {"absent": f"not checked, since {part} has not been downloaded."}
+    if not mlx_device.has_gpu():
         return {"absent": "runs on the CPU here, so there is nothing to compare."}
-    return {"device": device}
+    return {"device": "mlx"}
 
 
 def _made_up_examples() -> dict[str, list[Any]]:
