@@ -38,7 +38,11 @@ CHROMIUM_FLAGS = [
 _ANSWER = """() => new Promise((resolve) => {
     const start = performance.now();
     const drawn = () => requestAnimationFrame(() => resolve(performance.now() - start));
-    document.getElementById("cards").addEventListener("guessed", drawn, { once: true });
+    const cards = document.getElementById("cards"), before = cards.dataset.version;
+    const observer = new MutationObserver(() => {
+        if (cards.dataset.version !== before) drawn(observer.disconnect());
+    });
+    observer.observe(cards, { attributeFilter: ["data-version"] });
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
 })"""
 
@@ -49,7 +53,7 @@ class Client:
     def __init__(self, address: str) -> None:
         parts = urlsplit(address)
         self._connection = http.client.HTTPConnection(parts.netloc, timeout=120)
-        token = parts.fragment.removeprefix("token=")
+        token = parts.fragment.removeprefix("token=") or os.environ["GRAM_MLX_TOKEN"]
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     def __call__(self, route: str, **body: Any) -> Any:
@@ -60,6 +64,11 @@ class Client:
         if response.status != 200:
             raise RuntimeError(f"{route}: {answer}")
         return answer
+
+    def download(self, route: str) -> int:
+        """Its number of lines."""
+        self._connection.request("GET", route, None, self._headers)
+        return sum(1 for _ in self._connection.getresponse())
 
     def close(self) -> None:
         self._connection.close()
@@ -94,6 +103,43 @@ def page_delays(address: str, answers: int) -> list[float]:
             delays.append(page.evaluate(_ANSWER) / 1000)
             time.sleep(pause)
     return delays
+
+
+def answer_delays(address: str, answers: int) -> list[float]:
+    """Seconds for the calls that the page makes for an answer, up to the new guesses."""
+    delays = []
+    with closing(Client(address)) as call:
+        _await_pool(call)
+        cards = call("/pool/suggest", n=answers + 20)["examples"]
+        for at, card in enumerate(cards[:answers]):
+            start = time.perf_counter()
+            answer = {"id": card["id"], "key": card["key"], "was": None, "label": card["guess"]}
+            call("/answer", answers=[answer])
+            call("/cards", ids=[each["id"] for each in cards[at + 1 : at + 21]])
+            call("/info")
+            delays.append(time.perf_counter() - start)
+    return delays
+
+
+def download_memory(address: str, process: int) -> tuple[int, float]:
+    """The lines of the pool's predictions, and the most MB that they add to the server's RSS."""
+
+    def memory() -> float:
+        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process)])) / 1000
+
+    with closing(Client(address)) as call, ThreadPoolExecutor(1) as thread:
+        _await_pool(call)
+        before = peak = memory()
+        lines = thread.submit(call.download, "/predictions.csv")
+        while not lines.done():
+            peak = max(peak, memory())
+            time.sleep(0.1)
+        return lines.result(), peak - before
+
+
+def _await_pool(call: Client) -> None:
+    while call("/info")["pool"]["busy"]:
+        time.sleep(0.2)
 
 
 def throughput(address: str, data: Data, clients: int, seconds: float) -> tuple[float, float]:
@@ -139,7 +185,7 @@ def kills(model: Path, rounds: int) -> tuple[int, int]:
     for turn in range(rounds + 1):
         with serving(model, "--components", 256) as (process, at), closing(Client(at)) as call:
             held: dict[str, str | None] = {}
-            while part := call(f"/examples?limit=1000&offset={len(held)}")["examples"]:
+            while part := call(f"/examples?limit=1000&after={max(held, default='')}")["examples"]:
                 held |= {each["id"]: each["label"] for each in part}
             if in_flight and held.get(in_flight[0]) == in_flight[1]:  # Either outcome is right.
                 expected[in_flight[0]] = in_flight[1]
@@ -175,6 +221,8 @@ def prepare(data: Data, folder: Path, held: int, pooled: int, size: int) -> tupl
     first, rest = order[:held], order[held : held + pooled]
     learner = Learner(n_components=size)
     learner.learn(data.x_train[first], data.y_train[first], ids=[f"held-{at}" for at in first])
+    for name in ("m.gram", "m.gram.journal"):  # A killed server has left them.
+        (folder / name).unlink(missing_ok=True)
     learner.save(folder / "m.gram")
     np.save(folder / "pool.npy", data.x_train[rest])
     return folder / "m.gram", folder / "pool.npy"
@@ -188,6 +236,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--pool", type=int, default=20_000)
     parser.add_argument("--answers", type=int, default=20, help="0 leaves out the page")
     parser.add_argument("--seconds", type=float, default=4, help="0 leaves out the predictions")
+    parser.add_argument("--sizes", type=int, nargs="*", default=[5000, 50_000], metavar="HELD")
+    parser.add_argument("--download", type=int, default=200_000, help="its rows; 0 leaves it out")
     parser.add_argument("--kills", type=int, default=50, help="0 leaves them out")
     args = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as scratch:
@@ -207,6 +257,22 @@ def main(argv: list[str] | None = None) -> None:
                         f"beside {corrections:.1f} corrections a second.",
                         flush=True,
                     )
+        for held in args.sizes:
+            data = Data.read(args.features)
+            files = prepare(data, Path(scratch), held, 0, args.components)
+            np.save(files[1], data.x_test)
+            with serving(*files) as (_, address):
+                delay = 1000 * np.median(answer_delays(address, 30))
+            print(f"An answer with {held:,} examples held: median {delay:.0f} ms.", flush=True)
+        if args.download:
+            X, y = made_up(args.download, 10, seed=0, width=64)[:2]
+            learner, model = Learner(n_components=1000), Path(scratch, "small.gram")
+            learner.learn(X[:: len(X) // 500], y[:: len(X) // 500])
+            learner.save(model)
+            np.save(pool := Path(scratch, "large.npy"), X)
+            with serving(model, pool) as (process, address):
+                lines, added = download_memory(address, process.pid)
+            print(f"Downloading {lines - 1:,} predictions adds {added:.0f} MB.", flush=True)
         if args.kills:
             acknowledged, lost = kills(Path(scratch, "killed.gram"), args.kills)
             print(f"{args.kills} kills: {lost} of {acknowledged:,} acknowledged changes lost.")

@@ -8,7 +8,6 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack, closing, suppress
-from urllib.parse import quote
 
 from gram_mlx._cli import _flags, _settings
 from gram_mlx._cli._output import note
@@ -39,15 +38,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._system.extras import require
 
-    uvicorn, _ = require("uvicorn", "serve"), require("fastapi", "serve")
+    require("uvicorn", "serve")
+    require("fastapi", "serve")
 
     from gram_mlx._cli import _files
     from gram_mlx._server.app import create_app
+    from gram_mlx._server.connections import server_for
     from gram_mlx._server.pool import Pool
     from gram_mlx._server.served import ServedModel
     from gram_mlx._server.service import Service
 
-    token = os.environ.get("GRAM_MLX_TOKEN", "").strip() or secrets.token_urlsafe(24)
+    own_token = os.environ.get("GRAM_MLX_TOKEN", "").strip()
+    token = own_token or secrets.token_urlsafe(24)
     if not (token.isascii() and token.isprintable()):
         raise ValueError("GRAM_MLX_TOKEN goes into an HTTP header, so it must be plain ASCII.")
     given = _settings.given(args) | _files.backend(args)
@@ -59,16 +61,16 @@ def run(args: argparse.Namespace) -> int:
         # The library remarks on how each call's examples were read, which would fill the terminal.
         logging.getLogger("gram_mlx").setLevel(logging.WARNING)
         app = create_app(Service(model, pool), token, [args.host, *args.allow_host])
-        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=10)
         with suppress(KeyboardInterrupt):
             for number in (signal.SIGTERM, signal.SIGHUP):  # These too save the model first.
                 signal.signal(number, signal.default_int_handler)
             note(f"Serving {args.model}. Open this address, and stop with Ctrl-C:")
-            print(f"{_address(listener)}/#token={quote(token, safe='')}", flush=True)
+            # A token that the user chose outlives this run, so it stays out of the logs.
+            print(f"{_address(listener)}/{'' if own_token else f'#token={token}'}", flush=True)
             # A thread that holds the GIL keeps it for 5 ms by default: longer than a prediction.
             sys.setswitchinterval(0.0005)
-            uvicorn.Server(config).run([listener])
-    note(f"Stopped. {args.model} holds every change." if model.version else "Stopped.")
+            server_for(app).run([listener])
+    note(f"Stopped. {model.saved_as} holds every change." if model.has_changed else "Stopped.")
     return 0
 
 

@@ -39,6 +39,8 @@ def check_output(path: StrPath, inputs: Iterable[StrPath], signature: bytes | No
     """
     if is_among(path, inputs):
         raise ValueError(f"The output would replace {path}, which is an input. Use another name.")
+    if journal.is_journal(path):
+        raise ValueError(f"{path} is the name of a served model's journal. Use another name.")
     if not os.path.isfile(path):
         return
     with open(path, "rb") as file:

@@ -1,19 +1,21 @@
 """The routes, the page's files, and errors as responses."""
 
 import asyncio
-from collections.abc import Callable, Collection
+import functools
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, StreamingResponse
 
 from gram_mlx import __version__
-from gram_mlx._server import downloads, schemas
+from gram_mlx._server import bodies, downloads, schemas
 from gram_mlx._server.batching import Batcher, can_batch
 from gram_mlx._server.guards import MOST_BYTES, Guard
+from gram_mlx._server.labelling import ConflictError, Labelling
 from gram_mlx._server.service import Service
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
@@ -21,11 +23,12 @@ _PROBLEMS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
     403: "The Host or the Origin is not this server's.",
+    409: "The page's answer is about something that has changed since. Nothing was changed.",
     413: f"The body is over {MOST_BYTES >> 20} MiB.",
     422: "The request cannot be carried out. Nothing was changed.",
-    503: "The server lacks disk space, memory or a package. Nothing was changed.",
+    503: "The server is busy, or lacks disk space, memory or a package. Nothing was changed.",
 }
-Offset = Annotated[int, Query(ge=0)]
+MOST_WRITERS = 128  # That wait for their turn.
 Limit = Annotated[int, Query(ge=0, le=schemas.MOST_EXAMPLES)]
 
 
@@ -58,7 +61,8 @@ def create_app(service: Service, token: str, hosts: Collection[str] = ()) -> Fas
     for path, endpoint in page.items():
         app.add_route(path, endpoint)
     app.add_middleware(Guard, token=token, hosts=hosts, public={*page, "/openapi.json"})
-    app.add_exception_handler(RequestValidationError, _invalid)
+    app.add_exception_handler(RequestValidationError, bodies.refuse)
+    app.add_exception_handler(ConflictError, _failing_with(409))
     app.add_exception_handler(ValueError, _failing_with(422))
     for error in (OSError, MemoryError, ImportError):
         app.add_exception_handler(error, _failing_with(503))
@@ -66,45 +70,47 @@ def create_app(service: Service, token: str, hosts: Collection[str] = ()) -> Fas
 
 
 def _routes(service: Service) -> APIRouter:
-    router, batcher = APIRouter(), Batcher(service.predict)
+    router, labelling = APIRouter(route_class=bodies.Route), Labelling(service)
+    # Predictions have threads of their own, which no other request can use up.
+    batcher, predictors = Batcher(service.predict), ThreadPoolExecutor(4)
 
     @router.post("/predict")
     async def predict(body: schemas.Predict) -> schemas.Predictions:
         """A prediction for each example. It does not wait for a change that is under way."""
         if can_batch(body):
             return await asyncio.wrap_future(batcher.submit(body))
-        return await run_in_threadpool(service.predict, body)
+        return await asyncio.wrap_future(predictors.submit(service.predict, body))
 
     # Each of these methods takes the request's body, and its docstring describes the route.
+    in_turn = _Writers().in_turn
     methods: dict[str, Callable[..., Any]] = {
-        "/learn": service.learn,
-        "/correct": service.correct,
-        "/forget": service.forget,
-        "/relabel": service.relabel,
+        "/learn": in_turn(service.learn),
+        "/correct": in_turn(service.correct),
+        "/forget": in_turn(service.forget),
+        "/relabel": in_turn(service.relabel),
         "/explain": service.explain,
-        "/pool/suggest": service.suggest,
-        "/pool/find": service.find,
-        "/pool/predict": service.guess,
-        "/pool/label": service.label,
+        "/pool/suggest": labelling.suggest,
+        "/pool/find": labelling.find,
+        "/cards": labelling.cards,
+        "/review": labelling.review,
+        "/answer": in_turn(labelling.answer),
+        "/rename": in_turn(labelling.rename),
     }
     for path, method in methods.items():
         router.post(path)(method)
-    router.get("/info")(service.info)
+    router.get("/info")(labelling.info)
 
     @router.get("/examples")
-    def examples(label: str | None = None, offset: Offset = 0, limit: Limit = 100) -> schemas.Cards:
-        """The examples that the model keeps, or those with one class or tag."""
-        return service.examples(label, slice(offset, offset + limit))
+    def examples(
+        label: str | None = None, after: str | None = None, limit: Limit = 100
+    ) -> schemas.Cards:
+        """The kept examples, or those of a class or tag, by id. Go on `after` the last id."""
+        return service.examples(label, after, limit)
 
     @router.get("/audit")
-    def audit(
-        label: str | None = None,
-        predicted: str | None = None,
-        offset: Offset = 0,
-        limit: Limit = 100,
-    ) -> schemas.Audit:
-        """The estimated accuracy, and the suspects: all, or those of one confusion."""
-        return service.audit(label, predicted, slice(offset, offset + limit))
+    def audit(limit: Limit = 100) -> schemas.Audit:
+        """The estimated accuracy, and the labels that look most wrong."""
+        return service.audit(limit)
 
     @router.get("/media", response_class=Response, responses=_file_of("image/jpeg", "audio/mpeg"))
     def media(id: str) -> Response:
@@ -115,14 +121,34 @@ def _routes(service: Service) -> APIRouter:
     @router.get("/labels.csv", response_class=Response, responses=_file_of("text/csv"))
     def labels() -> Response:
         """Each example that the model keeps, with its label."""
-        return Response(downloads.labels(service), media_type="text/csv")
+        return StreamingResponse(downloads.labels(service), media_type="text/csv")
 
     @router.get("/predictions.csv", response_class=Response, responses=_file_of("text/csv"))
     def predictions() -> Response:
-        """Each example of the pool, with its prediction."""
-        return Response(downloads.predictions(service), media_type="text/csv")
+        """The pool with all its columns, and each row's answer and prediction."""
+        return StreamingResponse(downloads.predictions(service), media_type="text/csv")
 
     return router
+
+
+class _Writers:
+    """Changes are made in the order in which they came. One that waits holds no thread."""
+
+    def __init__(self) -> None:
+        self._thread, self._waiting = ThreadPoolExecutor(1), 0
+
+    def in_turn(self, method: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
+        @functools.wraps(method)
+        async def endpoint(body: Any) -> Any:
+            if self._waiting >= MOST_WRITERS:
+                raise BlockingIOError("Too many changes are waiting. Send this one again later.")
+            self._waiting += 1
+            try:
+                return await asyncio.wrap_future(self._thread.submit(method, body))
+            finally:
+                self._waiting -= 1
+
+        return endpoint
 
 
 def _file_of(*media_types: str) -> dict[int | str, dict[str, Any]]:
@@ -148,28 +174,3 @@ def _failing_with(status: int) -> Callable[[Request, Exception], Response]:
         return JSONResponse({"detail": detail}, status)
 
     return respond
-
-
-def _invalid(request: Request, error: Any) -> Response:
-    """One line for each key that is wrong, in place of a line for each type that it could have."""
-    causes: dict[str, str] = {}
-    for fault in error.errors():
-        path = fault["loc"][1:]
-        if fault["type"] == "json_invalid" or not path:
-            cause = "The body must be a JSON object, sent with Content-Type: application/json."
-            return _failing_with(400)(request, ValueError(cause))
-        key, *within = path
-        place = f"{key}[{within[0]}]" if within and isinstance(within[0], int) else str(key)
-        is_union = len(within) > (place != key)
-        causes.setdefault(place, _EXPECTED.get(key, fault["msg"]) if is_union else fault["msg"])
-    detail = " ".join(f"{place}: {cause}." for place, cause in list(causes.items())[:5])
-    return _failing_with(422)(request, ValueError(detail))
-
-
-_AN_EXAMPLE = "Input should be a list of finite numbers, a text, a data: URL, or an object of cells"
-_AN_ID = f"Input should be an integer or a text of at most {schemas.MOST_CHARACTERS:,} characters"
-_EXPECTED = {
-    **dict.fromkeys(["example", "examples", "like"], _AN_EXAMPLE),
-    **dict.fromkeys(["id", "ids", "exclude", "label"], _AN_ID),
-    "labels": "Input should be a class, a list of tags, a finite number, or a list of them",
-}

@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
+
 from gram_mlx._server.schemas import Predict, Predictions
 
 _Waiting = tuple[Predict, Future[Predictions]]
@@ -14,7 +16,7 @@ _Waiting = tuple[Predict, Future[Predictions]]
 
 def can_batch(body: Predict) -> bool:
     """One vector, with the default arguments."""
-    is_vector = len(body.examples) == 1 and isinstance(body.examples[0], list)
+    is_vector = len(body.examples) == 1 and isinstance(body.examples[0], np.ndarray)
     return is_vector and body.model_fields_set == {"examples"}
 
 

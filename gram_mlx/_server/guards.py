@@ -1,7 +1,9 @@
 """Turn a request away before any route sees it: by its Host, Origin, token or size."""
 
+import asyncio
 import secrets
 from collections.abc import Collection
+from contextlib import nullcontext
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -9,6 +11,8 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MOST_BYTES = 32 << 20
+#: Bodies over this size are read, and held in memory, only a few at a time.
+LARGE_BYTES, _LARGE_AT_ONCE = 256 << 10, 3
 _TOO_LARGE = f"The body is over the limit of {MOST_BYTES >> 20} MiB. Send fewer examples at a time."
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
@@ -34,6 +38,8 @@ class Guard:
     ) -> None:
         self._app, self._token, self._public = app, token.encode(), public
         self._hosts = _LOOPBACK | {host.lower() for host in hosts}
+        #: Predictions take their own turns, so that they never wait behind changes.
+        self._turns = {each: asyncio.Semaphore(_LARGE_AT_ONCE) for each in (True, False)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -53,10 +59,14 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        await (self._rejection(scope) or self._app)(scope, receive_within_limit, send_with_headers)
-
-    def _rejection(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)
+        if rejection := self._rejection(scope, headers):
+            return await rejection(scope, receive, send_with_headers)
+        is_large = "transfer-encoding" in headers or _length(headers) > LARGE_BYTES
+        async with self._turns[scope["path"] == "/predict"] if is_large else nullcontext():
+            await self._app(scope, receive_within_limit, send_with_headers)
+
+    def _rejection(self, scope: Scope, headers: Headers) -> JSONResponse | None:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         name = (host if host.endswith("]") else host.rsplit(":", 1)[0]).strip("[]")
         # Another site can point a name of its own at this address, and then read our answers.
@@ -68,12 +78,16 @@ class Guard:
         if scope["path"] not in self._public and not (
             scheme.lower() == "bearer" and secrets.compare_digest(token.encode(), self._token)
         ):
-            remedy = "Send the one in the printed address as `Authorization: Bearer TOKEN`."
+            remedy = "Send it as `Authorization: Bearer TOKEN`."
             response = _error(401, f"The token is missing or wrong. {remedy}")
             response.headers["www-authenticate"] = "Bearer"
             return response
-        length = headers.get("content-length", "")
-        return _error(413, _TOO_LARGE) if length.isdecimal() and int(length) > MOST_BYTES else None
+        return _error(413, _TOO_LARGE) if _length(headers) > MOST_BYTES else None
+
+
+def _length(headers: Headers) -> int:
+    length = headers.get("content-length", "")
+    return int(length) if length.isdecimal() else 0
 
 
 def _error(status: int, detail: str) -> JSONResponse:

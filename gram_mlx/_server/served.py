@@ -1,125 +1,141 @@
 """A `Learner` whose every change is on disk before it is acknowledged."""
 
-import base64
 import errno
+import json
 import logging
 import os
 import threading
 import time
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gram_mlx import Files, Learner, ModelFileError
+from gram_mlx import Learner, ModelFileError
 from gram_mlx._learner.results import Change, Example, Info
-from gram_mlx._learner.suggesting import Suggestion
+from gram_mlx._server import calls
 from gram_mlx._system.atomic import StrPath
-from gram_mlx._system.journal import Entry, Journal
+from gram_mlx._system.journal import Journal
 
 log = logging.getLogger("gram_mlx")
 
-#: The journal is folded after this many seconds with no change, or once it is this large.
-IDLE, MOST_BYTES = 20.0, 4 << 20
+#: The model is saved after this many seconds with no change.
+IDLE = 20.0
 #: A table's columns are fitted again whenever its examples double, up to this many.
 LAST_REFIT = 4096
 
 
-@dataclass(frozen=True)
-class Holdings:
-    """What one version of the model holds. It has no `info` until it has learned something."""
-
-    version: int
-    info: Info | None
-    examples: list[Example]
-    by_id: dict[str | None, Example]
-    by_key: dict[str | None, Example]
-
-
 class ServedModel:
-    """Changes go through `change`, one at a time. Readers use `learner`, and take no lock.
+    """Changes go through `change`, one at a time. Readers take no lock.
 
     `given` are the arguments of `Learner`, or of `Learner.load` if the file exists.
     """
 
     def __init__(self, path: StrPath, **given: Any) -> None:
         self.path, self._given = Path(path), given
-        #: It grows with each change, so that what is worked out from the model can be cached.
-        self.version = 0
-        self._lock, self._closing = threading.RLock(), threading.Event()
-        self._last_change = time.monotonic()
-        self._holdings = Holdings(-1, None, [], {}, {})
-        self._journal = _journal_unless_read_only(path)
+        #: It grows with each change, once all below has followed, and from one run to the next.
+        self.version = time.time_ns() // 1000
+        #: None until the model has learned something.
+        self.info: Info | None = None
+        #: The examples that it keeps, by id, the oldest first.
+        self.held: dict[str, Example] = {}
+        #: Each is called, with the lock held, with the ids of the examples that have changed.
+        self.watchers: list[Callable[[Collection[str]], None]] = []
+        self.lock = threading.RLock()
+        #: Where the changes are saved: `path`, unless another program has replaced that file.
+        self.saved_as, self.has_changed = self.path, False
+        self._notes = self.path.with_name(f".{self.path.name}.notes")
+        self._learner: Learner | None = None
+        self._closing, self._last_change = threading.Event(), time.monotonic()
+        self._journal, self._refusal = _journal_unless_read_only(path), ""
         try:
-            if replayed := self._restore():
+            if replayed := self._load():
                 self.save()
                 log.info(f"Recovered {replayed:,} changes from the journal, and saved them.")
-            self.holdings()
         except BaseException:
             if self._journal:
                 self._journal.close()
             raise
-        self._saver = threading.Thread(target=self._save_when_idle, daemon=True)
+        self._saver = threading.Thread(target=self._save_when_due, daemon=True)
         self._saver.start()
 
     @property
-    def last_info(self) -> Info | None:
-        """For what seldom changes, such as the kind of input. It does not wait for a writer."""
-        return self._holdings.info
+    def learner(self) -> Learner:
+        """After a change that could not be written down, it is loaded again."""
+        while (learner := self._learner) is None:
+            with self.lock:
+                if self._learner is None:
+                    self._load()
+        return learner
 
     def keep_inputs(self) -> None:
         """Let a model that is still to be made keep its inputs, unless the user said otherwise."""
-        if "keep_inputs" not in self._given:
+        if "keep_inputs" not in self._given and self._given.get("keep_examples", True):
             self._given["keep_inputs"] = True
-            self._restore()
+            self._load()
 
-    def holdings(self) -> Holdings:
-        if self._holdings.version != self.version:
-            with self._lock:
-                self._holdings = self._current_holdings()
-        return self._holdings
-
-    def change(self, method: str, **arguments: Any) -> Change:
-        """Call a method of the `Learner`.
-
-        `learn` also takes `random`, which says how `suggest` chose each example, and the `roles`
-        of a new model's columns.
-        """
-        if self._journal is None:
-            raise ValueError(f"{self.path} may not be written, so the model cannot be changed.")
-        if arguments.get("examples") is not None:
-            arguments["examples"] = [_pack(item) for item in arguments["examples"]]
-        entry = {"method": method, "arguments": arguments}
-        with self._lock:
-            # A call that fails changes nothing, so only what succeeded is written down.
-            change = _apply(self.learner, entry)
+    def change(self, *steps: calls.Call) -> list[Change]:
+        """Call methods of the `Learner`. If this raises, none of them has changed anything."""
+        with self.lock:
+            journal, learner, is_new = self._writable_journal(), self.learner, self.info is None
+            packed = [calls.packed(step, journal) for step in steps]
+            changes: list[Change] = []
             try:
-                if self.path.exists():
-                    self._journal.append(entry)
-                else:  # A new model's settings are recorded in its file, which is still small.
-                    self._journal.fold(lambda: self.learner.save(self.path))
+                # A new model's settings are recorded only in its file, so it is saved at once.
+                with nullcontext() if is_new else journal.recording({"calls": packed}):
+                    for call in packed:
+                        changes.append(calls.make(learner, call, journal))
+                    info = learner.info()
+                    ids, examples = self._changed_examples(learner, steps, changes)
+                    if is_new:
+                        journal.save(learner.save)
             except BaseException:
-                self._restore()
+                if changes:  # The Learner holds what the disk does not.
+                    self._learner = None
                 raise
-            finally:
-                self.version += 1
-                self._last_change = time.monotonic()
-            if self.last_info is None:
-                self.holdings()
-            elif method == "learn" and self._is_due_for_refit(change):
-                try:
-                    self.change("rebuild")
-                except (ValueError, OSError, MemoryError) as error:  # The change itself stands.
-                    log.warning(f"The columns were not fitted again: {error}")
-            return change
+            self.has_changed, self._last_change = True, time.monotonic()
+            self.info = info
+            self.publish(ids, examples)
+            if is_new and "like" not in self._given:
+                self.note("fitted", self._columns())
+            elif self._is_due_for_refit(sum(change.added for change in changes)):
+                self._refit()
+            return changes
+
+    def publish(self, ids: Collection[str], examples: Iterable[Example]) -> None:
+        """Start a version in which `examples` are all that the model has under `ids`."""
+        found = {each.id: each for each in examples if each.id is not None}
+        self.held.update(found)
+        for name in ids:
+            if name not in found:
+                self.held.pop(name, None)
+        for watcher in self.watchers:
+            watcher(ids)
+        self.version += 1
+
+    def notes(self) -> dict[str, Any]:
+        """What the server remembers from one run to the next. It can do without."""
+        with suppress(OSError, ValueError):
+            return dict(json.loads(self._notes.read_bytes()))
+        return {}
+
+    def note(self, name: str, value: Any) -> None:
+        with suppress(OSError):
+            notes = json.dumps(self.notes() | {name: value})
+            self._notes.touch(0o600)
+            self._notes.write_text(notes)
 
     def save(self) -> None:
-        """Fold the journal into the model's file."""
-        with self._lock:
-            if journal := self._journal:
-                journal.fold(lambda: self.learner.save(self.path) if journal.size else None)
+        """Write every change into the model's file, and delete the journal."""
+        with self.lock:
+            if not (journal := self._journal):
+                return
+            if self._refusal or journal.is_replaced():
+                self._step_aside(journal)
+            elif journal.size or (self.info and not self.path.exists()):
+                journal.save(self.learner.save)
+            else:
+                journal.delete()
 
     def close(self) -> None:
         self._closing.set()
@@ -130,55 +146,101 @@ class ServedModel:
             if self._journal:
                 self._journal.close()
 
-    def _current_holdings(self) -> Holdings:
-        if self._holdings.version == self.version:  # Another thread was quicker.
-            return self._holdings
-        info, examples = None, []
-        with suppress(ValueError):  # There is no model yet, or it is an export.
-            info = self.learner.info()
-            examples = self.learner.examples()
-        return Holdings(
-            self.version,
-            info,
-            examples,
-            by_id={each.id: each for each in examples if each.id is not None},
-            by_key={each.key: each for each in examples if each.key},
+    def _writable_journal(self) -> Journal:
+        if self._journal is None:
+            raise ValueError(f"{self.path} may not be written, so the model cannot be changed.")
+        if self._refusal or self._journal.is_replaced():
+            self._step_aside(self._journal)
+            raise ValueError(self._refusal)
+        return self._journal
+
+    def _step_aside(self, journal: Journal) -> None:
+        """Another program has replaced the file. That stays, and our version gets another name."""
+        if not self._refusal:
+            refusal = f"{self.path} was replaced while it was served. Start again to serve it."
+            if self.has_changed:
+                own = self.path.with_stem(f"{self.path.stem}-served-{self.version}")
+                self.learner.save(own)
+                self.saved_as, refusal = own, f"{refusal} The served version is now {own}."
+            self._refusal = refusal
+            log.warning(refusal)
+        journal.delete()
+
+    def _changed_examples(
+        self, learner: Learner, steps: Sequence[calls.Call], changes: list[Change]
+    ) -> tuple[list[str], list[Example]]:
+        """Their ids, and those of them that the model now keeps."""
+        ids: list[str] = []
+        for (method, arguments), change in zip(steps, changes, strict=True):
+            if method in ("relabel", "rebuild"):
+                return list(self.held), learner.examples()
+            ids += map(str, arguments["ids"]) if method == "learn" else ()
+            ids += [name for name, _, _ in change.edits if name is not None]
+        wanted = set(ids)
+        return ids, [each for each in learner.examples() if each.id in wanted]
+
+    def _columns(self) -> str:
+        """It differs between two fits of a table's columns."""
+        return str(self.info and (self.info.columns, self.info.settings["encoder"]))
+
+    def _is_due_for_refit(self, added: int) -> bool:
+        """The first rows fix a table's scales and weights, and on the page that may be one row.
+
+        Columns that this server has not fitted stay: they may be shared with another model.
+        """
+        info = self.info
+        before = info.examples - added if info else 0
+        return bool(
+            info
+            and info.kind in ("rows", "table")
+            and 0 < before < LAST_REFIT
+            and info.examples >= 1 << before.bit_length()
+            and self.notes().get("fitted") == self._columns()
+            and sum(each.example is not None for each in self.held.values()) == info.examples
         )
 
-    def _is_due_for_refit(self, change: Change) -> bool:
-        """The first rows fix a table's scales and weights, and on the page that may be one row."""
-        info, before = self.last_info, change.examples - change.added
-        if not (info and info.kind in ("rows", "table") and 0 < before < LAST_REFIT):
-            return False
-        held = self.holdings().examples if change.examples >= 1 << before.bit_length() else []
-        return len(held) == change.examples and all(each.example for each in held)
+    def _refit(self) -> None:
+        try:
+            self.change(("rebuild", {}))
+            self.note("fitted", self._columns())
+        except Exception as error:  # The change that led here stands, so it must not seem to fail.
+            log.warning(f"The columns were not fitted again: {error}")
 
-    def _restore(self) -> int:
+    def _load(self) -> int:
         """Become what the file and the journal hold. Returns the number of changes replayed."""
-        entries = self._journal.recover() if self._journal else []
-        with self._journal.exempt() if self._journal else nullcontext():
-            exists = self.path.exists()
+        journal = self._journal
+        entries = journal.recover() if journal else []
+        with journal.exempt() if journal else nullcontext():
+            exists = self.info is not None or self.path.exists()
             learner = Learner.load(self.path, **self._given) if exists else Learner(**self._given)
         for number, entry in enumerate(entries, 1):
+            assert journal
             try:
-                _apply(learner, entry)
+                for call in entry["calls"]:
+                    calls.make(learner, call, journal)
             except ValueError as error:
                 raise ModelFileError(
                     f"Change {number:,} in {self.path}.journal cannot be made again ({error}) "
                     "Put that right and start again, or delete the journal to give up its changes."
                 ) from error
-        self.learner = learner
+        # Once a thread has predicted, each change ends with a solve, and no prediction waits.
+        with suppress(ValueError):  # It has nothing to predict from yet.
+            learner.predict([])
+        if self.info is None and exists:
+            self.info = learner.info()
+            self.publish((), learner.examples() if self.info.examples_kept else ())
+        self._learner = learner
         return len(entries)
 
-    def _save_when_idle(self) -> None:
+    def _save_when_due(self) -> None:
         while (journal := self._journal) and not self._closing.wait(0.1):
             is_idle = journal.size and time.monotonic() - self._last_change > IDLE
-            if is_idle or journal.size > MOST_BYTES or journal.is_fold_requested():
-                try:
+            try:
+                if is_idle or journal.is_save_due():
                     self.save()
-                except (OSError, ValueError, MemoryError) as error:
-                    log.warning(f"{error} The journal still holds the changes.")
-                    self._closing.wait(IDLE)
+            except (OSError, ValueError, MemoryError) as error:
+                log.warning(f"{error} The journal still holds the changes.")
+                self._closing.wait(IDLE)
 
 
 def _journal_unless_read_only(path: StrPath) -> Journal | None:
@@ -189,40 +251,3 @@ def _journal_unless_read_only(path: StrPath) -> Journal | None:
             raise
     log.info(f"{path} may not be written, so it will answer but not learn.")
     return None
-
-
-def _apply(learner: Learner, entry: Entry) -> Change:
-    arguments = dict(entry["arguments"])
-    if arguments.get("examples") is not None:
-        arguments["examples"] = [_unpack(item) for item in arguments["examples"]]
-    picks, roles = arguments.pop("random", None), arguments.pop("roles", None)
-    if roles:  # This is never replayed, and the Learner remembers which rows it suggested.
-        arguments["examples"] = Files(arguments["examples"], roles=roles)
-    elif picks:
-        arguments["examples"] = [
-            Suggestion(name, item, None, random=is_random)
-            for name, item, is_random in zip(
-                arguments["ids"], arguments["examples"], picks, strict=True
-            )
-        ]
-    return getattr(learner, entry["method"])(**arguments)
-
-
-def _pack(item: Any) -> tuple[str, Any]:
-    """An example, or a cell of one, as its type and a value that JSON can hold."""
-    if isinstance(item, dict):
-        return "cells", {name: _pack(cell) for name, cell in item.items()}
-    if isinstance(item, os.PathLike):
-        return "path", os.path.abspath(item)
-    if isinstance(item, bytes):
-        return "bytes", base64.b64encode(item).decode()
-    if isinstance(item, np.ndarray | np.generic):
-        return "plain", item.tolist()
-    return "plain", item if isinstance(item, str | int | float | list | None) else str(item)
-
-
-def _unpack(packed: tuple[str, Any]) -> Any:
-    kind, value = packed
-    if kind == "cells":
-        return {name: _unpack(cell) for name, cell in value.items()}
-    return Path(value) if kind == "path" else base64.b64decode(value) if kind == "bytes" else value

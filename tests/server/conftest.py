@@ -1,7 +1,9 @@
+import socket
 import threading
 import time
 import zlib
 from contextlib import ExitStack, closing
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from fastapi.testclient import TestClient
 
 from gram_mlx import Files
 from gram_mlx._server.app import create_app
+from gram_mlx._server.connections import server_for
 from gram_mlx._server.pool import Pool
 from gram_mlx._server.served import ServedModel
 from gram_mlx._server.service import Service
@@ -49,7 +52,8 @@ class Server(TestClient):
             files = Files(*pool, **reading or {}) if pool else None
             self.pool = parts.enter_context(closing(Pool(self.model, files)))
             self.parts = parts.pop_all()
-        app = create_app(Service(self.model, self.pool), TOKEN, ["proxy.test"])
+        self.service = Service(self.model, self.pool)
+        app = create_app(self.service, TOKEN, ["proxy.test"])
         super().__init__(app, "http://localhost", headers={"Authorization": f"Bearer {TOKEN}"})
         deadline = time.monotonic() + 60
         while wait and self("/info")["pool"]["busy"] and time.monotonic() < deadline:
@@ -66,10 +70,35 @@ class Server(TestClient):
         return response.json()["detail"]
 
     def labels(self):
-        return {each["id"]: each["label"] for each in self("/examples")["examples"]}
+        return {each["id"]: each["label"] for each in self("/examples?limit=1000")["examples"]}
+
+    def answer(self, ids, labels):
+        """Label examples as the page does."""
+        cards = self("/cards", ids=list(ids))["examples"]
+        answers = [
+            {"id": card["id"], "key": card["key"], "was": card["label"], "label": label}
+            for card, label in zip(cards, labels, strict=True)
+        ]
+        names = [str(name) for label in labels for name in np.ravel(label)]
+        return self("/answer", answers=answers, new_classes=names)
+
+    def listen(self, port=0):
+        """Also answer over HTTP on this machine, and give the port."""
+        listener, running = socket.create_server(("127.0.0.1", port)), server_for(self.app)
+        self.port = listener.getsockname()[1]
+        thread = threading.Thread(target=running.run, args=([listener],))
+        thread.start()
+        self.parts.callback(thread.join)
+        self.parts.callback(setattr, running, "should_exit", True)
+        return self.port
 
     def stop(self):
         self.parts.close()
+
+    def kill(self):
+        """Stop with no time to save."""
+        with mock.patch.object(self.model, "save"):
+            self.stop()
 
 
 @pytest.fixture

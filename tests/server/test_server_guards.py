@@ -1,11 +1,20 @@
 """Who may call the service, and with what. Every request goes to an app in this process."""
 
 import base64
+import builtins
+import json
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
-from gram_mlx._server import guards
+from benchmarks.serving import Client
+from gram_mlx import Learner
+from gram_mlx._server import app, connections, guards
 
 
 def test_every_route_needs_the_token(serve):
@@ -65,7 +74,7 @@ def test_no_path_from_a_request_is_opened(serve, photos):
         assert "data: URL" in server.error("/learn", examples=[str(secret)], labels=["red"])
         assert "no picture" in server.error(f"/media?id={secret}")
         name = server("/pool/suggest", n=1)["examples"][0]["id"]
-        server("/pool/label", ids=[name], labels=["any"])
+        server.answer([name], ["any"])
     assert "data: URL" in server.error("/predict", examples=[str(secret)])
     assert "data: URL" in server.error("/explain", example=str(secret))
     assert "data: URL" in server.error("/pool/find", like=[str(secret)])
@@ -76,3 +85,80 @@ def test_no_path_from_a_request_is_opened(serve, photos):
     server("/learn", examples=[f"data:image/png;base64,{other}"], labels=["x"], ids=[str(secret)])
     assert "no picture" in server.error(f"/media?id={secret}")
     assert server.get("/media?id=photos/g1.png").content.startswith(b"\xff\xd8")
+
+
+@pytest.mark.parametrize("takes", ["vectors", "rows"])
+def test_no_value_of_a_request_names_a_file(serve, blobs, monkeypatch, takes):
+    Path("secret.csv").write_text("a,b\n1,2\n")
+    rows = [{"size": at, "kind": "xy"[at % 2]} for at in range(30)]
+    server, opened, real_open = serve(), [], builtins.open
+    server("/learn", **blobs | ({"examples": rows} if takes == "rows" else {}))
+    monkeypatch.setattr(
+        builtins, "open", lambda path, *a, **k: opened.append(str(path)) or real_open(path, *a, **k)
+    )
+    for example in ("secret.csv", {"size": 1, "kind": {"path": "secret.csv"}}):
+        server.error("/explain", example=example)
+        server.error("/predict", examples=[example])
+    assert not any("secret" in path for path in opened)
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        (json.dumps({"examples": [["0.5"] * 768] * 1000}), 422),
+        (json.dumps({"examples": [[1]], "labels": [[None] * 1000] * 1000}), 422),
+        ('{"examples": [{"a": %s}]}' % ("[" * 600 + "]" * 600), 422),
+        ('{"examples": [{"a": %s}]}' % ("[" * 100_000 + "]" * 100_000), 422),
+        ('{"examples": [[1%s]]}' % ("0" * 400), 422),
+        ('{"examples": [%s[]]}' % ("[]," * 300_000), 413),
+    ],
+    ids=["strings", "nulls", "nested", "nested deeper", "huge integer", "many lists"],
+)
+def test_a_bad_body_gets_one_short_error(serve, body, status):
+    response = serve().post("/learn", content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == status
+    assert len(response.text) < 400
+
+
+def test_waiting_writers_are_bounded_and_hold_up_no_prediction(serve, words, monkeypatch):
+    monkeypatch.setattr(app, "MOST_WRITERS", 45)
+    server = serve(encoder=words)
+    server("/learn", examples=["ripe fruit", "steel tool"], labels=["fruit", "tool"])
+    address = f"http://127.0.0.1:{server.listen()}/#token={server.headers['Authorization'][7:]}"
+    vector, is_full = words.encode(["steel tool"])[0].tolist(), threading.Event()
+
+    def call(route, **body):
+        with closing(Client(address)) as client:
+            try:
+                return client(route, **body)
+            except RuntimeError:
+                is_full.set()
+
+    words.go.clear()
+    with ThreadPoolExecutor(46) as threads:
+        try:
+            for n in range(46):
+                threads.submit(call, "/learn", examples=[f"ripe {n}"], labels=["fruit"])
+            assert is_full.wait(60)
+            for examples in ([vector], [vector, vector]):
+                assert call("/predict", examples=examples)["predictions"][0]["label"] == "tool"
+            assert call("/info")["examples"] == 2
+        finally:
+            words.go.set()
+    assert Learner.load("m.gram", words).info().examples == 2 + 45
+
+
+@pytest.mark.parametrize("why", ["too many", "too long"])
+def test_idle_connections_are_closed(serve, monkeypatch, why):
+    monkeypatch.setattr(connections, "PATIENCE", 0.2 if why == "too long" else 1000)
+    monkeypatch.setattr(connections, "_DESCRIPTORS", 64)
+    server = serve()
+    port, token = server.listen(), server.headers["Authorization"][7:]
+    with ExitStack() as stack:
+        idle = []
+        for _ in range(30 if why == "too many" else 2):
+            idle.append(stack.enter_context(socket.create_connection(("127.0.0.1", port), 60)))
+            time.sleep(0.002)
+        assert [each.recv(1) for each in idle[:2]] == [b"", b""]
+        with closing(Client(f"http://127.0.0.1:{port}/#token={token}")) as call:
+            assert call("/info")["examples"] == 0

@@ -23,7 +23,7 @@ def label_all(server, n):
     """Label what is suggested, by each text's first word."""
     cards = server("/pool/suggest", n=n)["examples"]
     labels = [card["example"].split()[0] for card in cards]
-    server("/pool/label", ids=[card["id"] for card in cards], labels=labels)
+    server.answer([card["id"] for card in cards], labels)
     return cards
 
 
@@ -66,7 +66,9 @@ def test_the_routes_mirror_the_learner(serve, blobs):
         ("/correct", {"ids": ["absent"], "labels": ["a"]}, "absent"),
         ("/forget", {"dry_run": False}, "what to forget"),
         ("/explain", {"top": 3}, "`example` or `id`"),
-        ("/pool/label", {"ids": ["absent"], "labels": ["a"]}, "absent"),
+        ("/learn", {"examples": [[1.0] * 40], "labels": [" "]}, "blank"),
+        ("/relabel", {"mapping": {"a": " "}}, "blank"),
+        ("/rename", {"old": "a", "new": "  "}, "blank"),
     ],
 )
 def test_a_bad_request_names_the_cause_and_changes_nothing(serve, blobs, route, body, cause):
@@ -137,7 +139,7 @@ def test_the_routes_keep_to_their_description(serve, texts, words):
             statuses.add(case.call_and_validate(headers=headers, checks=wanted).status_code)
 
         check()
-    assert {200, 422} <= statuses <= {200, 400, 422}
+    assert {200, 422} <= statuses <= {200, 400, 409, 422}
 
 
 def test_from_an_unlabelled_pool_to_a_model_and_its_downloads(serve, texts, words):
@@ -149,7 +151,6 @@ def test_from_an_unlabelled_pool_to_a_model_and_its_downloads(serve, texts, word
     assert [card["guess"] for card in second] == [card["example"].split()[0] for card in second]
     assert len(server.labels()) == 21
     assert server("/info")["pool"]["unlabelled"] == 24
-    assert "already" in server.error("/pool/label", ids=[first[0]["id"]], labels=["other"])
 
     found = server("/pool/find", like=["a wing and a nest"], n=3)["examples"]
     assert [(card["example"][:4], card["label"]) for card in found] == [("bird", None)] * 3
@@ -168,7 +169,8 @@ def test_the_audit_finds_a_wrong_label_and_counts_only_the_random_picks(serve, t
     card = label_all(server, 25)[0]
     server("/correct", ids=[card["id"]], labels=["bird" if card["guess"] != "bird" else "tool"])
     audit = server("/audit")
-    assert audit["examples"][0].items() >= {k: card[k] for k in ("id", "example", "guess")}.items()
+    worst = audit["examples"][0]
+    assert (worst["id"], worst["likelier"]) == (card["id"], card["guess"])
     low, high = audit["estimate"]["interval"]
     assert low <= audit["estimate"]["value"] <= high
     server.stop()
@@ -207,8 +209,9 @@ def test_examples_are_known_by_content_when_the_pool_has_been_sorted(serve, text
     server = serve("pool.csv", encoder=words)
     assert {card["id"]: card["example"] for card in server("/examples")["examples"]} == labelled
     rest = [card["example"] for card in label_all(server, 100)]
-    assert sorted(rest) == sorted(set(texts) - set(labelled.values()))
-    assert len(server.labels()) == 45
+    assert sorted([*rest, *labelled.values()]) == sorted([*texts, texts[0]])
+    assert len(server.labels()) == 46
+    assert server("/info")["pool"]["unlabelled"] == 0
     assert len(table(server, "/predictions.csv")) == 46
 
 
@@ -216,6 +219,7 @@ def test_a_damaged_picture_does_not_stop_the_pool(serve, photos):
     Path("photos/broken.png").write_bytes(b"not a picture")
     server = serve("photos", encoder=photos)
     assert len(server("/pool/suggest", n=50)["examples"]) == 12
+    assert [name for name, _ in server("/info")["pool"]["reasons"]] == ["photos/broken.png"]
 
 
 def test_a_formula_stays_text_in_a_download(serve, words):
@@ -224,20 +228,90 @@ def test_a_formula_stays_text_in_a_download(serve, words):
     assert table(server, "/labels.csv") == [{"id": "'-id", "text": "'=1+1", "label": "'@x"}]
 
 
-def test_rows_are_labelled_one_at_a_time_and_the_columns_are_fitted_again(serve):
+@pytest.fixture
+def incomes(serve):
+    """pool.csv, with 90 rows. Gives a function that labels some by their income."""
     random = np.random.default_rng(0)
-    rows = [
-        (random.choice(["north", "south"]), int(random.integers(1000, 9000))) for _ in range(90)
-    ]
+    rows = [(random.choice(["north", "south"]), random.integers(1000, 9000)) for _ in range(90)]
     Path("pool.csv").write_text("region,income\n" + "".join(f"{a},{b}\n" for a, b in rows))
-    server = serve("pool.csv")
-    for n in (1, 1, 3, 10, 20):
+
+    def label(server, n):
         cards = server("/pool/suggest", n=n)["examples"]
         labels = ["high" if float(card["example"]["income"]) > 5000 else "low" for card in cards]
-        server("/pool/label", ids=[card["id"] for card in cards], labels=labels)
+        server.answer([card["id"] for card in cards], labels)
+        return {card["id"]: card["example"] for card in cards}
+
+    return label
+
+
+def test_the_columns_are_fitted_again_as_rows_are_labelled_also_after_a_restart(serve, incomes):
+    for sizes in ([1], [1, 3, 10, 20]):
+        server = serve("pool.csv")
+        for n in sizes:
+            incomes(server, n)
+        server.kill()
+    server = serve("pool.csv")
     assert server("/info")["columns"].keys() == {"region", "income"}
     asked = [{"region": "north", "income": 1500}, {"region": "west", "income": "8500"}]
-    assert [p["label"] for p in server("/predict", examples=asked)["predictions"]] == [
-        "low",
-        "high",
-    ]
+    found = server("/predict", examples=asked)["predictions"]
+    assert [each["label"] for each in found] == ["low", "high"]
+    assert server("/info")["pool"]["unlabelled"] == 90 - 35
+
+
+def test_columns_that_the_server_has_not_fitted_stay(serve, incomes):
+    first = serve("pool.csv", path="first.gram")
+    incomes(first, 20)
+    first.stop()
+    alike = Learner(like="first.gram", keep_inputs=True)
+    alike.learn([{"region": "north", "income": 10}, {"region": "south", "income": 20}], ["a", "b"])
+    alike.save("m.gram")
+    server = serve("pool.csv")
+    for n in (2, 4):
+        incomes(server, n)
+    assert Learner.load("first.gram").merge("m.gram").examples > 20
+
+
+def test_an_answer_about_what_has_changed_is_refused_whole(serve, texts, words):
+    server = serve("pool.csv", encoder=words)
+    one, two, three = server.pool.ids[:3]
+    server.answer([one, two], ["fruit", "tool"])
+    server("/relabel", mapping={"tool": "fruit"})
+    keys = {card["id"]: card["key"] for card in server("/cards", ids=[one, two, three])["examples"]}
+    sound = {"id": one, "key": keys[one], "was": "fruit", "label": None}
+    for stale in [
+        {"id": two, "key": keys[two], "was": "tool", "label": "fruit"},
+        {"id": two, "key": keys[two], "was": None, "label": "fruit"},
+        {"id": three, "key": keys[three], "was": None, "label": "tool"},
+        {"id": three, "key": keys[two], "was": None, "label": "fruit"},
+        {"id": "absent", "key": None, "was": None, "label": "fruit"},
+    ]:
+        server.error("/answer", 409, answers=[sound, stale])
+    assert server.labels() == {one: "fruit", two: "fruit"}
+
+
+def test_a_model_that_keeps_no_examples_can_be_labelled_and_undone(serve, texts, words):
+    server = serve("pool.csv", encoder=words, keep_examples=False, tune=False)
+    ids = server.pool.ids[:3]
+    server.answer(ids, ["fruit", "tool", "tool"])
+    server.answer(ids[1:], [None, "bird"])
+    info = server("/info")
+    assert (info["counts"], info["pool"]["unlabelled"]) == ({"fruit": 1, "bird": 1}, 43)
+
+
+def test_learned_pictures_show_without_the_pool_while_they_are_unchanged(serve, photos):
+    with Learner.open("m.gram", encoder=photos, n_components=256) as learner:
+        learner.learn([Path("photos/r0.png"), Path("photos/g1.png")], ["red", "green"])
+    server = serve(encoder=photos)
+    assert [each["media"] for each in server("/examples")["examples"]] == ["picture"] * 2
+    assert server.get("/media?id=photos/r0.png").content.startswith(b"\xff\xd8")
+    Path("photos/b2.png").replace("photos/r0.png")
+    server.error("/media?id=photos/r0.png")
+
+
+def test_examples_are_listed_by_key_while_others_go(serve, blobs):
+    server, seen = serve(), [""]
+    server("/learn", **blobs)
+    while part := server(f"/examples?limit=7&after={seen[-1]}")["examples"]:
+        seen += [each["id"] for each in part]
+        server("/forget", ids=[seen[-1]])
+    assert seen[1:] == sorted(blobs["ids"])

@@ -1,90 +1,32 @@
-// The list or grid of examples that every view shows, with its cursor and its selection.
-//
-// A card is an example as the service sends it. The page adds `draft`, the tags being edited.
+// Draws the view's examples, as a list or a grid, with their cursor and their selection.
 
-import { $, blobAddress, make, named, percent, rounded } from "./service.js";
-import { info } from "./summary.js";
+import { answer, proposalFor, suggestionFor, tagsOf } from "./answers.js";
+import { $, fill, make, named, percent, rounded } from "./dom.js";
+import { addressOf } from "./service.js";
+import { draw, onDraw, shown, spell, state, targets } from "./state.js";
 
 const list = $("cards");
-const elements = new Map();
-const selected = new Set();
-let cursor = 0;
 
-export const deck = {
-  cards: [],
-  /** Set by the controls: what a click on a chip does, and who hears of a new selection. */
-  onpick: (card, label) => {},
-  onmove: () => {},
+/** Give the keys to the cards. */
+export const focusCards = () => list.focus({ preventScroll: true });
+export const scrollToCursor = () => list.querySelector(".current")?.scrollIntoView({ block: "nearest" });
 
-  get current() {
-    return this.cards[cursor];
-  },
-  get selection() {
-    return this.cards.filter((card) => selected.has(card));
-  },
-  /** The cards that an answer goes to. */
-  get targets() {
-    return selected.size ? this.selection : this.cards.slice(cursor, cursor + 1);
-  },
+export function move(steps, byRows) {
+  const columns = byRows ? getComputedStyle(list).gridTemplateColumns.split(" ").length : 1;
+  state.view.cursor = shown()[state.view.place + steps * columns]?.id ?? state.view.cursor;
+}
 
-  /** Show these cards. One that is shown already keeps its element, and so its picture. */
-  show(cards, at = cursor) {
-    this.cards = cards;
-    for (const [card, element] of elements) {
-      if (cards.includes(card)) continue;
-      for (const media of element.querySelectorAll("[src]")) URL.revokeObjectURL(media.src);
-      element.remove();
-      elements.delete(card);
-      selected.delete(card);
-    }
-    cards.forEach((card, place) => {
-      if (!elements.has(card)) elements.set(card, build(card));
-      const element = elements.get(card);
-      element.lastChild.replaceChildren(...chips(card).filter(Boolean));
-      if (list.children[place] !== element) list.insertBefore(element, list.children[place]);
-    });
-    list.classList.toggle("pictures", cards.some((card) => card.media === "picture"));
-    cursor = Math.max(0, Math.min(at, cards.length - 1));
-    mark();
-  },
+export function toggle(id) {
+  if (!state.view.selected.delete(id)) state.view.selected.add(id);
+}
 
-  move(steps, byRows) {
-    const columns = byRows ? getComputedStyle(list).gridTemplateColumns.split(" ").length : 1;
-    if (this.cards[cursor + steps * columns]) cursor += steps * columns;
-    mark();
-    this.focus();
-  },
-
-  focus() {
-    elements.get(this.current)?.focus({ preventScroll: true });
-    elements.get(this.current)?.scrollIntoView({ block: "nearest" });
-  },
-
-  select(cards) {
-    selected.clear();
-    for (const card of cards) selected.add(card);
-    mark();
-  },
-
-  toggle(card) {
-    if (card && !selected.delete(card)) selected.add(card);
-    mark();
-  },
-
-  /** Play or pause the current sound, or enlarge the current picture. */
-  play() {
-    const media = elements.get(this.current)?.querySelector("audio, img");
-    if (media?.play) return media.paused ? media.play() : media.pause();
-    if (!media) return;
-    $("zoom").querySelector("img").src = media.src;
-    $("zoom").showModal();
-  },
-};
-
-/** A class, tags or numbers as text. */
-export function spell(label) {
-  const parts = [label].flat().map((part) => (info.task === "numbers" ? rounded(part) : String(part)));
-  return parts.join(", ") || "no tags";
+/** Play or pause the current sound, or enlarge the current picture. */
+export function play() {
+  const media = list.querySelector(".current :is(audio, img)[src]");
+  if (media?.play) return void (media.paused ? media.play().catch(() => {}) : media.pause());
+  if (!media) return;
+  $("zoom").querySelector("img").src = media.src;
+  $("zoom").showModal();
 }
 
 /** The example itself: a text, a row's cells, a picture or a sound. */
@@ -93,77 +35,108 @@ export function content({ id, example, media, address }) {
   if (example && media) return make("div", {}, content({ id, media }), content({ example }));
   if (example) {
     const cell = ([name, value]) =>
-      make(String(value).length > 60 ? "div.long" : "div", {},
-        make("dt", {}, name), make("dd.text", { dir: "auto" }, String(value ?? "") || "–"));
+      make(value.length > 60 ? "div.long" : "div", {}, make("dt", {}, name), make("dd.text", { dir: "auto" }, value || "–"));
     return make("dl.pairs", {}, Object.entries(example).map(cell));
   }
   if (!media) {
     const remedy = "The model does not keep this example. Serve it with the file or folder to see it here.";
-    return make("div.faint", {}, info.kind === "vectors" ? "A vector" : remedy);
+    return make("div.faint", {}, state.info.kind === "vectors" ? "A vector" : remedy);
   }
-  const element = media === "picture" ? make("img", { alt: "" }) : make("audio", { controls: true });
-  Promise.resolve(address ?? blobAddress(`media?${new URLSearchParams({ id })}`)).then(
+  const element = media === "picture" ? make("img", { alt: "" }) : make("audio", { controls: true, tabIndex: -1 });
+  const load = () => Promise.resolve(address ?? addressOf(`media?${new URLSearchParams({ id })}`, element)).then(
     (src) => (element.src = src),
-    (error) => element.replaceWith(make("p.faint.small", {}, error.message)),
+    (error) => (error.status === 422
+      ? element.replaceWith(make("p.faint.small", {}, "Its file has moved or changed."))
+      : element.isConnected && setTimeout(load, 2000)),
   );
+  load();
   return element;
+}
+
+// One sound plays at a time, and an answer is about the one that was played.
+addEventListener("play", ({ target }) => {
+  for (const other of document.querySelectorAll("audio")) if (other !== target) other.pause();
+}, true);
+for (const type of ["play", "focusin"]) {
+  list.addEventListener(type, ({ target }) => {
+    if (!target.matches("audio")) return;
+    state.view.cursor = target.closest(".card").dataset.id;
+    setTimeout(focusCards); // A player that has the focus swallows the keys.
+    draw();
+  }, true);
 }
 
 function build(card) {
   const onclick = (event) => {
-    if (event.target.closest("audio, button") || String(getSelection())) return;
-    const at = deck.cards.indexOf(card);
-    const range = deck.cards.slice(Math.min(at, cursor), Math.max(at, cursor) + 1);
-    cursor = at;
-    if (event.shiftKey) deck.select([...selected, ...range]);
-    else deck.toggle(card);
-    deck.focus();
+    if (event.target.closest("audio, button") || (String(getSelection()) && !event.shiftKey)) return;
+    const { view } = state, ids = shown().map((each) => each.id), ends = [ids.indexOf(card.id), view.place];
+    if (event.shiftKey) for (const id of ids.slice(Math.min(...ends), Math.max(...ends) + 1)) view.selected.add(id);
+    else toggle(card.id);
+    view.cursor = card.id;
+    focusCards();
+    draw();
   };
-  return make("li.card", { onclick, ondblclick: () => card.media === "picture" && deck.play() },
+  const ondblclick = (event) => card.media === "picture" && !event.target.closest("button") && play();
+  const source = card.source ?? card.id;
+  const element = make("li.card", { onclick, ondblclick },
     make("input", { type: "checkbox", tabIndex: -1, ariaLabel: "Select" }),
-    make("div.content", {}, content(card), make("div.source.path", {}, card.id ?? "It has no id, so it cannot be changed here.")),
+    make("div.content", {}, content(card), make("div.source.path", { title: `id: ${card.id}` }, source)),
     make("div.chips"));
+  element.dataset.id = card.id;
+  return element;
 }
 
-function mark() {
-  for (const [card, element] of elements) {
-    element.classList.toggle("current", card === deck.current);
-    element.tabIndex = card === deck.current ? 0 : -1;
-    element.firstChild.checked = selected.has(card);
-  }
-  deck.onmove();
-}
+/** Each chip has a `text` and a `style`, and perhaps a `note` and the `choice` that a click makes. */
+function chipsOf(card, isTarget) {
+  const { info, view, typed, problem } = state, { label, vote, probability } = card;
+  const suggestion = suggestionFor(card), chips = [];
+  const add = (style, text, choice, note) => chips.push({ style, text, choice, note });
+  const own = card.isPending ? "pending" : view.answered.has(card.id) ? "good" : "given";
+  if (vote != null) add("note", `vote ${vote < 0 ? "−" : "+"}${Math.abs(vote).toFixed(3)}`);
+  if (problem?.ids?.includes(card.id)) add("bad", "not saved");
 
-function chips(card) {
-  const chip = (style, text, label, note) =>
-    label === undefined
-      ? make(`span.chip${style}`, {}, named(text))
-      : make(`button.chip${style}`, { tabIndex: -1, onclick: () => deck.onpick(card, label) },
-          named(text), note && make("small", {}, note));
-  const { label, guess, draft, vote, probability, runner_up: second } = card;
-  const votes = vote != null && make("span.faint.small", {}, `vote ${vote < 0 ? "−" : "+"}${Math.abs(vote).toFixed(3)}`);
-  const disagrees = guess != null && (label == null || spell(guess) !== spell(label));
-  const note = label != null ? "is likelier" : probability != null && percent(probability);
   if (info.task === "tags") {
-    const own = (draft ?? label ?? guess ?? []).map(String);
-    const style = draft ? ".good" : label ? "" : ".guess";
-    const offered = (card.top ?? []).map(([tag]) => String(tag)).filter((tag) => !own.includes(tag));
-    const changes = () => [
-      ...guess.filter((tag) => !own.includes(String(tag))).map((tag) => `+ ${tag}`),
-      ...own.filter((tag) => !guess.map(String).includes(tag)).map((tag) => `− ${tag}`),
-    ];
-    return [
-      votes,
-      ...own.map((tag) => chip(style, tag, tag)),
-      !own.length && (draft ?? label ?? guess) && chip(style, "no tags"),
-      ...(label == null ? offered.slice(0, 2).map((tag) => chip(".other", `+ ${tag}`, tag)) : []),
-      !draft && label != null && disagrees && chip(".guess", changes().join(", "), guess, note),
-    ];
+    const isTyping = isTarget && Boolean(typed.trim()), isDraft = isTyping || view.drafts.has(card.id);
+    const tags = isTyping ? proposalFor(card) : tagsOf(card), style = isDraft ? "pending" : label ? own : "guess";
+    for (const tag of tags) add(style, tag, tag);
+    if (!tags.length && (isDraft || (label ?? card.guess))) add(style, "no tags");
+    const offered = label ? [] : card.top.filter(([tag]) => !tags.includes(tag));
+    for (const [tag] of offered.slice(0, 2)) add("other", `+ ${tag}`, tag);
+    if (isDraft) add("note", "Enter saves");
+    else if (label && suggestion) {
+      const lacking = (some, others, sign) => some.filter((tag) => !others.includes(tag)).map((tag) => `${sign} ${tag}`);
+      add("guess", [...lacking(suggestion, label, "+"), ...lacking(label, suggestion, "−")].join(", "), suggestion, "is likelier");
+    }
+  } else {
+    if (label !== null) add(own, spell(label));
+    const range = card.interval?.map(rounded).join(" to ");
+    const note = label !== null ? "is likelier" : probability != null ? percent(probability) : range;
+    if (suggestion !== null) add("guess", spell(suggestion), suggestion, note);
+    const second = card.top[1]?.[0];
+    if (label === null && second !== undefined && probability < 0.9) add("other", second, second);
   }
-  return [
-    votes,
-    label != null && chip(card.changed ? ".good" : "", spell(label)),
-    disagrees && chip(".guess", spell(guess), guess, note),
-    label == null && second != null && probability < 0.9 && chip(".other", spell(second), second),
-  ];
+  if (label === null && card.unsure) add("note", "unlike the examples");
+  if (card.isPending) add("note", "saving…");
+  return chips;
 }
+
+function buildChip(id, { style, text, choice, note }) {
+  if (choice === undefined) return make(`span.chip.${style}`, {}, named(text));
+  // The second click of a double click would land on the card that has taken this one's place.
+  const onclick = (event) => event.detail < 2 && answer(choice, shown().filter((card) => card.id === id));
+  return make(`button.chip.${style}`, { tabIndex: -1, onclick }, named(text), note && make("small", {}, note));
+}
+
+onDraw(() => {
+  const { view } = state, cards = shown(), aimed = new Set(view ? targets().map((card) => card.id) : []);
+  const firsts = new Set(cards.filter((card, at) => at && card.group !== cards[at - 1].group));
+  list.classList.toggle("pictures", cards.some((card) => card.media === "picture" && !card.example));
+  list.dataset.version = view?.drawn ?? 0;
+  fill(list, cards, (card) => [card.id, card.key, card.at_hand], build, (element, card) => {
+    element.classList.toggle("current", card.id === view.cursor);
+    element.classList.toggle("first", firsts.has(card));
+    element.ariaCurrent = card.id === view.cursor;
+    element.firstChild.checked = view.selected.has(card.id);
+    fill(element.lastChild, chipsOf(card, aimed.has(card.id)), (chip) => chip, (chip) => buildChip(card.id, chip));
+  });
+});

@@ -1,106 +1,105 @@
-// What is always in view: the estimate, the count in each class, and the pool's progress.
+// Draws what is always in view: the estimate, the classes, the pool's progress, the downloads.
 
-import { $, bar, blobAddress, call, count, make, named, percent, problem, toast } from "./service.js";
+import { $, bar, count, fill, grouped, make, named, percent, say } from "./dom.js";
+import { addressOf, call } from "./service.js";
+import { draw, onDraw, state, unhurried } from "./state.js";
 
-/** The latest answer of /info. */
-export const info = {};
-/** Classes or tags in the order that they came, so that each keeps its number key. */
-export const names = [];
-/** Sends "info" after each refresh, and "browse" when a class is clicked. */
-export const events = new EventTarget();
+/** The latest answer of /audit. */
+export let audit = {};
+let askedVersion;
 
-let auditTimer, auditTime = 0, auditEnd = 0, wasOffline = false;
+const updateAudit = unhurried(async () => {
+  const { version, examples } = state.info;
+  const failed = (error) => (error.status === 422 ? { notes: [error.message.replaceAll("`", "")], version } : (askedVersion = null, audit));
+  audit = examples > 1 ? await call("audit?limit=0").catch(failed) : { version };
+});
 
-export async function refresh() {
-  const { version } = info;
-  Object.assign(info, await call("info"));
-  const present = new Set(Object.keys(info.counts));
-  names.splice(0, Infinity, ...new Set([...names.filter((name) => present.has(name)), ...present]));
-  showProgress(info.pool);
-  if (version !== info.version) {
-    showCounts();
-    $("estimate").classList.add("stale");
-    scheduleEstimate();
-  }
-  events.dispatchEvent(new Event("info"));
+/** The digit that gives a class at once, if any. It must not be the start of another's name. */
+export function keyOf(name) {
+  const { keys, counts } = state.info, key = Object.keys(keys).find((digit) => keys[digit] === name);
+  return key && !Object.keys(counts).some((other) => other !== key && other.startsWith(key)) ? key : undefined;
 }
 
-/** Refresh for as long as the page is open, since programs may change the model too. */
-export async function watch() {
-  try {
-    await refresh();
-    if (wasOffline) problem();
-    wasOffline = false;
-  } catch (error) {
-    if (!wasOffline) problem(error);
-    wasOffline = true;
-  }
-  setTimeout(watch, info.pool?.busy ? 500 : 3000);
+/** A range stands in the place of the figure until there are enough examples for one. */
+function drawEstimate() {
+  const { estimate, notes = [], version } = audit, { interval, is_precise: isPrecise } = estimate ?? {};
+  const spell = estimate?.is_share ? percent : (value) => value.toFixed(2).replace("-", "−");
+  const range = interval?.map(spell).join(" to ");
+  $("estimate").classList.toggle("stale", !(version >= state.version));
+  $("estimate-value").classList.toggle("range", !isPrecise);
+  say($("estimate-name"), `Estimated ${{ classes: "accuracy", tags: "F1", numbers: "R²" }[state.info.task]}`);
+  say($("estimate-value"), isPrecise ? spell(estimate.value) : range ?? "–");
+  say($("estimate-range"), isPrecise ? `95% interval: ${range}` : range ? "A 95% interval. More labels narrow it." : "Label more to see it.");
+  $("estimate-about").hidden = !notes.length && !estimate;
+  say($("estimate-about").firstChild, estimate ? `From ${count(estimate.examples, "example")}` : "Why not?");
+  const method = estimate ? ["Each example is predicted as if it had been forgotten."] : [];
+  fill($("estimate-about").lastChild, [...method, ...notes], (note) => note, (note) => make("p.text", {}, note));
 }
 
-/** An answer waits for an audit that is under way. So audits get a twentieth of the time, and
- * start just after an answer, while the next example is being read, or else in a long pause. */
-function scheduleEstimate() {
-  const isDue = performance.now() - auditEnd > 20 * auditTime;
-  clearTimeout(auditTimer);
-  auditTimer = setTimeout(async () => {
-    const start = performance.now(), failed = (error) => ({ notes: [error.message] });
-    auditEnd = Infinity;
-    showEstimate(info.examples > 1 ? await call("audit?limit=0").catch(failed) : { notes: [] });
-    auditEnd = performance.now();
-    auditTime = Math.min(auditEnd - start, 3000);
-  }, isDue ? 0 : 500 + 10 * auditTime);
-}
-
-function showEstimate({ estimate, notes }) {
-  const spell = estimate?.is_share ? percent : (value) => value.toFixed(2);
-  $("estimate").classList.remove("stale");
-  $("estimate-name").textContent = `Estimated ${estimate?.name ?? (info.task === "numbers" ? "R²" : "accuracy")}`;
-  $("estimate-value").textContent = estimate ? spell(estimate.value) : "–";
-  const range = estimate?.interval
-    ? [make("span", {}, "95% interval: "), estimate.interval.map(spell).join(" to ")]
-    : [estimate ? "" : "Label more to see it."];
-  $("estimate-range").replaceChildren(...range);
-  $("estimate-about").firstChild.textContent = estimate ? `From ${count(estimate.examples, "example")}` : "Why not?";
-  $("estimate-about").hidden = !notes.length;
-  $("estimate-about").lastChild.replaceChildren(...notes.map((note) => make("p.text", {}, note)));
-}
-
-function showCounts() {
-  document.title = `${info.name} · gram-mlx`;
-  $("name").textContent = info.name;
-  $("classes-name").textContent = { classes: "Classes", tags: "Tags", numbers: "Labelled" }[info.task];
-  const most = Math.max(...Object.values(info.counts));
-  const row = (title, number, label) => {
-    const onclick = () => events.dispatchEvent(new CustomEvent("browse", { detail: label }));
-    const cells = [named(title), make("span.number.faint", {}, number.toLocaleString("en"))];
-    return make("li", {}, make("button", { onclick }, cells, label !== undefined && bar(number / most)));
+function drawCounts() {
+  const { task, examples, counts } = state.info, most = Math.max(1, ...Object.values(counts));
+  say($("classes-name"), { classes: "Classes", tags: "Tags", numbers: "Labelled" }[task]);
+  const build = ([name]) => {
+    const button = make("button", {}, make("kbd"), named(name ?? "All examples"), make("span.number.faint"), name !== undefined && bar(0));
+    Object.assign(button.dataset, { action: "browse" }, name !== undefined && { name });
+    return make("li", {}, button);
   };
-  $("counts").replaceChildren(
-    row("All examples", info.examples),
-    ...Object.entries(info.counts).map(([name, number]) => row(name, number, name)),
-  );
-  document.querySelector("[data-download='labels.csv']").disabled = !info.examples;
-  document.querySelector("[data-download='predictions.csv']").disabled = !(info.examples && info.pool.size);
+  fill($("counts"), [[undefined, examples], ...Object.entries(counts)], ([name]) => [name], build, (row, [name, number]) => {
+    const [key, , figure, meter] = row.firstChild.children;
+    say(key, keyOf(name));
+    say(figure, grouped(number));
+    if (meter) meter.firstChild.style.width = `${(100 * number) / most}%`;
+  });
 }
 
-function showProgress({ size, done, busy, error }) {
+function drawPool({ size, done, busy, error, unreadable, reasons }) {
   const [text, meter] = $("progress").children;
   $("progress").hidden = !busy && !error;
   text.className = error ? "caveat" : "faint small";
-  text.textContent = error
+  say(text, error
     ? `Encoding the pool stopped: ${error}`
-    : `Encoding the pool: ${done.toLocaleString("en")} of ${size.toLocaleString("en")}. ` +
-      (done ? "You can label meanwhile." : "The encoder is loading, and the first time it is downloaded.");
-  meter.replaceWith(bar(done / size));
+    : `Encoding the pool: ${grouped(done)} of ${grouped(size)}. ` +
+      (done ? "You can label meanwhile." : "The encoder is loading, and the first time it is downloaded."));
+  meter.firstChild.style.width = `${(100 * done) / size}%`;
+  $("unreadable").hidden = !unreadable;
+  say($("unreadable").firstChild, `${count(unreadable, "file")} of the pool cannot be read`);
+  fill($("unreadable").lastChild, reasons, (each) => each, ([name, why]) => make("li", {}, make("span.path", {}, name), `: ${why}`));
 }
 
-for (const button of document.querySelectorAll("[data-download]")) {
-  button.onclick = async () => {
-    const download = button.dataset.download;
-    toast(`Preparing ${download}…`);
-    const href = await blobAddress(download);
-    make("a", { href, download }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  };
+let drawnInfo;
+onDraw(() => {
+  const { info } = state;
+  if (!info) return;
+  if (askedVersion !== info.version && !state.outage) {
+    askedVersion = info.version;
+    updateAudit();
+  }
+  drawEstimate();
+  if (info === drawnInfo) return;
+  drawnInfo = info;
+  document.title = `${info.name} · gram-mlx`;
+  say($("name"), info.name);
+  drawCounts();
+  drawPool(info.pool);
+  const [labels, predictions] = $("downloads").querySelectorAll("button");
+  labels.disabled = !info.examples;
+  predictions.disabled = !(info.width && info.pool.size) || info.pool.busy;
+  predictions.title = info.pool.busy ? "When the whole pool is encoded" : "Your pool, with the answers and the predictions added";
+});
+
+/** The address of a download lasts only as long as its link. */
+const links = [];
+
+export async function download(name) {
+  const link = make("a", { download: name });
+  links.push(link);
+  state.status = `Preparing ${name}…`;
+  draw();
+  try {
+    link.href = await addressOf(name, link);
+    link.click();
+  } finally {
+    state.status = "";
+    draw();
+  }
 }

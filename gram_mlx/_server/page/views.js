@@ -1,319 +1,364 @@
-// The three views. Each fills the deck, and says what an answer or a skip does to it.
+// The views: which examples each lists, and what stands above them.
 
-import { enqueue, page, remember, settled } from "./controls.js";
-import { content, deck, spell } from "./deck.js";
-import { $, bar, call, count, make, named, percent, problem, toast } from "./service.js";
-import { events, info, watch } from "./summary.js";
+import { rename } from "./answers.js";
+import { content, focusCards } from "./deck.js";
+import { $, bar, count, fill, grouped, make, named, percent, rounded, say } from "./dom.js";
+import { call } from "./service.js";
+import { asGuess, asOdds, cardsOf, draw, isClass, onDraw, refresh, remember, report, shown, spell, state, unhurried } from "./state.js";
+import { audit } from "./summary.js";
 
-const PAGE = 60; // Examples that Review shows at first.
+const PAGE = 60; // Examples that Review adds at a time.
 
-function open(view, tab, title, hint = "", ...tools) {
-  page.view = view;
-  for (const button of document.querySelectorAll("[data-view]")) button.ariaCurrent = button.dataset.view === tab;
-  for (const id of ["confusions", "question", "answer", "more"]) $(id).hidden = true;
-  $("title").replaceChildren(named(title));
-  $("hint").textContent = hint;
-  $("tools").replaceChildren(...tools.filter(Boolean));
-  document.activeElement.blur();
-  problem();
-  show(view, [], "Loading…", 0);
-  scrollTo(0, 0);
+/** A view. Its `load` is called after each change of the model, to bring `items` up to date. */
+function makeView(own) {
+  const view = {
+    tab: "", title: () => "", hint: () => "", empty: () => "",
+    /** Elements: beside the title, and between it and the cards. `update` redraws them. */
+    tools: [], panels: [], update() {},
+    /** The ids of its examples, with what only this view says of each. */
+    items: [], admits: () => true, size: Infinity, total: 0,
+    cursor: undefined, place: 0, selected: new Set(), scroll: 0,
+    /** Tags that are being edited, by id; and the ids that have been answered here. */
+    drafts: new Map(), answered: new Set(),
+    version: 0, isLoaded: false, error: "",
+    ...own,
+  };
+  view.load = unhurried(async () => {
+    try {
+      await own.load(view);
+      Object.assign(view, { isLoaded: true, error: "" });
+    } catch (error) {
+      view.error = error.status === 422 ? error.message : ""; // An outage is shown as such.
+      if (error.status === undefined) throw error;
+      if (error.status !== 422) state.outage = error;
+    }
+  });
+  view.reload = () => view.load(!view.isLoaded || view.isQuick);
+  return view;
 }
 
-/** Show cards, or the message if there are none. A view that has been left shows nothing. */
-function show(view, cards, message, cursor) {
-  if (page.view !== view) return;
-  deck.show(cards, cursor);
-  $("empty").textContent = message;
-  $("empty").hidden = Boolean(cards.length) || !message;
+// Going from view to view. The browser's history holds places in `visited`.
+
+const visited = [];
+
+function enter(view) {
+  if (state.view) state.view.scroll = scrollY;
+  Object.assign(state, { view, typed: "", highlighted: 0, problem: null });
+  view.version = 0;
+  draw();
+  focusCards();
+  scrollTo(0, view.scroll);
+  refresh();
 }
 
-/** Bring the guesses of unlabelled cards up to date. */
-async function guess(cards) {
-  cards = cards.filter((card) => card.label == null && card.in_pool);
-  if (!cards.length) return;
-  const { examples } = await call("pool/predict", { ids: cards.map((card) => card.id) });
-  // A label stays, since it may have been given while this call was under way.
-  examples.forEach((card, at) => Object.assign(cards[at], card, { label: cards[at].label ?? card.label }));
+function open(view) {
+  if (view !== state.view) history[state.view ? "pushState" : "replaceState"](visited.push(view) - 1, "");
+  enter(view);
 }
 
-/** A view whose cards stay where they are when they are answered. */
-const inPlace = () => ({
-  answered(cards, isBack) {
-    if (page.view !== this) return;
-    deck.select([]);
-    const at = deck.cards.indexOf(isBack ? cards[0] : cards.at(-1));
-    deck.show(deck.cards, at < 0 ? undefined : at + !isBack);
-  },
-  skip(cards) {
-    this.answered(cards);
-    deck.focus();
-  },
-  async changed() {
-    await guess(deck.cards);
-    deck.show(deck.cards);
-  },
-});
+history.scrollRestoration = "manual";
+addEventListener("popstate", ({ state: at }) => at !== null && state.info && enter(visited[at] ?? labelling));
+
+/** Whether the view was reached from an example, to which Back returns. */
+export const canGoBack = () => Boolean(state.view.isDetour);
+
+function form(placeholder, action, submit) {
+  const input = make("input", { placeholder, ariaLabel: placeholder, required: true, pattern: ".*\\S.*", dir: "auto" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    Promise.resolve(submit(input.value.trim(), input)).catch(report);
+  };
+  return make("form", { onsubmit }, input, make("button", {}, action));
+}
 
 // Label
 
-const labelling = {
-  /** The cards that are shown, and after them a few that wait, so that a gap fills at once. */
-  queue: [],
-  /** The latest answers, which the server may not have heard of yet. */
-  recent: [],
+const NOUNS = { classes: "class", tags: "tags", numbers: "number" };
+const hasGuesses = () => state.info.examples > 0 || Object.keys(state.info.counts).length > 0;
+
+const searching = form("Search the pool", "Search", (phrase) => find({ phrase }, `Like “${phrase}”`));
+const unskip = make("button", { onclick: () => (labelling.skipped.clear(), labelling.reload()) }, "Bring back the skipped");
+
+const labelling = makeView({
+  tab: "label",
+  tools: [unskip, searching],
   skipped: new Set(),
-  isFetching: false,
-  isExhausted: false,
+  isQuick: true,
+  title: () => "Worth labelling next",
+  admits: (card) => card.label === null && !labelling.skipped.has(card.id),
 
-  get size() {
-    return info.kind === "images" ? 18 : 10;
+  hint() {
+    const { pool, task } = state.info;
+    if (!pool.size) return "";
+    if (!hasGuesses()) return `Select a few that belong together, type their ${NOUNS[task]}, and press Enter. Guesses start with your first answer.`;
+    return `${grouped(pool.unlabelled)} unlabelled. Accept the guesses that are right, and give the others their ${NOUNS[task]}.`;
   },
 
-  open() {
-    if (page.view !== this) open(this, "label", "Worth labelling next");
-    this.changed();
+  empty() {
+    const { name, pool } = state.info;
+    if (!pool.size) return `There is nothing to label. Start again with a folder or a table: gram-mlx serve ${name} POOL`;
+    if (pool.error) return "Nothing more can be offered. Put right what is said above, and start gram-mlx serve again.";
+    if (pool.busy || state.pending.length || labelling.load.isBusy()) return "Finding what is most worth labelling…";
+    return pool.unlabelled && labelling.skipped.size
+      ? "Only examples that you skipped are left."
+      : "The whole pool is labelled. Review shows which labels look wrong.";
   },
 
-  show(cursor) {
-    if (page.view !== this) return;
-    const { size, busy, error, unlabelled } = info.pool;
-    const again = () => {
-      this.skipped.clear();
-      this.changed();
-    };
-    let message = "Finding what is most worth labelling…";
-    if (!size) message = `There is nothing to label. Start again with a folder or a table: gram-mlx serve ${info.name} POOL`;
-    else if (error) message = "Nothing more can be offered. Put right what is said above, and start gram-mlx serve again.";
-    else if (this.isExhausted && !busy) {
-      message = this.skipped.size ? "Only examples that you skipped are left." : "The whole pool is labelled. Review shows which labels look wrong.";
-    }
-    const noun = { classes: "class", tags: "tag", numbers: "number" }[info.task];
-    $("hint").textContent = !size ? "" : info.examples
-      ? `${unlabelled.toLocaleString("en")} unlabelled. Accept the guesses that are right, and give the others their ${noun}${noun === "tag" ? "s" : ""}.`
-      : `Select a few that belong together, type their ${noun} below, and press Enter. Guesses start with your first answer.`;
-    if (Boolean(this.skipped.size) !== $("tools").hasChildNodes()) {
-      $("tools").replaceChildren(...(this.skipped.size ? [make("button", { onclick: again }, "Bring back the skipped")] : []));
-    }
-    show(this, this.queue.slice(0, this.size), message, cursor);
+  update() {
+    const { kind, pool } = state.info;
+    unskip.hidden = !labelling.skipped.size;
+    searching.hidden = !(pool.size && kind === "text");
   },
 
-  answered(cards, isBack) {
-    const first = Math.max(0, this.queue.indexOf(cards[0]));
-    this.queue = this.queue.filter((card) => !cards.includes(card));
-    if (isBack) this.queue.unshift(...cards);
-    else this.recent = [...this.recent.slice(-100), ...cards];
-    this.show(first);
-    if (page.view === this && !$("typed").matches(":focus")) deck.focus();
+  /** A few more than are shown wait behind them, so that a gap fills at once. */
+  async load(view) {
+    const waiting = () => new Set([...cardsOf(view), ...state.pending.flatMap((each) => each.answers)].map((card) => card.id));
+    const kept = waiting(), free = cardsOf(view).length;
+    view.items = view.items.filter((item) => kept.has(item.id));
+    if (free >= 1.5 * view.size || !state.info.pool.done) return;
+    const n = Math.max(view.size, 2 * view.size - free);
+    const found = await call("pool/suggest", { n, exclude: [...view.skipped, ...kept] });
+    view.items.push(...remember(found).filter(({ id }) => !view.items.some((item) => item.id === id)));
+    if (found.version < state.version) view.version = 0; // Its guesses are out of date already.
   },
+});
 
-  skip(cards) {
-    for (const card of cards) this.skipped.add(card.id);
-    remember(() => {
-      for (const card of cards) this.skipped.delete(card.id);
-      this.answered(cards, true);
-    });
-    this.answered(cards);
-    this.refill();
-  },
-
-  async changed() {
-    this.isExhausted = false;
-    this.show();
-    await guess(this.queue);
-    this.queue = this.queue.filter((card) => card.label == null);
-    this.show();
-    $("cards").dispatchEvent(new Event("guessed")); // The benchmark times this.
-    this.refill();
-  },
-
-  async refill() {
-    if (this.isFetching || this.queue.length >= 1.5 * this.size || !info.pool.done) return;
-    this.isFetching = true;
-    try {
-      const n = Math.max(this.size, 2 * this.size - this.queue.length);
-      const taken = () => [...this.queue, ...this.recent.filter((card) => card.label != null)].map((card) => card.id);
-      const { examples } = await call("pool/suggest", { n, exclude: [...this.skipped, ...taken()] });
-      const meanwhile = new Set(taken());
-      this.queue.push(...examples.filter((card) => !meanwhile.has(card.id)));
-      this.isExhausted = !examples.length;
-    } finally {
-      this.isFetching = false;
-    }
-    this.show();
-  },
-};
-
-async function search(query, title, example) {
-  const view = inPlace(), back = make("button", { onclick: () => labelling.open() }, "Back to suggestions");
-  open(view, "label", title, "Unlabelled examples of the pool, the closest first.", back);
-  $("answer").hidden = !example;
-  if (example) $("answer").replaceChildren(make("div", {}, content(example)));
-  await settled();
-  const { examples } = await call("pool/find", { ...query, n: 24 }).catch(failed(view));
-  show(view, examples, "The pool has no unlabelled example left.");
+/** The order is that of the moment of the search. Labels and guesses follow the model. */
+function find(query, title, card) {
+  open(makeView({
+    tab: "label",
+    isDetour: true,
+    panels: card ? [make("div.panel.answer", {}, make("div", {}, content(card)))] : [],
+    title: () => title,
+    hint: () => "Unlabelled examples of the pool, the closest first.",
+    empty: () => "The pool has no unlabelled example left.",
+    async load(view) {
+      if (!view.isLoaded) view.items = remember(await call("pool/find", { ...query, n: 24 }));
+    },
+  }));
 }
-
-const failed = (view) => (error) => {
-  show(view, [], "");
-  throw error;
-};
 
 // Review
 
-/** Show what a route lists, a page at a time. */
-async function list(view, route, query, message) {
-  await settled();
-  const limit = PAGE, offset = deck.cards.length;
-  const found = await call(`${route}?${new URLSearchParams({ ...query, offset, limit })}`).catch(failed(view));
-  if (page.view !== view) return;
-  show(view, [...deck.cards, ...found.examples], message);
-  $("more").hidden = deck.cards.length >= found.total;
-  $("more").textContent = `Show more (${deck.cards.length.toLocaleString("en")} of ${found.total.toLocaleString("en")} shown)`;
-  $("more").onclick = () => {
-    $("more").hidden = true;
-    list(view, route, query, message);
-  };
-  return found;
+/** A list of labelled examples. One that is answered here stays in its place, to be seen. */
+function review(query, own) {
+  open(makeView({
+    tab: "review",
+    wanted: PAGE,
+    ...own,
+    async load(view) {
+      const found = await call("review", { ...query, n: view.wanted, shown: view.items.map((item) => item.id) });
+      const listed = new Map(remember(found).map((item) => [item.id, item]));
+      const stay = view.items.flatMap((item) => listed.get(item.id) ?? (view.answered.has(item.id) ? { ...item, likelier: null } : []));
+      view.items = [...new Map([...stay, ...listed.values()].map((item) => [item.id, item])).values()];
+      if (query.what === "copies") view.items.sort((a, b) => a.group - b.group);
+      Object.assign(view, { total: found.total, unseen: found.total - listed.size });
+    },
+  }));
 }
 
-async function review(pair) {
-  const view = inPlace();
-  const hint = "The other examples disagree with these labels. The most suspect come first; further down, more are just hard.";
-  const title = pair ? `Labelled ${pair.label}, but more like ${pair.predicted}` : "Suspects";
-  open(view, "review", title, hint, pair && make("button", { onclick: () => review() }, "All suspects"));
-  await settled();
-  if (!info.examples) return show(view, [], "Nothing is labelled yet. Start under Label.");
-  const found = await list(view, "audit", pair, "No label looks wrong. Pick a class to browse its examples.");
-  if (!found) return;
-  if (!pair) $("title").textContent = count(found.total, "suspect");
-  $("confusions").hidden = !found.confusions.length;
-  $("confusions").replaceChildren(make("h3", {}, "Confusions"), ...found.confusions.slice(0, 6).map(([label, predicted, number]) =>
-    make("button.chip", { onclick: () => review({ label, predicted }), ariaCurrent: label === pair?.label && predicted === pair?.predicted },
-      named(label), " → ", named(predicted), make("small", {}, number))));
-}
+/** Chips that lead to the suspects of each confusion, and to the near copies. */
+const filters = make("div.chips.filters");
 
-function browse(label) {
-  const view = inPlace();
-  if (label === undefined) open(view, "review", "All examples");
-  else {
-    const more = info.pool.size && make("button", { onclick: () => search({ label }, `More of ${label}`) }, "Find more");
-    open(view, "review", label, "To correct an example, give it another label. To join this to another, give it that name.", renaming(label), more);
-  }
-  list(view, "examples", label === undefined ? {} : { label }, "There are none. Start under Label.");
-}
-
-function renaming(old) {
-  const input = make("input", { placeholder: "New name", ariaLabel: "New name", required: true });
-  const button = make("button", {}, "Rename");
-  const isJoin = () => input.value.trim() !== old && Object.hasOwn(info.counts, input.value.trim());
-  const rename = (from, to, then) => enqueue(async () => {
-    await call("relabel", { mapping: { [from]: to } });
-    toast(`${from} is now ${to}.`);
-    then?.();
-    browse(to);
+function drawFilters(active) {
+  const confusions = (audit.confusions ?? []).slice(0, 6).map(([label, likelier, number]) => {
+    const pair = { label: asGuess(label), likelier: asGuess(likelier) };
+    return { text: `${pair.label} → ${pair.likelier}`, number, go: () => suspects(pair) };
   });
-  input.oninput = () => (button.textContent = isJoin() ? "Join" : "Rename");
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const name = input.value.trim();
-    if (!isJoin()) rename(old, name, () => remember(() => rename(name, old)));
-    else if (confirm(`Join ${old} into ${name}? This cannot be undone.`)) rename(old, name);
-  };
-  return make("form", { onsubmit }, input, button);
+  const all = [
+    { text: "All suspects", go: () => suspects() },
+    ...confusions,
+    ...(audit.copies ? [{ text: "Near copies", number: audit.copies, go: nearCopies }] : []),
+  ];
+  filters.hidden = all.length < 2 && active === all[0].text;
+  fill(filters, all, (each) => each.text, (each) => make("button.chip", { onclick: each.go }, named(each.text), make("small")), (chip, each) => {
+    chip.ariaCurrent = each.text === active;
+    say(chip.lastChild, each.number && grouped(each.number));
+  });
+}
+
+function suspects(pair) {
+  review({ what: "suspects", ...pair }, {
+    panels: [filters],
+    update: () => drawFilters(pair ? `${pair.label} → ${pair.likelier}` : "All suspects"),
+    title: (view) => (pair ? `Labelled ${pair.label}, but more like ${pair.likelier}` : view.isLoaded ? count(view.total, "suspect") : "Suspects"),
+    hint: () => "The other examples disagree with these labels. The most suspect come first; further down, more are just hard.",
+    empty: () => (state.info.examples ? "No label looks wrong. Pick a class to browse its examples." : "Nothing is labelled yet. Start under Label."),
+  });
+}
+
+function nearCopies() {
+  review({ what: "copies" }, {
+    panels: [filters],
+    update: () => drawFilters("Near copies"),
+    title: () => "Near copies",
+    hint: () => "The examples of each set are nearly the same, so their labels should agree.",
+    empty: () => "There are none.",
+  });
+}
+
+export function browse(label) {
+  const all = { title: () => "All examples", hint: () => "The latest first.", empty: () => "There are none. Start under Label." };
+  if (label === undefined) return review({ what: "examples" }, all);
+  const renaming = form("New name", "Rename", async (name) => {
+    const now = await rename(label, name);
+    if (now !== null && state.view.tools.includes(renaming)) browse(now);
+    draw();
+  });
+  const more = make("button", { onclick: () => find({ label }, `More of ${label}`) }, "Find more");
+  review({ what: "examples", label }, {
+    tools: [renaming, more],
+    title: () => label,
+    hint: () => (isClass(label) ? "To correct an example, give it another label. To join this to another, give it that name." : ""),
+    empty: () => (isClass(label) ? "The model keeps no example of it." : `The model no longer has ${label}.`),
+    update() {
+      renaming.hidden = !isClass(label);
+      more.hidden = !(isClass(label) && state.info.pool.size);
+    },
+  });
 }
 
 // Ask
 
-function ask() {
-  const view = inPlace();
-  open(view, "ask", "Ask the model", "See its answer, how sure it is, and which of your examples voted for it.");
-  if (!info.examples) return show(view, [], "The model has no examples to answer from yet. Start under Label.");
-  const noun = { images: "picture", sounds: "sound" }[info.kind];
-  const columns = info.kind === "rows" ? Object.keys(info.columns) : info.feature_names;
-  const cell = (name) => make("input", { name, type: ["picture", "sound"].includes(info.columns?.[name]?.role) ? "file" : "text" });
-  const fields = noun
-    ? [[`Choose a ${noun}, or drop it here`, make("input", { type: "file", required: true, onchange: () => $("question").requestSubmit() })]]
-    : columns?.map((name) => [name, cell(name)])
-      ?? [[info.kind === "text" ? "A text" : "A vector, as numbers with commas between them", make("textarea", { rows: 2, required: true, dir: "auto" })]];
-  const inputs = fields.map(([, input]) => input);
-  $("fields").replaceChildren(...fields.map(([title, input]) => make("label", {}, named(title), input)));
-  $("question").hidden = false;
-  $("question").onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("textarea")) return;
-    event.preventDefault();
-    $("question").requestSubmit();
-  };
-  $("question").onsubmit = async (event) => {
-    event.preventDefault();
-    const [{ value, files }] = inputs;
-    if (noun) {
-      const address = await dataAddress(files[0]);
-      return explain(view, { example: address }, { media: noun, address });
-    }
-    if (columns) {
-      const cells = inputs.map(async ({ name, value, files }) => [name, files?.length ? await dataAddress(files[0]) : value]);
-      return explain(view, { example: Object.fromEntries(await Promise.all(cells)) });
-    }
-    return explain(view, { example: info.kind === "text" ? value : value.split(/[\s,[\]]+/).filter(Boolean).map(Number) });
-  };
-  show(view, [], "");
-  inputs[0].focus();
-  return view;
+const MOST_BYTES = 23 << 20; // In base64 this is just under the limit of a request.
+
+function asUpload(file) {
+  if (file.size > MOST_BYTES) throw new Error(`${file.name} is over ${MOST_BYTES >> 20} MB. Choose a smaller copy.`);
+  return new Promise((resolve, reject) => {
+    const onerror = () => reject(new Error(`${file.name} cannot be read.`));
+    const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result), onerror });
+    reader.readAsDataURL(file);
+  });
 }
 
-const dataAddress = (file) => new Promise((resolve, reject) => {
-  const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result), onerror: () => reject(reader.error) });
-  reader.readAsDataURL(file);
-});
+/** The form for the kind of example that the model takes. `submit` gets that example. */
+function question(submit) {
+  const { kind, columns, feature_names } = state.info;
+  const noun = { images: "picture", sounds: "sound" }[kind], names = kind === "rows" && columns ? Object.keys(columns) : feature_names;
+  const cell = (name) => make("input", { name, type: ["picture", "sound"].includes(columns?.[name]?.role) ? "file" : "text" });
+  const fields = noun
+    ? [[`Choose a ${noun}, or drop it here`, make("input", { type: "file", required: true, onchange: () => element.requestSubmit() })]]
+    : names?.map((name) => [name, cell(name)])
+      ?? [[kind === "text" ? "A text" : "A vector, as numbers with commas between them", make("textarea", { rows: 2, required: true, dir: "auto" })]];
+  const valueOf = async ({ value, files }) => (files?.length ? asUpload(files[0]) : value);
+  async function example() {
+    const values = await Promise.all(fields.map(([, input]) => valueOf(input)));
+    if (noun || kind === "text") return values[0];
+    if (names) return Object.fromEntries(names.map((name, at) => [name, values[at]]));
+    return values[0].split(/[\s,[\]]+/).filter(Boolean).map(Number);
+  }
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || isComposing(event) || !event.target.matches("textarea")) return;
+    event.preventDefault();
+    element.requestSubmit();
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit(null);
+    example().then(submit, report);
+  };
+  const element = make("form.panel.question", { onsubmit, onkeydown },
+    make("div.fields", {}, fields.map(([title, input]) => make("label", {}, named(title), input))),
+    make("button.primary", {}, "Ask"));
+  return element;
+}
 
-/** `query` has an example or an id, and `card` is how to show it, if the form does not. */
-async function explain(view, query, card) {
-  problem();
-  $("answer").hidden = true;
-  show(view, [], "Asking…", 0);
-  await settled();
-  const { prediction, evidence } = await call("explain", query).catch(failed(view));
-  if (page.view !== view) return;
-  const { label, probability, unsure, top } = prediction;
-  const like = query.id === undefined ? { like: [query.example] } : { ids: [query.id] };
-  const shown = card ?? (info.kind === "text" ? { example: query.example } : undefined);
-  const odds = ([name, value]) => [
-    named(name), make("span.number.faint", {}, info.task === "tags" ? value.toFixed(2) : percent(value)), bar(value),
+/** Whether a key belongs to an input method. Safari says so only by the code. */
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
+function answerPanel({ prediction, preview }, query, card) {
+  const { label, probability, unsure, top, interval } = prediction, { task, kind, pool } = state.info;
+  const upload = preview && { media: preview.startsWith("data:image") ? "picture" : "sound", address: preview };
+  const subject = card ?? upload ?? (kind === "text" ? { example: query.example } : undefined);
+  const like = card ? { ids: [card.id] } : { like: [query.example] };
+  const odds = ([name, value]) => [named(name), make("span.number.faint", {}, task === "tags" ? value.toFixed(2) : percent(value)), bar(value)];
+  const remarks = [
+    probability != null && `${percent(probability)} sure.`,
+    interval && `90% interval: ${[interval].flat(2).map(rounded).map((end, at) => `${at % 2 ? " to " : at ? "; " : ""}${end}`).join("")}.`,
+    unsure && (task === "numbers" ? "But it is far from all the examples." : "But it looks like none of the classes."),
   ];
-  $("answer").replaceChildren(...[
-    card && make("div", {}, content(card)),
+  return [
+    (card ?? upload) && make("div", {}, content(subject)),
     make("div", {},
       make("h3", {}, "Answer"),
-      make("p.figure", {}, named(spell(label))),
-      probability != null && make("p.faint", {}, `${percent(probability)} sure.${unsure ? " But it looks like none of the classes." : ""}`),
-      info.pool.size > 0 && make("button", { onclick: () => search(like, "More like this", shown) }, "More like this")),
-    top.length > 0 && make("div.odds", {}, top.flatMap(odds)),
-  ].filter(Boolean));
-  $("answer").hidden = false;
-  $("hint").textContent = "Below the answer are the examples whose votes count most. Correct one, and its vote moves with it.";
-  view.changed = () => explain(view, query, card);
-  show(view, evidence, "", 0);
+      make("p.figure", {}, named(spell(asGuess(label)))),
+      make("p.faint", {}, remarks.filter(Boolean).join(" ")),
+      pool.size > 0 && make("button", { onclick: () => find(like, "More like this", subject) }, "More like this")),
+    top.length > 0 && make("div.odds", {}, asOdds(top).flatMap(odds)),
+  ].filter(Boolean);
 }
 
-page.actions = {
-  label: () => labelling.open(),
-  review: () => review(),
-  ask,
-  why() {
-    const card = deck.current, view = ask();
-    document.activeElement.blur();
-    $("question").hidden = true;
-    explain(view, { id: card.id }, card);
-  },
-  similar: () => search({ ids: [deck.current.id] }, "More like this", deck.current),
+/** Ask about a card, or else about what is put into the form. */
+function ask(card) {
+  const slot = make("div"), panel = make("div.panel.answer", { hidden: true });
+  let query = card ? { id: card.id } : null;
+  const submit = (example) => {
+    query = example === null ? null : { example };
+    Object.assign(view, { items: [], place: 0, isLoaded: false, error: "" });
+    [panel.hidden, state.problem] = [true, null];
+    view.reload();
+    draw();
+  };
+  const view = makeView({
+    tab: "ask",
+    isDetour: Boolean(card),
+    isQuick: true,
+    panels: card ? [panel] : [slot, panel],
+    title: () => (card ? "Why this answer?" : "Ask the model"),
+    hint: () => (view.items.length
+      ? "Below the answer are the examples whose votes count most. Correct one, and its vote moves with it."
+      : "See its answer, how sure it is, and which of your examples voted for it."),
+    empty: () => (hasGuesses() ? "" : "The model has no examples to answer from yet. Start under Label."),
+    update() {
+      if (!card && hasGuesses() && !slot.hasChildNodes()) slot.append(question(submit));
+    },
+    async load() {
+      const asked = query;
+      panel.hidden ||= !hasGuesses();
+      if (!asked || !hasGuesses()) return;
+      const found = await call("explain", asked);
+      if (asked !== query) return;
+      view.items = remember({ examples: found.evidence, version: found.version });
+      panel.replaceChildren(...answerPanel(found, asked, card));
+      panel.hidden = false;
+    },
+  });
+  open(view);
+  slot.querySelector("input, textarea")?.focus();
+}
+
+export const go = {
+  label: () => open(labelling),
+  review: () => suspects(),
+  ask: () => ask(),
+  why: ask,
+  similar: (card) => find({ ids: [card.id] }, "More like this", card),
+  back: () => canGoBack() && history.back(),
 };
-for (const button of document.querySelectorAll("[data-view]")) button.onclick = () => info.pool && page.actions[button.dataset.view]();
-events.addEventListener("browse", (event) => browse(event.detail ?? undefined));
-events.addEventListener("info", () => (info.pool.size || !info.examples ? labelling.open() : review()), { once: true });
-events.addEventListener("info", () => {
-  if (page.view !== labelling) return;
-  labelling.show();
-  if (!labelling.isExhausted || info.pool.busy) labelling.refill();
+
+$("more").onclick = () => {
+  state.view.wanted = state.view.total - state.view.unseen + PAGE;
+  state.view.load(true);
+  draw();
+};
+
+let drawnView;
+onDraw(() => {
+  const { view, info } = state;
+  if (!info) return;
+  labelling.size = info.kind === "images" ? 18 : 10;
+  if (!view) return info.pool.size || !hasGuesses() ? go.label() : info.examples_kept ? go.review() : go.ask();
+  if (view !== drawnView) {
+    $("tools").replaceChildren(...view.tools);
+    $("panels").replaceChildren(...view.panels);
+    drawnView = view;
+  }
+  view.update();
+  for (const tab of document.querySelectorAll("nav button")) tab.ariaCurrent = tab.dataset.action === view.tab;
+  say($("title"), view.title(view));
+  say($("hint"), view.hint());
+  say($("empty"), view.error || (!shown().length && (view.isLoaded ? view.empty() : "Loading…")));
+  say($("more"), view.unseen > 0 && `Show more (${grouped(view.unseen)} to go)`);
+  const isCurrent = view.version === state.version && info.version === state.version && !view.isFollowing;
+  document.querySelector("main").ariaBusy = state.pending.length > 0 || (!state.outage && (!isCurrent || view.load.isBusy()));
 });
-watch();
