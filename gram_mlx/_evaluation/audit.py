@@ -1,6 +1,5 @@
 """Estimate a model's accuracy by leave-one-out, and rank the labels that look wrong."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import narrow_points, unbiased, with_picks
+from gram_mlx._evaluation.copies import Copies
 from gram_mlx._evaluation.evaluation import Evaluation, column_names
 from gram_mlx._evaluation.metrics import (
     HEADINGS,
@@ -49,8 +49,9 @@ class Audit(Evaluation):
     suspicion : ndarray
         A number for each example. The higher it is, the likelier that the label is wrong.
     duplicates : list of ndarray
-        The positions of each set of equal examples. A copy stays when one is left out, so they
-        flatter the figures. `metrics["accuracy_without_duplicates"]` then leaves them aside.
+        The positions of each group of copies or near copies. Each group is left out together,
+        unless it is over half of a class, or of rows of a table, which are separate cases.
+        `metrics["accuracy_without_duplicates"]` is that of the examples in no group.
     counted : ndarray of bool
         The examples that `accuracy` and `metrics` come from: all or, once `suggest` has picked
         some for being hard, a random sample of the others. All else covers every example.
@@ -92,13 +93,13 @@ class Audit(Evaluation):
             return report
         duplicates = Section(
             "duplicates",
-            "Duplicates",
+            "Copies",
             [{"copies": f"{len(each):,}", "labels": self._labels_in(each)} for each in groups],
             len(self.duplicates),
-            "Sets of equal examples. Those whose labels disagree come first.",
+            "Groups of equal or nearly equal examples. Those whose labels disagree come first.",
             numbers=("copies",),
             examples=[list(map(self._example, each[:_SHOWN_COPIES])) for each in groups],
-            id_heading="duplicates",
+            id_heading="group",
         )
         return replace(report, sections=[*report.sections, duplicates])
 
@@ -185,23 +186,24 @@ def audit_batch(model: Model, batch: Batch, with_unsure: bool = False) -> Audit:
     """
     leave_one_out.require_possible(model)
     metrics, alpha = METRICS[model.task.name], model.readout().alpha
-    threshold, unsure = model.unsure_below, None
+    threshold, unsure, copies = model.unsure_below, None, Copies.of(model, batch)
     if model.task.is_exclusive:  # Finding the winning class needs few leverages.
-        left_out, columns = leave_one_out.predictions(model, batch, alpha), model.readout().classes
+        left_out = leave_one_out.predictions(model, batch, alpha, copies)
+        columns = model.readout().classes
         suspicion = _suspicion(model.feature_map, batch.rows, left_out)
         labels, values = columns[left_out.own], np.column_stack([left_out.predicted, suspicion])
         if with_unsure or len(batch) <= _MOST_ROWS_FOR_UNSURE:
-            unsure = leave_one_out.best(model, batch, alpha)[1] < threshold
+            unsure = leave_one_out.best(model, batch, alpha, copies)[1] < threshold
     else:
         labels, columns = batch.labels, column_names(model)
-        values = leave_one_out.scores(model, batch, alpha)
+        values = leave_one_out.scores(model, batch, alpha, copies)
     measures = sample = metrics.measure(labels, Outputs(columns, values, threshold, unsure))
     counted = unbiased(batch)
     if not counted.all():
         own = None if unsure is None else unsure[counted]
         sample = metrics.measure(labels[counted], Outputs(columns, values[counted], threshold, own))
 
-    duplicates = _duplicates(batch)
+    duplicates = copies.listed(batch)
     if duplicates and "accuracy" in sample.overall:
         alone = np.setdiff1d(np.flatnonzero(counted), np.concatenate(duplicates))
         right = measures.losses[alone] == 0
@@ -217,7 +219,7 @@ def audit_batch(model: Model, batch: Batch, with_unsure: bool = False) -> Audit:
         duplicates=duplicates,
         counted=counted,
     )
-    notes = _picks_note(found, batch), _duplicates_note(found), _lone_note(found, model)
+    notes = _picks_note(found, batch), _copies_note(found, copies), _lone_note(found, model)
     return replace(found, notes=tuple(filter(None, notes)))
 
 
@@ -238,16 +240,22 @@ def _picks_note(found: Audit, batch: Batch) -> str:
     )
 
 
-def _duplicates_note(found: Audit) -> str:
-    if not found.duplicates:
-        return ""
-    copies = count(sum(map(len, found.duplicates)), "example")
-    note = f"{copies} have a duplicate, which stays when one is left out: that flatters the model."
-    if (rest := found.metrics.get("accuracy_without_duplicates")) is not None:
-        note += f" Of the others, {rest:.1%} are right."
+def _copies_note(found: Audit, copies: Copies) -> str:
+    is_grouped, sentences = copies.is_grouped(), []
+    if together := int(is_grouped.sum()):
+        sentences.append(
+            f"{count(together, 'example')} with copies or near copies had those left out too."
+        )
+    if singly := sum(int((~is_grouped[group]).sum()) for group in found.duplicates):
+        sentences.append(
+            f"{count(singly, 'example')} that equal others count as separate cases, which "
+            "flatters the model if they are really copies."
+        )
+        if (rest := found.metrics.get("accuracy_without_duplicates")) is not None:
+            sentences.append(f"Of those with no copy, {rest:.1%} are right.")
     if disputed := sum(len(found._labels_in(group)) > 1 for group in found.duplicates):
-        note += f" The labels disagree in {count(disputed, 'set')} of duplicates."
-    return note
+        sentences.append(f"The labels disagree in {count(disputed, 'group')} of copies.")
+    return " ".join(sentences)
 
 
 def _lone_note(found: Audit, model: Model) -> str:
@@ -258,15 +266,6 @@ def _lone_note(found: Audit, model: Model) -> str:
         f"{count(lone, found._kind.noun)} with only one example: when that is left out, "
         "nothing remains to learn from. Add examples, or check the spelling."
     )
-
-
-def _duplicates(batch: Batch) -> list[np.ndarray]:
-    """Rows with one vector, or with one content hash, whatever rounding the encoder gave each."""
-    vector_of: dict[bytes, int] = {}
-    places = defaultdict(list)
-    for at, (vector, key) in enumerate(zip(batch.rows.hashes().tolist(), batch.keys, strict=True)):
-        places[vector if key is None else vector_of.setdefault(key, vector)].append(at)
-    return [np.array(group) for group in places.values() if len(group) > 1]
 
 
 def _suspicion(

@@ -5,10 +5,14 @@ leverage h. So its class still wins just when h is less than that class's lead i
 costs R**2, but most rows need none: other rows can only lower a row's leverage, so its leverage
 within a small block of its own class is a bound, and a lead above the bound is safe.
 
+A row that has near copies is left out with them. Their residuals e become (I - H)^-1 e, where H is
+their block of the hat matrix, whose diagonal holds the leverages.
+
 The caller holds the model's lock.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -18,13 +22,18 @@ from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.solve.readout import Readout
+from gram_mlx._engine.sums.targets import TAGS
+from gram_mlx._evaluation.copies import Copies
 from gram_mlx._system.cores import for_each
 
 _BLOCK_ROWS, _CHUNK_ROWS = 512, 2048
 #: Added to alpha in a block's inverse. It outweighs float32's rounding, and only loosens the bound.
 _EXTRA_RIDGE = 1e-3
 _ROUNDING = 1e-6
-_SCORES_AT_ONCE = 2**21
+_SCORES_AT_ONCE = 2**20
+
+#: Positions in a batch; their plain scores; and the sums of the targets that each was left without.
+_Part = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -56,40 +65,42 @@ def require_possible(model: Model) -> None:
         raise ValueError("The model holds one example, so none can be left out. Learn more.")
 
 
-def scores(model: Model, batch: Batch, alpha: float) -> np.ndarray:
-    """The leave-one-out scores of a regressor, or in float32 those of a tagger."""
-    columns = len(model.counts())
-    found = np.empty((len(batch), columns), np.float32 if model.task.has_classes else float)
-    for part in slices(len(batch), min(_CHUNK_ROWS, 1 + _SCORES_AT_ONCE // (1 + columns))):
-        found[part] = model.left_out(batch[part], alpha)
+def scores(model: Model, batch: Batch, alpha: float, copies: Copies | None = None) -> np.ndarray:
+    """The plain leave-one-out scores. A tagger's are float32, as it may have very many."""
+    shape = len(batch), len(model.counts())
+    found = np.empty(shape, np.float32 if model.task is TAGS else float)
+    for at, part, _ in _left_out(model, batch, alpha, copies or Copies.of(model, batch)):
+        found[at] = part
     return found
 
 
-def predictions(model: Model, batch: Batch, alpha: float) -> Predictions:
+def predictions(
+    model: Model, batch: Batch, alpha: float, copies: Copies | None = None
+) -> Predictions:
     """The leave-one-out predictions for `batch`, whose rows the model must hold."""
-    readout = model.readout(alpha)
+    readout, copies = model.readout(alpha), copies or Copies.of(model, batch)
     own = columns(model, batch)
     rival, lead, novelty, bound = _screen(model, readout, batch.rows, own)
     wins = lead > bound + _ROUNDING
-    close = np.flatnonzero(~wins & (lead > 0))
+    close = np.flatnonzero(~wins & (lead > 0) & ~copies.is_grouped())
     for part in slices(len(close), 4 * _CHUNK_ROWS):
         at = close[part]
         wins[at] = lead[at] > model.leverage(batch.rows[at], alpha)
-    return Predictions(own, np.where(wins, own, rival), lead, novelty)
+    predicted = np.where(wins, own, rival)
+    for at, plain, gone in _left_out_together(model, alpha, copies):
+        predicted[at] = _balanced(model, plain, gone).argmax(axis=1)
+    return Predictions(own, predicted, lead, novelty)
 
 
-def best(model: Model, batch: Batch, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+def best(
+    model: Model, batch: Batch, alpha: float, copies: Copies | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each row's leave-one-out label and top score. This needs the leverage of every row."""
-    readout = model.readout(alpha)
-    own, counts = columns(model, batch), np.array(list(readout.counts.values()))
     winners, top = np.empty(len(batch), np.intp), np.empty(len(batch))
-    for part in slices(len(batch), min(_CHUNK_ROWS, 1 + _SCORES_AT_ONCE // len(counts))):
-        left = counts - (own[part, None] == np.arange(len(counts)))
-        mean = (counts.sum() - 1) / np.count_nonzero(left, axis=1)
-        boost = (mean[:, None] / left.clip(1)) ** exponents(model)
-        scores = np.where(left, model.left_out(batch[part], alpha) * boost, -np.inf)
-        winners[part], top[part] = scores.argmax(axis=1), scores.max(axis=1)
-    return readout.classes[winners], top
+    for at, plain, gone in _left_out(model, batch, alpha, copies or Copies.of(model, batch)):
+        balanced = _balanced(model, plain, gone)
+        winners[at], top[at] = balanced.argmax(axis=1), balanced.max(axis=1)
+    return model.readout(alpha).classes[winners], top
 
 
 def exponents(model: Model) -> float | np.ndarray:
@@ -101,6 +112,41 @@ def columns(model: Model, batch: Batch) -> np.ndarray:
     """The column of each row's class."""
     index = {label: column for column, label in enumerate(model.counts())}
     return np.array([index[label] for label in batch.labels], np.intp)
+
+
+def _left_out(model: Model, batch: Batch, alpha: float, copies: Copies) -> Iterator[_Part]:
+    alone, names = np.flatnonzero(~copies.is_grouped()), list(model.counts())
+    for part in slices(len(alone), min(_CHUNK_ROWS, 1 + _SCORES_AT_ONCE // (1 + len(names)))):
+        rows = batch[alone[part]]
+        yield alone[part], model.left_out(rows, alpha), model.task.dense(rows.labels, names)
+    yield from _left_out_together(model, alpha, copies)
+
+
+def _left_out_together(model: Model, alpha: float, copies: Copies) -> Iterator[_Part]:
+    """The rows that have copies. Several groups share each pass over the model's factor."""
+    readout, ends = model.readout(alpha), np.cumsum([len(each) for _, each in copies.groups])
+    for run in _runs(ends // _BLOCK_ROWS) if copies.groups else ():
+        rows, groups = zip(*copies.groups[run], strict=True)
+        members = np.concatenate(groups)
+        examples = copies.pool[members]
+        targets = model.task.dense(examples.labels, list(readout.counts))
+        residuals = targets - readout.scores(examples.rows, 0, model.settings.backend)
+        remaining = np.eye(len(members)) - model.hat_matrix(examples.rows, alpha)
+        gone = np.empty_like(targets)
+        for start, stop in pairwise(np.cumsum([0, *map(len, groups)])):
+            own = slice(start, stop)
+            residuals[own] = np.linalg.solve(remaining[own, own], residuals[own])
+            gone[own] = targets[own].sum(axis=0)
+        at, order = np.concatenate(rows), np.argsort(members)
+        places = order[members.searchsorted(copies.places[at], sorter=order)]
+        yield at, (targets - residuals)[places], gone[places]
+
+
+def _balanced(model: Model, scores: np.ndarray, gone: np.ndarray) -> np.ndarray:
+    """As the model would balance them, with classes smaller by the examples that are gone."""
+    left = np.array(list(model.counts().values())) - gone
+    mean = left.sum(axis=1, keepdims=True) / np.count_nonzero(left, axis=1, keepdims=True)
+    return np.where(left, scores * (mean / left.clip(1)) ** exponents(model), -np.inf)
 
 
 def _screen(model: Model, readout: Readout, rows: Rows, own: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from gram_mlx._engine import kernels
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
+from gram_mlx._evaluation.copies import Copies
 
 #: The eigendecomposition takes about half a second at this size, and grows with its cube.
 MOST_ROWS = 1500
@@ -25,10 +26,12 @@ class Sample:
         H = G - G1 1'G / (1'G1 + p)
 
     and p is 1 if the bias is penalised. One eigendecomposition of ZZ' gives G for every alpha.
+    Near copies are left out together, and their block of H then takes the place of H_ii.
     """
 
     def __init__(self, model: Model) -> None:
         self.batch = _pick(model)
+        self.copies = Copies.of(model, self.batch)
         self.is_whole = len(self.batch) == model.rows()
         self._penalty = 1 if model.task.penalises_bias else 0
         kernel = kernels.select(model.settings.backend)
@@ -44,8 +47,13 @@ class Sample:
         solved = self._vectors @ (rotated * inverses[:, None])
         solved, ones = solved[:, :-1], solved[:, -1]
         mass = ones.sum() + self._penalty
-        residuals = solved - np.outer(ones, solved.sum(axis=0) / mass)
-        return targets - residuals / (self._squares @ inverses - ones**2 / mass)[:, None]
+        solved = solved - np.outer(ones, solved.sum(axis=0) / mass)
+        residuals = solved / (self._squares @ inverses - ones**2 / mass)[:, None]
+        for rows, _ in self.copies.groups:
+            vectors = self._vectors[rows]
+            block = (vectors * inverses) @ vectors.T - np.outer(ones[rows], ones[rows]) / mass
+            residuals[rows] = np.linalg.solve(block, solved[rows])
+        return targets - residuals
 
 
 def _pick(model: Model) -> Batch:

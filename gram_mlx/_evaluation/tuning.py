@@ -113,7 +113,7 @@ def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice
     # Scores sharpen as a model grows, so the rest is fitted to those of the full model.
     in_model = in_sample(alpha)
     if not sample.is_whole:
-        scores = _left_out_of_model(model, sample.batch[judged], alpha)
+        scores = _left_out_of_model(model, sample, alpha)[judged]
         weights = counts[own] / taken[own_in_sample]
         in_model = ClassScores(scores, own[judged], counts, weights[judged])
     if "balance" not in given:
@@ -146,7 +146,7 @@ def _for_tags(model: Model, start: _Choice, given: frozenset[str]) -> _Choice:
     if sample.is_whole:
         scores = TagScores.of(sample.left_out(present, alpha), present)
     else:
-        scores = TagScores.of(_left_out_of_model(model, sample.batch, alpha), targets)
+        scores = TagScores.of(_left_out_of_model(model, sample, alpha), targets)
     return _Choice(alpha, start.balance, scores.best_threshold(), scores.calibration())
 
 
@@ -192,10 +192,11 @@ def _search_alpha(sample: Sample, loss: Callable[[float], float], scale: float =
     return best
 
 
-def _left_out_of_model(model: Model, batch: Batch, alpha: float) -> np.ndarray:
+def _left_out_of_model(model: Model, sample: Sample, alpha: float) -> np.ndarray:
     """At an alpha that is far too small, a leverage can round to 1."""
     with np.errstate(all="ignore"):
-        return np.nan_to_num(model.left_out(batch, alpha)).clip(-10, 10)
+        scores = leave_one_out.scores(model, sample.batch, alpha, sample.copies)
+    return np.nan_to_num(scores.astype(float)).clip(-10, 10)
 
 
 def _stretch(threshold: float, before: np.ndarray, after: np.ndarray) -> float:

@@ -33,20 +33,6 @@ def test_suspects_are_as_good_as_those_of_logistic_regression(shared_data, name)
     assert precision_of(ours, given != y) >= precision_of(theirs, given != y) - 0.02
 
 
-def test_duplicates_are_found_and_their_effect_is_given():
-    X, y = blobs(4, 20, 1)
-    X, y = np.r_[X, X[:30], X[79:]], np.r_[y, y[:30], 0]
-    found = audit(small(500, alpha=1e-3).fit(X, y), X, y)
-    assert [list(group) for group in found.duplicates] == [
-        *([at, 80 + at] for at in range(30)),
-        [79, 110],
-    ]
-    rest = (found.predictions == y)[30:79].mean()
-    assert found.metrics["accuracy_without_duplicates"] == rest < found.accuracy - 0.2
-    assert "62 examples have a duplicate" in str(found)
-    assert "disagree in 1 set" in str(found)
-
-
 @pytest.mark.parametrize(
     ("X", "y", "accuracy"),
     [

@@ -11,10 +11,10 @@ from gram_mlx._evaluation import leave_one_out
 
 
 def uneven(seed=0):
-    """Overlapping classes of 25, 12, 3, 2, 1 and 1 rows, and then a copy of the first row."""
+    """Overlapping classes of 25, 12, 3, 2, 1 and 1 rows."""
     X, y = blobs(6, 25, 3, seed)
     rows = [25 * c + at for c, n in enumerate([25, 12, 3, 2, 1, 1]) for at in range(n)]
-    rows = [*np.random.default_rng(seed).permutation(rows), rows[0]]
+    rows = np.random.default_rng(seed).permutation(rows)
     return X[rows], np.array(list("abcdef"))[y[rows]]
 
 
@@ -29,7 +29,7 @@ def by_forgetting(estimator, X, y, ask):
 
 @pytest.mark.parametrize(
     ("size", "alpha", "balance"),
-    [(20, 0.1, 0), (20, 0.1, 1), (300, 0.1, 0.5), (300, 1e-6, 0.5), (300, 10, 1), (44, 0.01, 0.5)],
+    [(20, 0.1, 0), (20, 0.1, 1), (300, 0.1, 0.5), (300, 1e-6, 0.5), (300, 10, 1), (43, 0.01, 0.5)],
 )
 def test_labels_and_top_scores_are_those_of_forgetting(size, alpha, balance):
     X, y = uneven()

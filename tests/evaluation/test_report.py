@@ -66,7 +66,7 @@ def test_users_text_stays_text_and_nothing_is_loaded(look):
     assert page.locator("b, i, u, img, script, link").count() == 0
     assert all(words in page.inner_text("body") for words in [*ODD, texts[19], ids[19]])
     links = page.eval_on_selector_all("[href], [src]", "all => all.map(each => each.hash)")
-    assert links == ["#mistakes", "#confusions", "#labels"]
+    assert links == ["#mistakes", "#confusions", "#labels", "#duplicates"]
 
 
 @pytest.mark.parametrize("width", [1280, 360])
@@ -197,13 +197,13 @@ def test_thumbnails_keep_their_shape_and_are_of_what_was_learned(look, cli, phot
     suspects = cli.json("audit m --report r.html")["suspects"]
     assert suspects[0]["id"].endswith("stray.png")
     page = look()
-    assert page.locator("img").count() == len(suspects)
+    assert page.locator("#mistakes img").count() == len(suspects)
     assert page.eval_on_selector("img", "img => img.naturalWidth / img.naturalHeight") == 3
 
     shutil.copy(photos / "blue" / "0.png", stray)
     cli("audit m --report r.html")
     page = look()
-    assert page.locator("img").count() == len(suspects) - 1
+    assert page.locator("#mistakes img").count() == len(suspects) - 1
     assert "1 of these cannot be shown" in page.inner_text("#mistakes")
 
 

@@ -339,6 +339,14 @@ class Model:
             statistics, alpha = self._to_solve("be audited"), alpha or self.settings.alpha
             return self.solution.leverage(statistics, rows, alpha, self.settings.backend)
 
+    def hat_matrix(self, rows: Rows, alpha: float) -> np.ndarray:
+        """z' (Z'Z + alpha I)^-1 e for each pair of a few rows. Its diagonal is their leverage."""
+        with self.lock:
+            statistics, backend = self._to_solve("be audited"), self.settings.backend
+            return self.solution.using(
+                statistics, alpha, backend, lambda each: each.hat_matrix(rows)
+            )
+
     def votes(self, row: Rows, examples: Rows) -> np.ndarray:
         """z' (Z'Z + alpha I)^-1 z_i: how much each example's target counts in the scores of z."""
         with self.lock:
