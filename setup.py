@@ -34,8 +34,13 @@ native = Extension(
     "gram_mlx._native",
     sources=sorted(glob("gram_mlx/_engine/kernels/c/*.c")),
     depends=sorted(glob("gram_mlx/_engine/kernels/c/*.h")),
-    # A fused multiply-add rounds once where NumPy rounds twice, which would change the bits.
-    extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
+    extra_compile_args=[
+        *("-O3", "-g0", "-fvisibility=hidden"),
+        # A fused multiply-add rounds once where NumPy rounds twice, which would change the bits.
+        "-ffp-contract=off",
+        # A square root that may set errno cannot be vectorised.
+        "-fno-math-errno",
+    ],
     optional=True,
 )
 

@@ -10,7 +10,7 @@ from typing import Any
 from threadpoolctl import threadpool_info
 
 from gram_mlx._engine import kernels
-from gram_mlx._system import hardware
+from gram_mlx._system import device, hardware
 from gram_mlx._system.extras import MissingExtraError
 
 from . import plots, report
@@ -19,8 +19,7 @@ from .suites import HEADLINE, SUITES, jobs_in_turn
 
 
 def main(argv: list[str] | None = None) -> int:
-    device = kernels.mlx_device()
-    gpu = None if device == "cpu" else device
+    gpu = device.name() if device.has_gpu() else None
     args = _parse(argv)
     features = args.features or (CIFAR if CIFAR.exists() and not args.rows else None)
     rows = args.rows or Work.rows

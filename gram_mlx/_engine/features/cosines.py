@@ -81,8 +81,8 @@ def int16_filler(
 
 
 @cache
-def projecting_set() -> str | None:
-    """The fastest instruction set that has a projection, and gets a trial of it right."""
+def int16_set() -> str | None:
+    """The fastest instruction set that has int16 products, and gets a trial of them right."""
     weights, phases = noise((11, 67), np.int8), noise((11,), np.uint32)
     table = cosine_table()
     rows = Rows(noise((37, 67), np.int16) >> 4, noise((37,), np.uint32))
@@ -92,7 +92,10 @@ def projecting_set() -> str | None:
     def is_right(name: str, count: int) -> bool:
         found = np.zeros((len(weights), count), np.int8)
         int16_filler(name, weights, phases, table, rows[:count])(slice(None), found)
-        return np.array_equal(found, right[:, :count])
+        readout, scores = noise((9, len(weights)), np.int16), np.zeros((9, count))
+        extension.add_scores(name, readout.astype(np.float32), found, scores)
+        scores -= readout.astype(int) @ found
+        return np.array_equal(found, right[:, :count]) and not scores.any()
 
     for name in instruction_sets():
         if name.startswith("avx") and is_right(name, 3) and is_right(name, len(rows)):

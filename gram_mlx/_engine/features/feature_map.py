@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._engine.features.arrays import as_matrix, pieces, read_only, require_finite, slices
-from gram_mlx._engine.features.compiled import Step, extension
+from gram_mlx._engine.features.compiled import STRIP, Step, extension
 from gram_mlx._engine.features.cosines import (
     Fill,
     cosine_table,
     int16_filler,
+    int16_set,
     look_up,
-    projecting_set,
 )
 from gram_mlx._engine.features.rounding import round_rows
 from gram_mlx._engine.features.rows import Rows
@@ -165,20 +165,26 @@ class FeatureMap:
     def times(self, rows: Rows, matrix: np.ndarray) -> np.ndarray:
         """Z @ `matrix` for the integer features Z, which are made and used a tile at a time.
 
-        Each tile's product has the precision of `matrix`, and their sum is float64.
+        Each tile's product has at least the precision of `matrix`, and their sum is float64. A
+        float32 `matrix` must be in Fortran order, and hold whole numbers that fit an int16.
         """
         total = np.zeros((matrix.shape[1], len(rows)))
         fill, tiles = self.filler(rows), self._tiles(len(rows))
-        scratch = np.empty((len(matrix[tiles[0]]), len(rows)), np.float32)
+        instructions = int16_set() if matrix.dtype == np.float32 and len(rows) >= STRIP else None
+        dtype = np.int8 if instructions else np.float32
+        scratch = np.empty((len(matrix[tiles[0]]), len(rows)), dtype)
         for tile in tiles:
             block = scratch[: len(matrix[tile])]
             fill(tile, block)
-            total += matrix[tile].T @ block.astype(matrix.dtype, copy=False)
+            if instructions:
+                extension.add_scores(instructions, matrix[tile].T, block, total)
+            else:
+                total += matrix[tile].T @ block.astype(matrix.dtype, copy=False)
         return total.T
 
     def filler(self, rows: Rows) -> Fill:
         """The fastest way to make the features of `rows`."""
-        if instructions := projecting_set():
+        if instructions := int16_set():
             return int16_filler(instructions, self.weights, self.phases, self.table, rows)
         return self._blas_filler(rows)
 

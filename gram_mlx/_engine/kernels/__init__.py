@@ -17,7 +17,6 @@ from gram_mlx._engine.kernels.blas import BlasKernel
 from gram_mlx._engine.kernels.native import NativeKernel
 from gram_mlx._system import device
 from gram_mlx._system.device import DeviceError
-from gram_mlx._system.device import name as mlx_device  # noqa: F401
 
 Result = TypeVar("Result")
 

@@ -5,7 +5,7 @@ no float64, no scatter, and no arithmetic between unsigned and signed arrays.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -19,18 +19,12 @@ from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.kernels.base import Cut, Kernel, Panel, in_groups
 from gram_mlx._engine.kernels.digits import Digits
 from gram_mlx._system import device
-from gram_mlx._system.device import has_gpu  # noqa: F401
 from gram_mlx._system.limits import BLOCK_ROWS, PANEL_ROWS
 
 Arrays = TypeVar("Arrays")
 
 #: Entries of the panels that are evaluated together.
 _GROUP_ENTRIES = 2**24
-
-
-def usable_device() -> AbstractContextManager[object]:
-    """For a `with` block whose MLX work must run: on the default device, or else on the CPU."""
-    return mx.stream(mx.cpu) if device.gpu_is_hidden() else nullcontext()
 
 
 class MlxKernel(Kernel):

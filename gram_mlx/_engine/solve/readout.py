@@ -3,8 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +17,16 @@ from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.kernels.base import Scorer, rounded_sums
 from gram_mlx._engine.solve.skinny_matmul import add_product
-from gram_mlx._system.cores import for_each, workers
+from gram_mlx._system.cores import for_each, one_blas_thread, workers
 from gram_mlx._system.limits import BLOCK_ROWS, FEATURE_LEVELS
 
 _SCORE_FLOOR = 1e-3
 #: Rows that a core scores at a time. Their directions stay in its cache.
 _CHUNK_ROWS = 512
 _SHARED_ROWS = 128
-#: A float32 copy of the weights costs as much as it saves on this many small predictions.
-_CALLS_BEFORE_FLOAT32 = 16
+#: A rounded copy of the weights costs as much as it saves on this many small predictions.
+_CALLS_BEFORE_ROUNDING = 32
+_LARGEST_INT16 = 2**15 - 1
 #: Scores that a device makes at a time.
 _DEVICE_SCORES = 2**21
 
@@ -31,6 +34,17 @@ _DEVICE_SCORES = 2**21
 Device = str | Scorer
 #: One exponent, or one for each class.
 Balance = float | np.ndarray
+
+
+class _RoundedWeights(NamedTuple):
+    """The weights to 16 bits, which are enough to find the top class of nearly every row."""
+
+    #: (R, C) whole numbers, in float32 for BLAS or a GPU; and what 1 is worth in each column.
+    whole: np.ndarray
+    steps: np.ndarray
+    #: The most that the rounding can change a score by, and what each term of a float32 sum adds.
+    error: np.ndarray
+    error_per_term: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,22 +84,23 @@ class Readout:
 
     def labels(self, rows: Rows, balance: Balance, backend: Device = "blas") -> np.ndarray:
         """The labels of `best`, sooner: only rows with a narrow top-two margin need float64."""
-        if len(rows) < _SHARED_ROWS and next(self._small_calls) < _CALLS_BEFORE_FLOAT32:
+        if len(rows) < _SHARED_ROWS and next(self._small_calls) < _CALLS_BEFORE_ROUNDING:
             return self.best(rows, balance, backend)[0]
-        columns, (weights, error_per_term) = np.empty(len(rows), np.intp), self._float32
-        clear = np.empty(len(rows), bool)
+        columns, clear = np.empty(len(rows), np.intp), np.empty(len(rows), bool)
+        rounded = self._rounded
 
         def choose(chunk: slice, scores: np.ndarray) -> None:
-            terms = max(self.feature_map.tile_height(len(scores)), rounded_sums(len(weights)))
-            error = (terms + 2) * error_per_term * self._rarity**balance
+            terms = max(self.feature_map.tile_height(len(scores)), rounded_sums(len(rounded.whole)))
+            error = (rounded.error + (terms + 2) * rounded.error_per_term) * self._rarity**balance
             columns[chunk] = scores.argmax(axis=1)
             contenders = scores + error >= (scores - error).max(axis=1, keepdims=True)
             clear[chunk] = (contenders.sum(axis=1) == 1) & np.isfinite(scores).all(axis=1)
 
-        self._score(rows, weights, balance, backend, choose)
+        self._score(rows, rounded.whole, balance, backend, choose, rounded.steps)
         labels = self.classes[columns]
         if not clear.all():
-            labels[~clear] = self.best(rows[~clear], balance)[0]
+            with one_blas_thread() if (~clear).sum() < _SHARED_ROWS else nullcontext():
+                labels[~clear] = self.best(rows[~clear], balance)[0]
         return labels
 
     def renamed(self, names: Mapping[Label, Label]) -> "Readout":
@@ -112,17 +127,15 @@ class Readout:
         return counts.sum() / max(1, len(counts)) / counts
 
     @cached_property
-    def _float32(self) -> tuple[np.ndarray, np.ndarray]:
-        """The weights in float32, and what each term of a float32 sum can add to a score's error.
-
-        A sum of n rounded products is off by less than 0.51 n eps times the sum of their sizes.
-        """
-        with np.errstate(all="ignore"):
-            weights = self.weights[:-1].astype(np.float32, order="F")
-        limits = np.finfo(np.float32)
-        sizes = np.abs(weights).sum(axis=0, dtype=float)
-        errors = sizes * 0.51 * limits.eps + len(weights) * limits.tiny  # The second is underflow.
-        return weights, errors * FEATURE_LEVELS * self.feature_map.unit
+    def _rounded(self) -> _RoundedWeights:
+        steps = (np.abs(self.weights[:-1]).max(axis=0) / _LARGEST_INT16).clip(np.finfo(float).tiny)
+        exact = self.weights[:-1] / steps
+        whole = np.rint(exact)
+        unit = steps * FEATURE_LEVELS * self.feature_map.unit
+        error = np.abs(exact - whole).sum(axis=0) * unit
+        # A sum of n rounded products is off by less than 0.51 n eps times the sum of their sizes.
+        per_term = np.abs(whole).sum(axis=0) * 0.51 * np.finfo(np.float32).eps * unit
+        return _RoundedWeights(whole.astype(np.float32, order="F"), steps, error, per_term)
 
     def _score(
         self,
@@ -131,15 +144,16 @@ class Readout:
         balance: Balance,
         backend: Device,
         use: Callable[[slice, np.ndarray], None],
+        steps: np.ndarray | float = 1.0,
     ) -> None:
-        """Call `use` with each chunk of the rows and its scores, to the precision of `weights`."""
+        """Call `use` with each chunk of the rows and its scores, from `weights` times `steps`."""
         feature_map, boost = self.feature_map, self._rarity**balance
 
         def finish(chunk: slice, products: np.ndarray) -> None:
-            use(chunk, (products * feature_map.unit + self.weights[-1]) * boost)
+            use(chunk, (products * (steps * feature_map.unit) + self.weights[-1]) * boost)
 
         def on_host(chunk: slice) -> None:
-            with np.errstate(all="ignore"):  # `labels` runs a row again if float32 overflows.
+            with np.errstate(all="ignore"):
                 finish(chunk, _products(feature_map, rows[chunk], weights))
 
         def on_device(device: Scorer) -> None:

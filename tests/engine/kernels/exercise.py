@@ -89,6 +89,16 @@ def features(native, name):
             assert np.array_equal(projected, right)
 
 
+def scores(native, name):
+    shapes = [(1, 1, 1), (8, 512, 32), (9, 1031, 161), (3, 0, 5), (0, 4, 5)]
+    for classes, size, rows in shapes if name.startswith("avx") else []:
+        readout = random.integers(-32767, 32768, (classes, size)).astype(np.float32)
+        features, found = random.integers(-63, 64, (size, rows), np.int8), np.ones((classes, rows))
+        readout[:1], features[:, :1] = -32767, -63
+        native.add_scores(name, readout, features, found)
+        assert np.array_equal(found, 1 + readout.astype(float) @ features)
+
+
 def directions(native, name):
     every_half = np.arange(2**16, dtype=np.uint16).view(np.float16)
     cases = [every_half.reshape(-1, 1), random.permutation(every_half).reshape(-1, 8)]
@@ -146,7 +156,7 @@ def matrix_vector_products(native, name):
 
 
 def weights(native, name):
-    for seed, count in enumerate([1, 2, 245, 246, 247, 50_001]):
+    for seed, count in enumerate([1, 2, 245, 246, 247, 2_000_001]):
         random = np.random.RandomState(seed)
         state, found = np.append(random.get_state()[1], np.uint32(0)), np.empty(count, np.int8)
         native.draw_weights(name, state, 50, found)
@@ -175,6 +185,7 @@ CHECKS = [
     products_at_the_bounds,
     the_lower_part_of_a_window,
     features,
+    scores,
     directions,
     hashes,
     skinny_products,

@@ -18,7 +18,7 @@ from gram_mlx._engine.features import compiled
 
 HERE, C = Path(__file__).parent, ROOT / "gram_mlx" / "_engine" / "kernels" / "c"
 STEPS = sorted(set(C.glob("*.c")) - {C / "module.c"})
-STRICT = ["-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{C}"]
+STRICT = ["-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra", "-Werror", f"-I{C}"]
 TRAPS = ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
 ARM_HEADERS = "/usr/aarch64-linux-gnu/include"
 

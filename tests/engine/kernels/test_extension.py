@@ -35,6 +35,7 @@ def good_calls():
         ],
         "look_up": [array("f", 3, 40), *angles, array("b", 3, 40)],
         "project": [array("b", 3, 5), array("b", 2, 512), *angles, array("f", 3, 40)],
+        "add_scores": [array("f", 3, 5), array("b", 5, 40), array("d", 3, 40)],
         "round_rows": [array("f", 3, 5), 2047, array("h", 3, 5), array("d", 3)],
         "centre": [array("i", 3, 5), 0.5, array("d", 3), array("d", 5), array("f", 5, 3)],
         "add_skinny": [array("i", 3, 5), False, array("d", 5, 24), array("d", 3, 24)],
@@ -43,7 +44,7 @@ def good_calls():
         "hash_rows": [array("h", 3, 5), array("I", 3), array(np.uint64, 3)],
     }
     if not compiled.instruction_sets()[0].startswith("avx"):
-        del calls["project"]
+        del calls["project"], calls["add_scores"]
     return calls
 
 

@@ -1,8 +1,11 @@
-// From projections to features. Both steps give the bits of their NumPy versions in _engine/features/.
+// From projections to features, and on to scores. Each step gives the bits of its NumPy version.
 #include <string.h>
 
 // Rows that are worked on at a time. Their directions stay in the L2 cache.
 enum { PIECE = 128 };
+
+// A float this large has no room for a fraction.
+TARGET static inline float nearest_float(float value) { return (value + 0x1.8p23f) - 0x1.8p23f; }
 
 // The usual table's entry, round(63 cos(2 pi (place + 1/2) / 4096)), by a polynomial, which
 // vectorises as a look-up does not. The cosine is folded to a sine of at most a quarter turn.
@@ -12,7 +15,7 @@ TARGET static inline float usual_cosine(uint32_t place) {
     float t = (float)((from_middle < 0 ? -from_middle : from_middle) - SIZE / 2) / (SIZE / 2);
     float u = t * t;
     float sine = t * (98.95992f + u * (-40.692078f + u * (5.0062866f + u * -0.27422738f)));
-    return (sine + 0x1.8p23f) - 0x1.8p23f;  // A float this large has no room for a fraction.
+    return nearest_float(sine);
 }
 
 // The table comes from a model's file, so every entry is compared before the polynomial is used.
@@ -99,7 +102,61 @@ TARGET static void project(Matrix weights, Matrix directions, Angles angles, Mat
                 write_cosines(dots[row], count, angles, usual, out, top + row, first);
         }
 }
+
+// Features are multiplied this many at a time. 63 * 2**15 * RUN_FEATURES fits an int32.
+enum { RUN_FEATURES = 512 };
+typedef int16_t WideStrip[RUN_FEATURES / 2][STRIP][2];
+_Static_assert(PIECE / STRIP * sizeof(WideStrip) < SCRATCH_BYTES, "the strips need more room");
+
+// Widens `width` columns of `features`, from `first` on, and lays each pair of rows side by side.
+TARGET static inline void pack_wide(Matrix features, ptrdiff_t first, ptrdiff_t width,
+                                    int16_t strip[restrict][STRIP][2]) {
+    for (ptrdiff_t row = 0; row < features.rows; row += 2) {
+        // An odd last row is paired with itself, and its twin meets weights of zero.
+        const int8_t *even = row_of(features, row);
+        const int8_t *odd = row_of(features, least(row + 1, features.rows - 1));
+        int8_t lines[2][STRIP] = {0};
+        if (width == STRIP)  // Of known length, each copy is one instruction.
+            memcpy(lines[0], even + first, STRIP), memcpy(lines[1], odd + first, STRIP);
+        else
+            memcpy(lines[0], even + first, width), memcpy(lines[1], odd + first, width);
+        for (int i = 0; i < STRIP; i++)
+            strip[row / 2][i][0] = lines[0][i], strip[row / 2][i][1] = lines[1][i];
+    }
+}
+
+TARGET static void add_scores(Matrix readout, Matrix features, Matrix out, void *scratch) {
+    WideStrip *strips = (void *)((char *)scratch + -(uintptr_t)scratch % 64);  // On a cache line.
+    for (ptrdiff_t start = 0; start < features.rows; start += RUN_FEATURES) {
+        Matrix run = rows_from(features, start, RUN_FEATURES);
+        ptrdiff_t pairs = (run.rows + 1) / 2;
+        int16_t band[BAND * RUN_FEATURES] = {0};
+        for (ptrdiff_t first = 0; first < out.columns; first += PIECE) {
+            ptrdiff_t count = least(PIECE, out.columns - first);
+            for (ptrdiff_t at = 0; at < count; at += STRIP)
+                pack_wide(run, first + at, least(STRIP, count - at), strips[at / STRIP]);
+            for (ptrdiff_t top = 0; top < out.rows; top += BAND) {
+                ptrdiff_t height = least(BAND, out.rows - top);
+                for (ptrdiff_t row = 0; row < height; row++) {
+                    const float *from = (float *)row_of(readout, top + row) + start;
+                    for (ptrdiff_t i = 0; i < run.rows; i++)
+                        band[row * 2 * pairs + i] = (int16_t)from[i];
+                }
+                for (ptrdiff_t at = 0; at < count; at += STRIP) {
+                    int32_t products[BAND][STRIP];
+                    wide_tile(band, (int8_t *)strips[at / STRIP], pairs, products);
+                    for (ptrdiff_t row = 0; row < height; row++) {
+                        double *to = (double *)row_of(out, top + row) + first + at;
+                        for (ptrdiff_t i = 0; i < least(STRIP, count - at); i++)
+                            to[i] += products[row][i];
+                    }
+                }
+            }
+        }
+    }
+}
 #else
-// Elsewhere BLAS projects faster than 16-bit integers do.
+// Elsewhere BLAS multiplies faster than 16-bit integers do.
 #define project NULL
+#define add_scores NULL
 #endif

@@ -105,6 +105,25 @@ static PyObject *project(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return finish(&held);
 }
 
+static PyObject *add_scores(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const InstructionSet *set;
+    PyObject *given[3];
+    if (!PyArg_ParseTuple(arguments, "O&OOO", as_set, &set, given, given + 1, given + 2))
+        return NULL;
+    Held held = {0};
+    require(set->add_scores != NULL, "this instruction set has no 16-bit product");
+    Matrix readout = hold(&held, given[0], 2, "f", READ);
+    Matrix features = hold(&held, given[1], 2, "b", READ);
+    Matrix out = hold(&held, given[2], 2, "d", WRITE);
+    void *scratch = allocate(SCRATCH_BYTES);
+    if (require(readout.columns == features.rows && out.rows == readout.rows &&
+                    out.columns == features.columns, MISFIT)) {
+        WITHOUT_GIL(set->add_scores(readout, features, out, scratch))
+    }
+    PyMem_RawFree(scratch);
+    return finish(&held);
+}
+
 static PyObject *round_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const InstructionSet *set;
     PyObject *given[3];
@@ -244,6 +263,9 @@ static PyMethodDef METHODS[] = {
     {"project", project, METH_VARARGS,
      "project(set, weights, directions, steps, phases, table, out): look_up of\n"
      "weights @ directions.T, given the packed bytes of int16 directions. On x86 only."},
+    {"add_scores", add_scores, METH_VARARGS,
+     "add_scores(set, readout, features, out): out += readout @ features, exactly, for int8\n"
+     "features and a float32 readout of whole numbers that fit an int16. On x86 only."},
     {"round_rows", round_rows, METH_VARARGS,
      "round_rows(set, values, levels, directions, lengths): each row's direction, at length\n"
      "levels, and its own length, which is NaN if the row is not finite."},

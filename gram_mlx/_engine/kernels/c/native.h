@@ -44,6 +44,13 @@ static inline void *row_of(Matrix matrix, ptrdiff_t row) {
 
 static inline ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
+// As many as `most` rows, from `top` on.
+static inline Matrix rows_from(Matrix matrix, ptrdiff_t top, ptrdiff_t most) {
+    matrix.data = row_of(matrix, top);
+    matrix.rows = least(most, matrix.rows - top);
+    return matrix;
+}
+
 static inline ptrdiff_t strips_for(ptrdiff_t rows) { return (rows + STRIP - 1) / STRIP; }
 
 static inline ptrdiff_t quads_for(ptrdiff_t columns) {
@@ -59,6 +66,7 @@ typedef struct {
                      ptrdiff_t diagonal, int8_t *scratch);
     void (*look_up)(Matrix dots, Angles angles, Matrix out);
     void (*project)(Matrix weights, Matrix directions, Angles angles, Matrix out, int16_t *scratch);
+    void (*add_scores)(Matrix readout, Matrix features, Matrix out, void *scratch);
     void (*round_rows)(Matrix values, double levels, Matrix directions, double *lengths,
                        double *scratch);
     void (*hash_rows)(Matrix directions, const uint32_t *steps, uint64_t *hashes);

@@ -21,9 +21,7 @@ TARGET static inline void pack_strip(Matrix values, int8_t *strip, ptrdiff_t qua
 
 TARGET static void pack(Matrix values, Matrix packed, int32_t *sums) {
     for (ptrdiff_t top = 0; top < values.rows; top += STRIP) {
-        Matrix rows = values;
-        rows.data = row_of(values, top);
-        rows.rows = least(STRIP, values.rows - top);
+        Matrix rows = rows_from(values, top, STRIP);
         for (ptrdiff_t row = 0; row < rows.rows; row++) {
             const int8_t *from = row_of(rows, row);
             uint32_t sum = 0;

@@ -75,14 +75,14 @@ TARGET static void TYPED(add_skinny)(Matrix matrix, int transposed, Matrix skinn
                 TYPED(read_square)(matrix, top, first, square);
                 int goes_on = first + SQUARE < stop;
                 ptrdiff_t next_top = goes_on ? top : least(top + SQUARE, matrix.rows - 1);
-                Matrix ahead = rows_from(matrix, next_top);
+                Matrix ahead = rows_from(matrix, next_top, SQUARE);
                 ahead.data += (goes_on ? first + SQUARE : start) * matrix.item;
                 if (transposed)
-                    TYPED(add_square)(*square, 1, SQUARE, rows_from(skinny, top),
-                                      rows_from(out, first), ahead);
+                    TYPED(add_square)(*square, 1, SQUARE, rows_from(skinny, top, SQUARE),
+                                      rows_from(out, first, SQUARE), ahead);
                 else
-                    TYPED(add_square)(*square, SQUARE, 1, rows_from(skinny, first),
-                                      rows_from(out, top), ahead);
+                    TYPED(add_square)(*square, SQUARE, 1, rows_from(skinny, first, SQUARE),
+                                      rows_from(out, top, SQUARE), ahead);
             }
         }
 }

@@ -4,13 +4,6 @@
 
 enum { SQUARE = 64, SKINNY_ROWS = VECTOR_BYTES == 32 ? 4 : 8, CACHED_BYTES = 200000 };
 
-// As many as SQUARE rows, from `top` on.
-static inline Matrix rows_from(Matrix matrix, ptrdiff_t top) {
-    matrix.data = row_of(matrix, top);
-    matrix.rows = least(SQUARE, matrix.rows - top);
-    return matrix;
-}
-
 // The integer sums or features, for a residual or the weights in float64.
 #define ENTRY int32_t
 #define REAL double
