@@ -46,6 +46,8 @@ class Work:
     #: These two shape made-up features only.
     rows: int = 50_000
     classes: int = 100
+    #: Whether our kernels, OpenBLAS and NumPy are held to AVX2.
+    avx2: bool = False
 
     def data(self) -> Data:
         if self.features:

@@ -15,7 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from .data import CIFAR, SHARED
-from .jobs import python
+from .meter import python
 from .report import table
 
 # A child starts from its parent's peak memory, so this process never holds the data.

@@ -19,11 +19,10 @@ from gram_mlx._system import device
 
 from . import report
 from .data import CIFAR, Work
-from .jobs import Job
-from .suites import Comparison
+from .meter import Job
+from .report import TOTAL, Comparison
 
 ON_GPU, ON_CPU, COLD = "gram-mlx, MLX", "gram-mlx, CPU", "gram-mlx, auto, new process"
-TOTAL = "learn_and_solve_s"
 #: The long stream is the training set this many times over: by default, a million rows.
 MOST_PASSES = 20
 #: A slow GPU gets fewer passes, to keep our share of the stream to this. Each peer does twice
@@ -69,21 +68,21 @@ def main(argv: list[str] | None = None) -> int:
 
 def one_pass(work: Work, cpu_backend: str) -> list[Comparison]:
     """The targets are for an H100 or H200."""
-    gpu = Job(ON_GPU, "ours.learn", work, {"backend": "mlx", "warm": True})
-    cpu = Job(ON_CPU, "ours.learn", work, {"backend": cpu_backend})
+    gpu = Job(ON_GPU, "learn", work, {"backend": "mlx", "warm": True})
+    cpu = Job(ON_CPU, "learn", work, {"backend": cpu_backend})
     return [
         Comparison("learn and solve", TOTAL, gpu, at_most=0.8),
         Comparison("predict the test set", "predict_s", gpu, at_most=0.05),
         Comparison("learn and solve", TOTAL, cpu, gpu),
-        Comparison("the same, with the GPU's start", TOTAL, cpu, Job(COLD, "ours.learn", work)),
+        Comparison("the same, with the GPU's start", TOTAL, cpu, Job(COLD, "learn", work)),
     ]
 
 
 def long_stream(work: Work, passes: int) -> list[Comparison]:
     title, length = f"{passes} passes", {"passes": passes}
-    ours = Job(f"{ON_GPU}, {title}", "ours.learn", work, length | {"backend": "mlx", "warm": True})
-    torch = Job("PyTorch stream", "peers.pytorch_stream", work, length | {"gpu": True})
-    plain = Job("plain MLX, float32", "peers.mlx_stream", work, length)
+    ours = Job(f"{ON_GPU}, {title}", "learn", work, length | {"backend": "mlx", "warm": True})
+    torch = Job("PyTorch stream", "pytorch_stream", work, length | {"gpu": True})
+    plain = Job("plain MLX, float32", "mlx_stream", work, length)
     comparisons = [Comparison(f"accumulate {title}", "accumulate_s", plain, ours, at_least=4)]
     if find_spec("torch"):
         comparisons.append(Comparison(f"learn {title}, solve", TOTAL, torch, ours, at_least=1.5))

@@ -1,18 +1,29 @@
-"""Clocks and memory readings, for use inside a job's process."""
+"""Run a job in a process of its own, and read its clocks and memory."""
 
+import importlib
 import itertools
+import json
+import os
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from .data import Data
+import numpy as np
+from threadpoolctl import threadpool_info
 
-SHOTS = (5, 50)
+from gram_mlx._engine.features import compiled
+
+from .data import Data, Work
+
+ROOT = Path(__file__).resolve().parents[1]
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 class Meter(dict[str, Any]):
@@ -33,31 +44,12 @@ class Meter(dict[str, Any]):
                 call()
         self[f"{name}_s"] = statistics.median(sample[f"{name}_s"] for sample in samples)
 
-    def watching(self, name: str, owner: type, method: str) -> AbstractContextManager[Any]:
-        """Add the time of every call of a method to the phase."""
-        real = getattr(owner, method)
-
-        def timed(*args: Any) -> Any:
-            with self.phase(name):
-                return real(*args)
-
-        return mock.patch.object(owner, method, timed)
-
     def predictions(self, predict: Callable[[Any], Any], x: Any, y: Any) -> None:
         """Accuracy, and the time to predict all of `x` and one row of it."""
         self["accuracy"] = float((predict(x) == y).mean())
         self.typical("predict", lambda: predict(x), times=3)
         rows = itertools.cycle(x[:: max(1, len(x) // 500), None])
         self.typical("predict_one", lambda: predict(next(rows)), times=200)
-
-    def few_shots(self, fit: Callable[[Data], Callable], data: Data) -> None:
-        """Fit on a few examples of each class, and predict the whole test set."""
-        fit(data.shots(1))(data.x_test[:100])  # Imports and first calls are not the job.
-        for count in SHOTS:
-            few = data.shots(count)
-            with self.phase(f"{count}_shots"):
-                predicted = fit(few)(data.x_test)
-            self[f"{count}_shots_accuracy"] = float((predicted == data.y_test).mean())
 
     def by_size(self, fit: Callable[[Data], Callable], data: Data, sizes: Iterable[int]) -> None:
         """Fit samples of each size, and predict one row, which makes a lazy solve happen."""
@@ -71,3 +63,70 @@ class Meter(dict[str, Any]):
         """The peak resident size of the process so far."""
         unit = 1 if sys.platform == "darwin" else 1024
         self[f"{name}_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+@dataclass(frozen=True)
+class Job:
+    #: Jobs of one name are one job, which serves every comparison that names it.
+    name: str
+    #: A function of `contenders`. It takes a Meter, the Work and then `arguments`.
+    function: str
+    work: Work
+    arguments: dict[str, Any] = field(default_factory=dict)
+    #: With None it may use them all.
+    cores: int | None = None
+
+    def run(self) -> dict[str, Any]:
+        """The job's readings, or {"error": why} if it fails, as a peer short of memory will."""
+        command = ("-m", "benchmarks.meter", json.dumps(asdict(self)))
+        limits = dict.fromkeys(_THREAD_LIMITS, str(self.cores)) if self.cores else {}
+        if self.work.avx2:
+            limits |= _avx2_variables()
+        try:
+            printed = python(*command, **limits)
+        except RuntimeError as error:
+            return {"error": str(error)}
+        return json.loads(printed.splitlines()[-1])
+
+
+def python(*arguments: object, **variables: str) -> str:
+    """What a new interpreter prints. It starts in the checkout, with `variables` set."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | variables | {"PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        last_words = done.stderr.strip().rpartition("\n")[2]
+        raise RuntimeError(f"exit status {done.returncode}: {last_words}")
+    return done.stdout
+
+
+def _avx2_variables() -> dict[str, str]:
+    """The settings that keep OpenBLAS and NumPy from using AVX-512."""
+    found = np.show_config(mode="dicts")["SIMD Extensions"]["found"]
+    wider = [name for name in found if name.startswith(("AVX512", "X86_V4"))]
+    return {"OPENBLAS_CORETYPE": "Haswell", "NPY_DISABLE_CPU_FEATURES": " ".join(wider)}
+
+
+def _run_here(job: dict[str, Any]) -> Meter:
+    if job["cores"] and sys.platform == "linux":
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job["cores"]])
+    if job["work"]["avx2"]:
+        compiled.extension.instruction_sets = lambda: ["avx2", "plain"]
+    measure = getattr(importlib.import_module("benchmarks.contenders"), job["function"])
+    meter = Meter()
+    measure(meter, Work(**job["work"]), **job["arguments"])
+    meter["instruction_set"] = next(iter(compiled.instruction_sets()), "none")
+    meter["blas_kernels"] = sorted(
+        {each.get("architecture") for each in threadpool_info()} - {None}
+    )
+    if "mlx.core" in sys.modules:
+        meter["mlx_peak_mb"] = sys.modules["mlx.core"].get_peak_memory() / 1e6
+    return meter
+
+
+if __name__ == "__main__":
+    print(json.dumps(_run_here(json.loads(sys.argv[1]))))

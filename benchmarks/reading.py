@@ -14,8 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .jobs import python
-from .meter import Meter
+from .meter import Meter, python
 from .report import table
 
 WIDTH = 32

@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 import sklearn
 
-from benchmarks import exported, live, ours, peers, plots, quality, report, suites
-from benchmarks.__main__ import main
+from benchmarks import __main__ as suites
+from benchmarks import contenders, exported, live, quality, report
 from benchmarks.data import Work, made_up
-from benchmarks.jobs import Job
-from benchmarks.meter import Meter
-from gram_mlx._system import hardware
+from benchmarks.meter import Job, Meter
+from gram_mlx._engine.features.compiled import instruction_sets
 
 
 @pytest.fixture
@@ -22,16 +21,18 @@ def work(tmp_path):
 
 
 def run_here(job):
-    module, function = job.function.split(".")
     meter = Meter()
     with sklearn.config_context():  # The peer turns scikit-learn's checks off.
-        getattr({"ours": ours, "peers": peers}[module], function)(meter, job.work, **job.arguments)
+        getattr(contenders, job.function)(meter, job.work, **job.arguments)
     return meter
 
 
 @pytest.mark.slow
 def test_the_quick_run_measures_every_headline_on_like_work(tmp_path):
-    assert main(["--quick", "--out", str(tmp_path), "--rows", "2000", "--components", "600"]) == 0
+    assert (
+        suites.main(["--quick", "--out", str(tmp_path), "--rows", "2000", "--components", "600"])
+        == 0
+    )
     written = {"results.json", "results.md", "peers.png", "sizes.png"}
     assert {path.name for path in tmp_path.iterdir()} == written
     assert "not measured" not in (tmp_path / "results.md").read_text()
@@ -41,14 +42,18 @@ def test_the_quick_run_measures_every_headline_on_like_work(tmp_path):
     assert peer["accuracy"] == pytest.approx(own["accuracy"], abs=0.08)
 
 
-def test_the_other_suites_give_every_reading_that_they_compare(work, tmp_path):
-    names = ["sweep", "growth"]
+def test_the_other_suites_give_every_reading_that_they_compare(work):
+    names = ["update", "tasks", "sweep", "growth"]
     runs = {job.name: [run_here(job)] for job in suites.jobs_in_turn(names, work, turns=1)}
     rows = [report.compared(runs, each) for name in names for each in suites.SUITES[name](work)]
-    assert all(ratio.endswith(" x") for _, _, _, ratio, _, _ in rows)
-    results = {"runs": runs, "gpu": None, "hardware": hardware.describe(), "data": "blobs"}
-    plots.draw(results, work, tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["sweep.png"]
+    assert all(readings for _, _, readings, *_ in rows)
+
+
+@pytest.mark.skipif("avx2" not in instruction_sets(), reason="needs AVX2")
+def test_both_sides_can_be_held_to_avx2(work):
+    readings = Job("", "learn", replace(work, avx2=True)).run()
+    assert readings["instruction_set"] == "avx2"
+    assert set(readings["blas_kernels"]) <= {"Haswell"}
 
 
 def test_the_pytorch_peer_is_as_accurate(work):
@@ -61,7 +66,7 @@ def test_the_pytorch_peer_is_as_accurate(work):
 def test_with_few_rows_scikit_learn_takes_its_dual_form(work):
     size, data = 5000, work.data().shots(1)
     with sklearn.config_context():
-        fit = peers.scikit_learn_fitter(replace(work, n_components=size))
+        fit = contenders.scikit_learn_fitter(replace(work, n_components=size))
         tracemalloc.start()
         fit(data)
     peak = tracemalloc.get_traced_memory()[1]
@@ -92,7 +97,7 @@ def test_targets_are_met_missed_or_not_measured(work, over, under, target, expec
 
 
 def test_a_job_that_fails_gives_its_last_words(work):
-    assert "No such file" in Job("", "ours.add_to_loaded", work, {"file": "none"}).run()["error"]
+    assert "No such file" in Job("", "add_to_loaded", work, {"file": "none"}).run()["error"]
 
 
 @pytest.fixture

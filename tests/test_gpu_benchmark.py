@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 from support import needs_mlx
 
-from benchmarks import gpu, jobs
+from benchmarks import gpu, meter
 from gram_mlx import _doctor
 from gram_mlx._system import device
 
@@ -18,7 +18,7 @@ SMALL = ["--rows", "200", "--components", "64"]
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
     """Jobs run in this process, and the doctor leaves out the checks that test_doctor.py has."""
-    monkeypatch.setattr(jobs.Job, "run", lambda job: jobs._run_here(asdict(job)))
+    monkeypatch.setattr(meter.Job, "run", lambda job: meter._run_here(asdict(job)))
     monkeypatch.setattr(gpu, "MOST_PASSES", 2)
     monkeypatch.setattr(_doctor, "_compare_mlx", lambda device: {})
     monkeypatch.setattr(_doctor, "_examine_encoders", lambda report: None)
