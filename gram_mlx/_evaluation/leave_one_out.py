@@ -6,14 +6,14 @@ costs R**2, but most rows need none: other rows can only lower a row's leverage,
 within a small block of its own class is a bound, and a lead above the bound is safe.
 
 A row that has near copies is left out with them. Their residuals e become (I - H)^-1 e, where H is
-their block of the hat matrix, whose diagonal holds the leverages.
+their block of the hat matrix, whose diagonal holds the leverages. The small block bounds that too.
 
 The caller holds the model's lock.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -80,14 +80,14 @@ def predictions(
     """The leave-one-out predictions for `batch`, whose rows the model must hold."""
     readout, copies = model.readout(alpha), copies or Copies.of(model, batch)
     own = columns(model, batch)
-    rival, lead, novelty, bound = _screen(model, readout, batch.rows, own)
-    wins = lead > bound + _ROUNDING
+    rival, lead, novelty, wins = _screen(model, readout, batch.rows, own, copies)
     close = np.flatnonzero(~wins & (lead > 0) & ~copies.is_grouped())
     for part in slices(len(close), 4 * _CHUNK_ROWS):
         at = close[part]
         wins[at] = lead[at] > model.leverage(batch.rows[at], alpha)
     predicted = np.where(wins, own, rival)
-    for at, plain, gone in _left_out_together(model, alpha, copies):
+    doubtful = replace(copies, groups=[each for each in copies.groups if not wins[each[0]].all()])
+    for at, plain, gone in _left_out_together(model, alpha, doubtful):
         predicted[at] = _balanced(model, plain, gone).argmax(axis=1)
     return Predictions(own, predicted, lead, novelty)
 
@@ -149,9 +149,14 @@ def _balanced(model: Model, scores: np.ndarray, gone: np.ndarray) -> np.ndarray:
     return np.where(left, scores * (mean / left.clip(1)) ** exponents(model), -np.inf)
 
 
-def _screen(model: Model, readout: Readout, rows: Rows, own: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each row's best other class, its lead over that, its novelty and its leverage's bound."""
-    rival, (lead, novelty, bound) = np.empty_like(own), np.empty((3, len(own)))
+def _screen(
+    model: Model, readout: Readout, rows: Rows, own: np.ndarray, copies: Copies
+) -> tuple[np.ndarray, ...]:
+    """Each row's best other class, its lead over that, its novelty, and whether it surely wins."""
+    rival, (lead, novelty) = np.empty_like(own), np.empty((2, len(own)))
+    wins, group_of = np.zeros(len(own), bool), np.full(len(own), -1)
+    for number, (members, _) in enumerate(copies.groups):
+        group_of[members] = number
     ridge, unit = readout.alpha + _EXTRA_RIDGE, model.feature_map.unit
     counts = np.array(list(readout.counts.values()))
     balances = np.broadcast_to(exponents(model), len(counts))
@@ -162,12 +167,37 @@ def _screen(model: Model, readout: Readout, rows: Rows, own: np.ndarray) -> tupl
         rival[at], lead[at] = _lead(scores, own[at], counts, balances)
         gram = (features @ features.T).astype(float) * unit**2 + 1  # The 1 is the bias.
         for run in _runs(own[at]):
-            precision = np.linalg.inv(gram[run, run] + ridge * np.eye(len(at[run]))).diagonal()
-            novelty[at[run]] = 1 / precision - ridge
-            bound[at[run]] = 1 - readout.alpha * precision
+            inverse = np.linalg.inv(gram[run, run] + ridge * np.eye(len(at[run])))
+            novelty[at[run]] = 1 / inverse.diagonal() - ridge
+            remaining, here = readout.alpha * inverse, at[run]  # The block's own I - H.
+            wins[here] = (lead[here] > 1 - remaining.diagonal() + _ROUNDING) & (group_of[here] < 0)
+            for part in _runs(group_of[here]):
+                number, members = group_of[here[part.start]], here[part]
+                if number >= 0 and len(members) == len(copies.groups[number][1]):
+                    column, theirs = own[members[0]], scores[run][part]
+                    wins[members] = _surely_win(
+                        theirs, column, remaining[part, part], counts, balances
+                    )
 
-    for_each(screen_block, _blocks(own))
-    return rival, lead, novelty, bound
+    for_each(screen_block, _blocks(own, group_of))
+    return rival, lead, novelty, wins
+
+
+def _surely_win(
+    scores: np.ndarray, column: int, remaining: np.ndarray, counts: np.ndarray, balances: np.ndarray
+) -> np.ndarray:
+    """For a group of one class, whether each row keeps it when they are all left out.
+
+    The margins m then fall by M (t - m), where t is that of a perfect fit and M = (I - H)^-1 - I.
+    M lies between 0 and the block's B, so (M d)_i is at most ((B d)_i + sqrt(B_ii d'B d)) / 2.
+    """
+    left = counts - len(scores) * (np.arange(len(counts)) == column)
+    boosts = (left.mean() / left) ** balances
+    margins = np.delete(scores[:, [column]] - scores * boosts / boosts[column], column, axis=1)
+    bound = np.linalg.inv(remaining) - np.eye(len(scores))
+    falls = bound @ (1 - margins)
+    spreads = np.outer(bound.diagonal(), ((1 - margins) * falls).sum(axis=0)).clip(0)
+    return (margins > (falls + np.sqrt(spreads)) / 2 + _ROUNDING).all(axis=1)
 
 
 def _lead(
@@ -188,9 +218,9 @@ def _runs(values: np.ndarray) -> list[slice]:
     return [slice(*pair) for pair in pairwise(edges)]
 
 
-def _blocks(own: np.ndarray) -> list[np.ndarray]:
-    """The rows by class. A block may hold several small classes, or part of a large one."""
-    order = np.argsort(own, kind="stable")
+def _blocks(own: np.ndarray, group_of: np.ndarray) -> list[np.ndarray]:
+    """The rows by class and group. A block holds several small classes, or part of a large one."""
+    order = np.lexsort((group_of, own))
     blocks: list[np.ndarray] = []
     for run in _runs(own[order]):
         rows = order[run]

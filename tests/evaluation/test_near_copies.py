@@ -8,7 +8,7 @@ import pytest
 from support import blobs, small
 
 from gram_mlx import GramRegressor, GramTagger, Learner, audit
-from gram_mlx._evaluation import copies, sample
+from gram_mlx._evaluation import copies, leave_one_out, sample
 
 
 def tripled(X, y, noise=0.15):
@@ -41,6 +41,16 @@ def test_the_audit_is_that_of_forgetting_each_group(size, late):
         np.testing.assert_allclose(
             found.predictions, by_forgetting(estimator, X, labels), atol=1e-5
         )
+
+
+@pytest.mark.parametrize("balance", [0, 1])
+def test_screening_agrees_with_leaving_out_every_group(balance):
+    X, y = tripled(*blobs(4, 200, 3))
+    X, y = X[:-500], y[:-500]
+    classifier = small(600, balance=balance).fit(X, y)
+    expected, _ = leave_one_out.best(classifier._model, classifier._model.batch(X, y), 0.1)
+    assert (expected != classifier.predict(X)).sum() > 50
+    np.testing.assert_array_equal(audit(classifier, X, y).predictions, expected)
 
 
 def test_tags_and_copies_outside_the_audited_rows():
