@@ -1,6 +1,7 @@
 """Parse a request's body in bounded time and memory, and say in one line what is wrong with it."""
 
 import json
+import json.scanner
 import typing
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -38,9 +39,8 @@ class Route(APIRoute):
             async def json(self) -> BaseModel:
                 body = await self.body()
                 if len(body) <= _QUICK_BYTES:
-                    return _parse(schema, body, float)
-                # `json` lets other threads run only while it is in a function written in Python.
-                return await run_in_threadpool(_parse, schema, body, lambda text: float(text))
+                    return _parse(schema, body, json.loads)
+                return await run_in_threadpool(_parse, schema, body, _loads_in_turns)
 
         async def handle_parsed(request: Request) -> Response:
             return await handle(Parsed(request.scope, request.receive))
@@ -56,11 +56,11 @@ def refuse(_: Request, error: Any) -> Response:
     return JSONResponse({"detail": f"{fault['loc'][-1]}: {fault['msg']}."}, 422)
 
 
-def _parse(schema: type[BaseModel], body: bytes, parse_float: Callable[[str], float]) -> BaseModel:
+def _parse(schema: type[BaseModel], body: bytes, loads: Callable[[bytes], Any]) -> BaseModel:
     if body.count(b",") > MOST_VALUES or body.count(b"[") + body.count(b"{") > MOST_LISTS:
         raise HTTPException(413, "The body holds too many values. Send fewer examples at a time.")
     try:
-        parsed = json.loads(body, parse_float=parse_float)
+        parsed = loads(body)
     except RecursionError:
         raise HTTPException(422, "The body is nested too deeply.") from None
     except ValueError:
@@ -71,6 +71,14 @@ def _parse(schema: type[BaseModel], body: bytes, parse_float: Callable[[str], fl
         return schema.model_validate(parsed)
     except ValidationError as error:
         raise HTTPException(422, _causes(error)) from None
+
+
+def _loads_in_turns(body: bytes) -> Any:
+    """`json` lets other threads run only while it is in a function that is written in Python."""
+    decoder: Any = json.JSONDecoder(parse_float=lambda x: float(x), parse_int=lambda x: int(x))
+    if body.count(b'"') > _QUICK_BYTES:  # There is no such hook for strings.
+        decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    return decoder.decode(body.decode("utf-8-sig"))
 
 
 def _causes(error: ValidationError) -> str:

@@ -98,10 +98,9 @@ class Request(BaseModel):
     @classmethod
     def _is_small(cls, body: Any) -> Any:
         """Each wrong key of an object is an error of its own, and a million take seconds."""
-        if isinstance(body, dict):
-            for part in (body, *body.values()):
-                if isinstance(part, dict) and len(part) > MOST_SHOWN:
-                    raise ValueError(f"an object has over {MOST_SHOWN:,} keys")
+        for part in (body, body.get("mapping")) if isinstance(body, dict) else ():
+            if isinstance(part, dict) and len(part) > MOST_EXAMPLES:
+                raise ValueError(f"an object has over {MOST_EXAMPLES:,} keys")
         return body
 
 
@@ -136,7 +135,7 @@ class Forget(Request):
 
 
 class Relabel(Request):
-    mapping: Annotated[dict[Name, Class | None], Field(min_length=1, max_length=MOST_EXAMPLES)]
+    mapping: Annotated[dict[Name, Class | None], Field(min_length=1)]
 
 
 class Explain(Request):

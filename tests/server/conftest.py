@@ -45,6 +45,8 @@ class Words:
 class Server(TestClient):
     """The service in this process, with a client that has the token."""
 
+    token = TOKEN
+
     def __init__(self, path, *pool, reading=None, wait=True, **given):
         self.parts = ExitStack()
         with self.parts as parts:

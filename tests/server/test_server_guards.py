@@ -124,7 +124,7 @@ def test_waiting_writers_are_bounded_and_hold_up_no_prediction(serve, words, mon
     monkeypatch.setattr(app, "MOST_WRITERS", 45)
     server = serve(encoder=words)
     server("/learn", examples=["ripe fruit", "steel tool"], labels=["fruit", "tool"])
-    address = f"http://127.0.0.1:{server.listen()}/#token={server.headers['Authorization'][7:]}"
+    address = f"http://127.0.0.1:{server.listen()}/#token={server.token}"
     vector, is_full = words.encode(["steel tool"])[0].tolist(), threading.Event()
 
     def call(route, **body):
@@ -153,7 +153,7 @@ def test_idle_connections_are_closed(serve, monkeypatch, why):
     monkeypatch.setattr(connections, "PATIENCE", 0.2 if why == "too long" else 1000)
     monkeypatch.setattr(connections, "_DESCRIPTORS", 64)
     server = serve()
-    port, token = server.listen(), server.headers["Authorization"][7:]
+    port, token = server.listen(), server.token
     with ExitStack() as stack:
         idle = []
         for _ in range(30 if why == "too many" else 2):

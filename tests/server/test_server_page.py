@@ -40,7 +40,7 @@ def visit(serve, browser):
             lambda sent: re.match(f"(blob:)?{address}|data:", sent.url) or faults.append(sent.url),
         )
         page.on("dialog", reply)
-        page.goto(address + (f"#token={server.headers['Authorization'][7:]}" if token else ""))
+        page.goto(address + (f"#token={server.token}" if token else ""))
         return idle(page, server) if token else page
 
     yield open_page
@@ -136,6 +136,7 @@ def test_what_is_typed_is_what_is_saved(server, visit):
     ]:
         before, name = server.labels(), current(page)
         page.keyboard.type(typed)
+        expect(page.locator(".card.current")).to_be_in_viewport(ratio=0.9)
         press(page, server, *keys)
         if not keys:
             click(page, server, f"Save as {saved}")
@@ -435,7 +436,8 @@ def test_markup_stays_text_and_long_names_keep_their_keys(serve, visit, words):
     browse(page, server, "All examples")
     assert page.locator(".card .text").all_inner_texts() == names[::-1]
     assert page.locator("main img, aside img").count() == 0
-    expect(page.locator("#counts kbd:visible")).to_have_count(9)
+    for at in range(9):
+        expect(page.locator("#choices kbd").nth(at)).to_be_in_viewport(ratio=0.9)
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 375
 
@@ -446,7 +448,7 @@ def test_empty_and_error_states_say_what_to_do(serve, visit):
     expect(page.get_by_role("alert")).to_contain_text("the whole address")
     for key in ("Enter", "1", "a", "ArrowDown", "Alt+r", "Control+z"):
         page.keyboard.press(key)
-    page.get_by_label("token").fill(server.headers["Authorization"][7:])
+    page.get_by_label("token").fill(server.token)
     page.keyboard.press("Enter")
     expect(page.locator("#empty")).to_contain_text("gram-mlx serve m.gram POOL")
     expect(page.get_by_role("alert")).to_be_hidden()

@@ -15,7 +15,7 @@ const select = (cards) => (state.view.selected = new Set(cards.map((card) => car
 
 const ACTIONS = {
   ...go,
-  accept: () => answer() || box.focus(),
+  accept: () => answer() || ACTIONS.type(),
   choose: ({ name }) => answer(name),
   skip,
   undo,
@@ -35,7 +35,10 @@ const ACTIONS = {
   browse: ({ name }) => browse(name),
   download: ({ name }) => download(name),
   dismiss: () => (state.problem = null),
-  type: () => box.focus(),
+  type() {
+    box.focus({ preventScroll: true });
+    if (!state.view.selected.size) scrollToCursor();
+  },
   help: () => $("keys").showModal(),
 };
 
@@ -141,6 +144,9 @@ function drawChoices() {
     return chip;
   };
   fill($("choices"), chips, (chip) => chip, build, (chip, { name }) => chip.classList.toggle("current", name === found[state.highlighted]));
+  // However long the names are, each that has a key is in view.
+  const last = [...$("choices").querySelectorAll("kbd")].at(-1)?.parentElement;
+  $("choices").style.minHeight = last ? `${last.offsetTop + last.offsetHeight}px` : "";
   $("choices").querySelector(".current")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 

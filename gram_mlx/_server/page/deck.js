@@ -1,7 +1,7 @@
 // Draws the view's examples, as a list or a grid, with their cursor and their selection.
 
 import { answer, proposalFor, suggestionFor, tagsOf } from "./answers.js";
-import { $, fill, make, named, percent, rounded } from "./dom.js";
+import { $, chance, fill, make, named, rounded } from "./dom.js";
 import { addressOf } from "./service.js";
 import { draw, onDraw, shown, spell, state, targets } from "./state.js";
 
@@ -77,10 +77,10 @@ function build(card) {
     draw();
   };
   const ondblclick = (event) => card.media === "picture" && !event.target.closest("button") && play();
-  const source = card.source ?? card.id;
+  const source = card.source ?? card.id, title = [...new Set([source, card.id])].join("\n");
   const element = make("li.card", { onclick, ondblclick },
     make("input", { type: "checkbox", tabIndex: -1, ariaLabel: "Select" }),
-    make("div.content", {}, content(card), make("div.source.path", { title: `id: ${card.id}` }, source)),
+    make("div.content", {}, content(card), make("div.source.path", { title }, source.split("/").slice(-2).join("/"))),
     make("div.chips"));
   element.dataset.id = card.id;
   return element;
@@ -110,12 +110,12 @@ function chipsOf(card, isTarget) {
   } else {
     if (label !== null) add(own, spell(label));
     const range = card.interval?.map(rounded).join(" to ");
-    const note = label !== null ? "is likelier" : probability != null ? percent(probability) : range;
+    const note = label !== null ? "is likelier" : probability != null ? chance(probability) : range;
     if (suggestion !== null) add("guess", spell(suggestion), suggestion, note);
     const second = card.top[1]?.[0];
     if (label === null && second !== undefined && probability < 0.9) add("other", second, second);
   }
-  if (label === null && card.unsure) add("note", "unlike the examples");
+  if (label === null && card.unsure) add("note", "unfamiliar");
   if (card.isPending) add("note", "saving…");
   return chips;
 }

@@ -44,4 +44,6 @@ export function bar(share) {
 export const grouped = (number) => number.toLocaleString("en");
 export const count = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
+/** A probability. No guess is certain, so it is never rounded up to 100%. */
+export const chance = (share) => percent(Math.min(share, 0.99));
 export const rounded = (number) => Number(number.toPrecision(Math.abs(number) < 1e3 ? 4 : 7));

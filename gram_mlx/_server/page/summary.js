@@ -29,7 +29,7 @@ function drawEstimate() {
   $("estimate-value").classList.toggle("range", !isPrecise);
   say($("estimate-name"), `Estimated ${{ classes: "accuracy", tags: "F1", numbers: "R²" }[state.info.task]}`);
   say($("estimate-value"), isPrecise ? spell(estimate.value) : range ?? "–");
-  say($("estimate-range"), isPrecise ? `95% interval: ${range}` : range ? "A 95% interval. More labels narrow it." : "Label more to see it.");
+  say($("estimate-range"), isPrecise ? `95% interval: ${range}` : range ? "A 95% interval. Labels narrow it." : "Label more to see it.");
   $("estimate-about").hidden = !notes.length && !estimate;
   say($("estimate-about").firstChild, estimate ? `From ${count(estimate.examples, "example")}` : "Why not?");
   const method = estimate ? ["Each example is predicted as if it had been forgotten."] : [];

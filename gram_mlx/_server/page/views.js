@@ -2,7 +2,7 @@
 
 import { rename } from "./answers.js";
 import { content, focusCards } from "./deck.js";
-import { $, bar, count, fill, grouped, make, named, percent, rounded, say } from "./dom.js";
+import { $, bar, chance, count, fill, grouped, make, named, rounded, say } from "./dom.js";
 import { call } from "./service.js";
 import { asGuess, asOdds, cardsOf, draw, isClass, onDraw, refresh, remember, report, shown, spell, state, unhurried } from "./state.js";
 import { audit } from "./summary.js";
@@ -271,9 +271,9 @@ function answerPanel({ prediction, preview }, query, card) {
   const upload = preview && { media: preview.startsWith("data:image") ? "picture" : "sound", address: preview };
   const subject = card ?? upload ?? (kind === "text" ? { example: query.example } : undefined);
   const like = card ? { ids: [card.id] } : { like: [query.example] };
-  const odds = ([name, value]) => [named(name), make("span.number.faint", {}, task === "tags" ? value.toFixed(2) : percent(value)), bar(value)];
+  const odds = ([name, value]) => [named(name), make("span.number.faint", {}, task === "tags" ? value.toFixed(2) : chance(value)), bar(value)];
   const remarks = [
-    probability != null && `${percent(probability)} sure.`,
+    probability != null && `${chance(probability)} sure.`,
     interval && `90% interval: ${[interval].flat(2).map(rounded).map((end, at) => `${at % 2 ? " to " : at ? "; " : ""}${end}`).join("")}.`,
     unsure && (task === "numbers" ? "But it is far from all the examples." : "But it looks like none of the classes."),
   ];
