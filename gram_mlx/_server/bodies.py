@@ -1,7 +1,6 @@
 """Parse a request's body in bounded time and memory, and say in one line what is wrong with it."""
 
 import json
-import json.scanner
 import typing
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -14,7 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from gram_mlx._server import schemas
 
-#: Parsed, a number takes 32 bytes and a list 56, however few it takes in the body.
+#: Parsed, a number takes 32 bytes and a list 56, however few it takes in the body. A string
+#: counts as two values.
 MOST_VALUES, MOST_LISTS = 1 << 21, 1 << 18
 #: A smaller body is parsed in less time than it takes to hand it to a thread.
 _QUICK_BYTES = 32 << 10
@@ -57,7 +57,8 @@ def refuse(_: Request, error: Any) -> Response:
 
 
 def _parse(schema: type[BaseModel], body: bytes, loads: Callable[[bytes], Any]) -> BaseModel:
-    if body.count(b",") > MOST_VALUES or body.count(b"[") + body.count(b"{") > MOST_LISTS:
+    values, lists = max(body.count(b","), body.count(b'"')), body.count(b"[") + body.count(b"{")
+    if values > MOST_VALUES or lists > MOST_LISTS:
         raise HTTPException(413, "The body holds too many values. Send fewer examples at a time.")
     try:
         parsed = loads(body)
@@ -75,10 +76,7 @@ def _parse(schema: type[BaseModel], body: bytes, loads: Callable[[bytes], Any]) 
 
 def _loads_in_turns(body: bytes) -> Any:
     """`json` lets other threads run only while it is in a function that is written in Python."""
-    decoder: Any = json.JSONDecoder(parse_float=lambda x: float(x), parse_int=lambda x: int(x))
-    if body.count(b'"') > _QUICK_BYTES:  # There is no such hook for strings.
-        decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
-    return decoder.decode(body.decode("utf-8-sig"))
+    return json.loads(body, parse_float=lambda text: float(text), parse_int=lambda text: int(text))
 
 
 def _causes(error: ValidationError) -> str:
