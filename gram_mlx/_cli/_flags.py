@@ -2,7 +2,7 @@
 
 import argparse
 
-from gram_mlx._data.readers.options import CHOICES
+from gram_mlx._data.readers import CHOICES
 
 
 def add_model(parser: argparse.ArgumentParser, meaning: str = "the model's file") -> None:
@@ -24,8 +24,8 @@ def add_inputs(
         "inputs",
         nargs="+" if needed else "*",
         metavar="INPUT",
-        help="pictures, sounds or their folder, a table (.csv, .tsv, .txt, .json, .jsonl, .xlsx, "
-        ".parquet), vectors (.npz, .npy, .safetensors), or - for standard input",
+        help="pictures, sounds, a folder of those or of texts, a table (.csv, .tsv, .txt, .json, "
+        ".jsonl, .xlsx, .parquet), vectors (.npz, .npy, .safetensors), or - for standard input",
     )
     # With every flag for reading in it, the usage line would fill a screen.
     parser.usage = f"%(prog)s {' '.join(_positionals(parser))} [options]"
@@ -70,7 +70,6 @@ def add_inputs(
     add("--header", action=argparse.BooleanOptionalAction)
     add("--quotes", action=argparse.BooleanOptionalAction)
     add("--decimal", choices=CHOICES["decimal"])
-    add("--fill-gaps", metavar="{mean,NUMBER}")
     add("--tag-separator", metavar="MARK")
     add("--blank-tags", choices=CHOICES["blank_tags"])
     add("--class-level", type=int, metavar="N")

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from gram_mlx._data.readers.examples import tidy
 from gram_mlx._data.readers.labels import Speller
+from gram_mlx._data.tables.cells import tidy
 from gram_mlx._engine.features.labels import as_label
 from gram_mlx._engine.model import Model
-from gram_mlx._learner.label_space import LabelSpace, ready_for
+from gram_mlx._learner.label_space import LabelSpace, given_type, ready_for, settle_type
 from gram_mlx._learner.results import Change
 
 log = logging.getLogger("gram_mlx")
@@ -31,12 +31,15 @@ def relabel(model: Model, mapping: Mapping[Any, Any]) -> Change:
         else space.convert(new)
         for old, new in given.items()
     }
+    label_type = given_type(model)
     if any(type(new) is not type(old) for old, new in converted.items()):
         as_text = {label: str(label) for label in before}
         model.relabel(as_text | names | {old: str(new) for old, new in converted.items()})
         log.info("A model's labels are all of one type, so the others are now text too.")
     else:
         model.relabel(names | converted)
+    model.configure(label_type=label_type)
+    settle_type(model)
     after = model.counts()
     spelt_before, spelt_after = set(map(str, before)), set(map(str, after))
     return Change(

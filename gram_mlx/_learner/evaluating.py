@@ -13,10 +13,9 @@ import numpy as np
 
 from gram_mlx._data.embedding import encoder_resolver
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.embedding.rows import is_of_rows
-from gram_mlx._data.readers.columns import Layout
 from gram_mlx._data.readers.examples import Examples, listing
 from gram_mlx._data.readers.listed import Listed
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
@@ -56,8 +55,8 @@ def check_audit(model: Model, tune: bool, accuracy: float | None) -> None:
 def require_comparable(model: Model, old: Model, name: str) -> None:
     if model.task is not old.task:
         raise ValueError(f"{name} predicts {old.task.name}, not {model.task.name}. Name another.")
-    if is_of_rows(model.columns) and is_of_rows(old.columns):
-        is_alike = Layout.of(old.columns).roles.keys() <= Layout.of(model.columns).roles.keys()
+    if Schema.of(model.columns).is_rows and Schema.of(old.columns).is_rows:
+        is_alike = Schema.of(old.columns).roles.keys() <= Schema.of(model.columns).roles.keys()
     else:
         if (ours := model.settings.encoder) and (theirs := old.settings.encoder):
             encoder_resolver.require_same(ours, theirs, f"{name} uses")
@@ -89,7 +88,7 @@ def evaluate(
         items += items_of(examples, model)
         labels.append(space.labels(examples.labels))
         for each, test in zip(models, tests, strict=True):
-            is_refitted = is_of_rows(each.columns) and each.settings.encoder != stream.tag
+            is_refitted = Schema.of(each.columns).is_rows and each.settings.encoder != stream.tag
             test.take(_encoded_for(each, reader, examples) if is_refitted else examples)
     found, *before = (test.result(np.concatenate(labels), ids) for test in tests)
     found = replace(found, skipped=stream.skipped, before=before[0] if before else None)
@@ -218,10 +217,8 @@ def items_of(examples: Examples, model: Model) -> list[Any]:
 def kept_item(model: Model, kept: Batch, at: int) -> Any:
     """Its kept input. A file is also found by its id, and only while it is what was learned."""
     item, name = kept.inputs[at], kept.ids[at]
-    if isinstance(item, dict):  # Its cells were saved as JSON, which has no paths.
-        roles = Layout.of(model.columns).roles
-        paths = (name for name in item if item[name] and roles.get(name) in ("picture", "sound"))
-        return item | {name: Path(item[name]) for name in paths}
+    if isinstance(item, dict):
+        return Schema.of(model.columns).with_paths(item)
     if item is None and name and kind_of_file(name):
         item = Path(name)
     if not isinstance(item, Path):

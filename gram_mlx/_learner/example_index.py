@@ -61,7 +61,9 @@ class ExampleIndex:
     def batch(self, examples: Examples) -> Batch:
         """`examples` as the model would keep them."""
         model, nothing = self.model, [None] * len(examples)
-        ids = zip(examples.ids, examples.is_named or [True] * len(examples), strict=True)
+        sides = zip(examples.own_ids or nothing, examples.origins or (), strict=True)
+        is_named = (own is not None or not origin.is_in_memory for own, origin in sides)
+        ids = zip(examples.ids, is_named, strict=True)
         batch = Batch(
             self._rows(examples),
             self.space.labels(examples.labels),

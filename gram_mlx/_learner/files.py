@@ -4,10 +4,10 @@ import os
 from dataclasses import fields
 from typing import Any
 
-from gram_mlx._data.readers.frames import as_frame, is_dicts
+from gram_mlx._data.readers.listed import as_frame, is_dicts
 from gram_mlx._data.readers.options import Options
 
-_NOT_THE_USERS = {"labels", "split", "expected"}
+_NOT_THE_USERS = {"labels", "split", "has_labels_beside", "expected"}
 READING = tuple(field.name for field in fields(Options) if field.name not in _NOT_THE_USERS)
 
 

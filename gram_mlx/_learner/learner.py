@@ -110,7 +110,7 @@ class Learner:
         other = _model_of(like) if like else None
         given = settings | {"keep_examples": keep_examples}
         self._wanted = NewModel(given, task, other, tune, keep_inputs)
-        self._reader = reading.Reader(Embedder(encoder, cache), task)
+        self._reader = reading.Reader(Embedder(encoder, cache), task, given.get("scaling") == "l2")
         self._live = LiveModel(other and self._wanted.made_like(other, "The model to be like"))
         self._estimator: Any = None
         #: The file that `open` has locked, and the state of the model that was read or made.
@@ -621,7 +621,7 @@ class Learner:
         """
         if files is not None:
             inputs = self._read(Listed(files), "ignored", "train").inputs
-            names = inputs.feature_names
+            names = inputs.schema.feature_names
             return [
                 Example(name, None, _as_cells(item, names), None)
                 for part in inputs
@@ -653,10 +653,13 @@ class Learner:
         """
         exporting.require_suffix(out)
         check_output(out, [*files_read(examples), *files_read(test)], signature=b"PK")
+        # With no model to weigh its columns, a table of numbers is written as it is.
+        reader = replace(self._reader, takes_vectors=True)
+        expected = reading.expected_by(self._live.model)
         if test is None:
-            stream = self._read(Listed(examples), "optional", "train")
+            stream = reader.open(Listed(examples), expected, "optional", "train")
             return exporting.write_vectors(out, {"": stream})
-        first = self._read(Listed(examples), "required", "train")
+        first = reader.open(Listed(examples), expected, "required", "train")
         second = self._reader.open(Listed(test), reading.expected_after(first), "required", "test")
         return exporting.write_vectors(out, {"_train": first, "_test": second})
 

@@ -78,7 +78,7 @@ def learn(intake: Intake, spare: Model | None) -> Change:
     can_tell = model.settings.track_rows or model.keeps_all()
     if not model.settings.track_rows and not model.settings.keep_examples:
         warnings.warn("this model has track_rows=False, so repeats go unnoticed", stacklevel=3)
-    conflicts = _Conflicts(index, stream.inputs.has_own_ids and model.settings.keep_examples)
+    conflicts = _Conflicts(index, _has_ids(stream) and model.settings.keep_examples)
     known, waiting = 0, []
     for batch in map(index.batch, intake.examples):
         if rows_before and can_tell:
@@ -103,6 +103,11 @@ def learn(intake: Intake, spare: Model | None) -> Change:
         examples=target.rows(),
         new_classes=[name for name in target.class_counts() if name not in before],
     )
+
+
+def _has_ids(stream: Stream) -> bool:
+    inputs = stream.inputs
+    return bool(inputs.options.id_column or inputs.schema.id or inputs.sources[0].is_in_memory)
 
 
 class _Conflicts:

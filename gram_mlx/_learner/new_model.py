@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.embedding.rows import RowStream, is_of_rows, reopened
 from gram_mlx._data.readers.examples import Examples, listing
 from gram_mlx._data.readers.options import Expected
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import read_only
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.scaler import NARROWEST_EMBEDDING, Scaler, are_nearly_alike
@@ -65,8 +65,8 @@ class NewModel:
         if not self.like:
             return
         ours = self.like.settings
-        if is_of_rows(model.columns) and is_of_rows(
-            self.like.columns
+        if (
+            Schema.of(model.columns).is_rows and Schema.of(self.like.columns).is_rows
         ):  # `sync` may give it the other's columns.
             ours = replace(ours, encoder=model.settings.encoder)
         if difference := ours.differences(model.settings):
@@ -75,7 +75,7 @@ class NewModel:
     def check_scaler(self, model: Model) -> None:
         if (
             self.like
-            and is_of_rows(model.columns)
+            and Schema.of(model.columns).is_rows
             and self.like.settings.encoder != model.settings.encoder
         ):
             raise ValueError(
@@ -101,15 +101,14 @@ class NewModel:
 
     def made_for(self, stream: Stream) -> tuple[Model, Iterable[Examples]]:
         """A model with no rows, and all the stream's examples, some of which it had to read."""
-        if isinstance(stream, RowStream):
+        if stream.kind == "rows":
             model = _model_of_rows(stream, self.settings(), self.given)
             return self._with_attributes(model, stream), stream
         rest, inputs = iter(stream), stream.inputs
         head = [next(rest)]
         width = head[0].vectors.shape[1]
         chosen = self.settings().updated(encoder=stream.tag)
-        is_table = inputs.sources[0].kind == "table"
-        is_measured = stream.tag is None and (is_table or _look_like_measurements(head[0]))
+        is_measured = stream.tag is None and _look_like_measurements(head[0])
         if is_measured and "scaling" not in self.given:
             chosen = replace(chosen, scaling="standard")
         scaler = None
@@ -121,17 +120,16 @@ class NewModel:
                 "each column's mean and spread, until a `sync`."
             )
             if dead := np.flatnonzero(scaler.gain == 0).tolist():
-                names = listing((inputs.feature_names or range(width))[at] for at in dead)
+                names = listing((stream.schema.feature_names or range(width))[at] for at in dead)
                 log.info(f"These columns hardly vary here, so the model will ignore them: {names}.")
         model = Model.create(chosen, width, scaler, inputs.task)
-        layout = inputs.sources[0].layout
-        model.configure(columns=layout and {"layout": layout})
         return self._with_attributes(model, stream), chain(head, rest)
 
     def _with_attributes(self, model: Model, stream: Stream) -> Model:
         inputs = stream.inputs
         model.configure(
-            feature_names=tuple(inputs.feature_names or ()) or None,
+            feature_names=stream.schema.feature_names,
+            columns=stream.schema.to_json(),
             target_names=tuple(inputs.target_names or ()) or None,
         )
         return model
@@ -146,9 +144,9 @@ class NewModel:
                 expected,
                 encoder=like.settings.encoder,
                 width=like.feature_map.width,
-                columns=like.columns,
+                schema=Schema.of(like.columns),
             )
-        return reopened(expected)
+        return expected.reopened()
 
     def refitted(
         self, model: Model, stream: Stream, examples: Iterable[Examples]
@@ -157,13 +155,13 @@ class NewModel:
 
         The model is None if that is how `model`, which has a scaler, scales them already.
         """
-        if isinstance(stream, RowStream):
+        if stream.kind == "rows":
             fresh = _model_of_rows(stream, model.settings, {})
             if fresh.columns == model.columns:
                 return None, list(examples)
             return fresh, list(examples)
         found, own = list(examples), model.feature_map.scaler
-        if is_of_rows(model.columns):  # These are its own vectors of whole rows.
+        if Schema.of(model.columns).is_rows:  # These are its own vectors of whole rows.
             return None, found
         scaler = self.like.feature_map.scaler if self.like else _fit_scaler(found)
         assert own
@@ -173,7 +171,7 @@ class NewModel:
         return model.emptied(replace(model.feature_map, scaler=scaler)), found
 
 
-def _model_of_rows(stream: RowStream, settings: Settings, given: dict[str, Any]) -> Model:
+def _model_of_rows(stream: Stream, settings: Settings, given: dict[str, Any]) -> Model:
     """The blocks' gains have scaled the vectors, so the model's scaler leaves them as they are."""
     if given.get("scaling") == "l2":
         raise ValueError('Whole rows cannot have `scaling="l2"`. Leave that setting out.')
@@ -182,7 +180,9 @@ def _model_of_rows(stream: RowStream, settings: Settings, given: dict[str, Any])
         log.info("This import fixes the columns' roles, scales and weights, until a `sync`.")
     assert stream.width
     scaler = Scaler(read_only(np.zeros(stream.width)), read_only(np.ones(stream.width)))
-    settings = replace(settings, scaling="standard", encoder=stream.tag, columns=stream.columns)
+    settings = replace(
+        settings, scaling="standard", encoder=stream.tag, columns=stream.schema.to_json()
+    )
     return Model.create(settings, stream.width, scaler, stream.inputs.task)
 
 

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from gram_mlx._data.embedding import cache
-from gram_mlx._data.embedding.rows import cache_prefixes
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
 from gram_mlx._system.encoder_tag import identity
@@ -17,8 +17,10 @@ def purge_cache(model: Model, gone: Batch, staying: Batch) -> None:
     tag = model.settings.encoder
     if not (tag and cache.exists()):
         return
-    shared = cache_prefixes(tag, model.columns, set(staying.keys) - {None})
-    for encoder, prefixes in cache_prefixes(tag, model.columns, set(gone.keys) - {None}).items():
+    shared = Schema.of(model.columns).cache_prefixes(tag, set(staying.keys) - {None})
+    for encoder, prefixes in (
+        Schema.of(model.columns).cache_prefixes(tag, set(gone.keys) - {None}).items()
+    ):
         cache.purge(identity(encoder) or encoder, prefixes - shared.get(encoder, set()))
     has_no_key = np.array([key is None for key in gone.keys], bool)
     if len(hashes := np.setdiff1d(gone.rows.hashes()[has_no_key], staying.rows.hashes())):

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Embedder, Known, Stream
-from gram_mlx._data.embedding.rows import open_stream
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.formats import TABLES, open_grid
 from gram_mlx._data.readers.inputs import Inputs
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._data.readers.options import Expected, LabelUse, Options, Split
 from gram_mlx._data.readers.text_files import File
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.model import Model
 from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.suggesting import Suggestion
@@ -31,6 +31,8 @@ class Reader:
 
     embedder: Embedder
     task: str | None
+    #: Whether a table of numbers holds embeddings, as `scaling="l2"` says.
+    takes_vectors: bool = False
 
     def open(
         self,
@@ -46,9 +48,11 @@ class Reader:
         width = self.embedder.custom_width
         if expected.width is None and getattr(given.examples, "shape", ())[1:] == (width,):
             expected = replace(expected, width=width)
+        if self.takes_vectors and expected.task is None:
+            expected = replace(expected, takes_vectors=True)
         options = {"task": self.task, "encoder": self.embedder.given, "cache": cache}
         inputs = _open_inputs(given, expected, labels=use, split=split, **options)
-        return open_stream(self.embedder, inputs, known, fills_cache)
+        return Stream(self.embedder, inputs, known, fills_cache)
 
 
 def _open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
@@ -64,7 +68,7 @@ def _open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
             _check_first_list(given, reading.get("task"))
     options = Options(**reading | (files.reading if files else {}), expected=expected)
     inputs = Inputs(files.paths if files else [given], options)
-    if expected.width and not expected.feature_names:
+    if expected.width and not expected.schema.feature_names:
         _warn_of_positions(inputs)
     return inputs
 
@@ -73,17 +77,20 @@ def expected_by(model: Model | None, reads_labels: bool = True) -> Expected:
     if model is None:
         return Expected()
     tag, scaler = Tag.parse(model.settings.encoder), model.feature_map.scaler
+    schema = Schema.of(model.columns)
+    if model.feature_names:  # An estimator has no schema, but may have learned from a frame.
+        schema = replace(schema, roles=dict.fromkeys(model.feature_names, "number"))
     task: Any = model.task.name
     return Expected(
         task=task,
         encoder=model.settings.encoder,
         kind=tag and tag.kind,
         width=model.feature_map.width,
-        feature_names=model.feature_names,
         means=scaler and scaler.mean,
         classes=dict.fromkeys(map(str, model.class_counts() if reads_labels else ())).keys(),
         target_names=model.target_names,
-        columns=model.columns,
+        schema=schema,
+        takes_vectors=not schema.is_rows,
     )
 
 
@@ -94,9 +101,9 @@ def expected_after(stream: Stream) -> Expected:
         task=inputs.options.task,
         encoder=stream.tag,
         kind=tag and tag.kind,
-        feature_names=inputs.feature_names,
         target_names=inputs.target_names,
-        columns=(layout := inputs.sources[0].layout) and {"layout": layout},
+        schema=stream.schema,
+        takes_vectors=stream.kind is None,
     )
 
 
@@ -172,8 +179,8 @@ def _head(values: Any) -> Iterable[Any]:
 
 def _warn_of_positions(inputs: Inputs) -> None:
     for source in inputs.sources:
-        names = source.feature_names
-        if names and names != [str(at) for at in range(len(names))]:
+        names = [name for name, role in source.columns.items() if role == "number"]
+        if source.kind == "vectors" and not all(map(str.isdecimal, names)):
             warnings.warn(
                 f"the model learned columns without names, so those of {source.path} are taken by "
                 f"position: {listing(names, 4)}. Check that this is the order that it learned.",

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Embedder
-from gram_mlx._data.embedding.rows import reopened
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._data.readers.options import Expected
-from gram_mlx._engine.features.rows import Batch, Rows
+from gram_mlx._data.tables.schema import Schema
+from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._learner import learning
 from gram_mlx._learner.label_space import LabelSpace
@@ -28,7 +28,7 @@ def rebuilt(model: Model, given: dict[str, Any], reader: Reader, has_new_encoder
     settings, kept = model.settings.updated(**frozen), model.kept()
     can_refit = model.feature_map.scaler and None not in kept.inputs.tolist()
     if has_new_encoder or settings.scaling != model.settings.scaling or can_refit:
-        items = _kept_inputs(kept, "another encoder" if has_new_encoder else "another scaling")
+        items = _kept_inputs(model, "another encoder" if has_new_encoder else "another scaling")
         fresh = _from_inputs(model, items, settings, reader, has_new_encoder)
     else:
         fresh = _from_vectors(model, settings)
@@ -80,21 +80,21 @@ def _from_inputs(
     fresh.configure(
         **settings.named("target_names", "label_type", "threshold"),
         tuning=settings.tuning.after(model.rows()),
-        columns=fresh.columns or model.columns,
+        columns=fresh.columns if stream.kind == "rows" else model.columns,
     )
     return fresh
 
 
 def _expected(model: Model, has_new_encoder: bool) -> Expected:
     """How a new model is to read the inputs that `model` keeps."""
-    if (expected := expected_by(model)).kind != "rows":
-        return Expected(feature_names=model.feature_names)
-    columns = reopened(expected).columns or {}
-    return Expected(columns=columns | {"encoders": {}} if has_new_encoder else columns)
+    schema = expected_by(model).schema
+    schema = replace(schema, encoders={}) if has_new_encoder else schema
+    return Expected(schema=schema, takes_vectors=not schema.is_rows, is_open=schema.is_rows)
 
 
-def _kept_inputs(kept: Batch, why: str) -> list[Any]:
+def _kept_inputs(model: Model, why: str) -> list[Any]:
     """The kept inputs, if all are there and still what was learned."""
+    kept, schema = model.kept(), Schema.of(model.columns)
     names = [f"example {at}" if name is None else name for at, name in enumerate(kept.ids)]
     if absent := [name for name, item in zip(names, kept.inputs, strict=True) if item is None]:
         raise ValueError(
@@ -111,4 +111,4 @@ def _kept_inputs(kept: Batch, why: str) -> list[Any]:
             f"Nothing was rebuilt: {first_of(changed)} is gone, or has changed since it was "
             "learned. Put it back, or run `sync` first."
         )
-    return list(kept.inputs)
+    return [schema.with_paths(item) if isinstance(item, dict) else item for item in kept.inputs]

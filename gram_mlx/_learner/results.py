@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gram_mlx._data.embedding import encoder_resolver
-from gram_mlx._data.embedding.rows import describe_columns
 from gram_mlx._data.readers.examples import listing
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.model import Model
 from gram_mlx._evaluation.report import Report, Reportable, Section
@@ -221,7 +221,7 @@ class Info(Reportable):
             kind=tag.kind if tag else "table" if model.feature_names else "vectors",
             keep_inputs=model.settings.keep_inputs,
             tuning=_origins(model),
-            columns=describe_columns(model.columns),
+            columns=Schema.of(model.columns).describe(),
         )
 
 

@@ -92,7 +92,7 @@ def _pair(kept: Batch, wanted: Batch) -> np.ndarray:
 
 def _require_whole(stream: Stream) -> None:
     """What cannot be read, as on a disk that is not mounted, has not been deleted."""
-    if paths := stream.inputs.skipped.unreachable:
+    if paths := [x.source for x in stream.inputs.skipped.unread if "damaged" not in x.reason]:
         problem = f"{first_of(paths)} cannot be opened. Mount, repair or delete that"
     elif paths := [source.path for source in stream.inputs.sources if not source.used]:
         problem = f"{first_of(paths)} gave no example. Repair that, or leave it out"

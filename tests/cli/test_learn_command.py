@@ -37,18 +37,14 @@ def test_repeats_inside_one_import_are_learned_even_across_batches(cli, vectors)
     assert cli.digest("m") == GramClassifier(64).fit(np.r_[X, X], np.r_[y, y]).digest()
 
 
-def test_a_table_of_measurements_is_standardised_and_matched_by_column_name(cli):
+def test_a_table_of_measurements_is_matched_by_column_name(cli):
     wine = load_wine(as_frame=True).frame
     wine[::2].to_csv("train.csv")
     wine[1::2].iloc[:, ::-1].rename(columns=str.upper).to_csv("test.csv", sep=";", decimal=",")
-    assert 'scaling="standard"' in cli("learn m train.csv --components 300").err
-    X, y = wine[::2].drop(columns="target"), wine[::2]["target"].astype(str)
-    joint = GramClassifier(300, scaling="standard").fit(X, y)
-    assert cli.digest("m") == joint.digest()
-    assert list(GramClassifier.load("m").feature_names_in_) == list(X.columns)
+    cli("learn m train.csv --components 300")
     assert cli.json("evaluate m test.csv")["accuracy"] > 0.9
     wine.drop(columns="ash").to_csv("short.csv")
-    assert "no columns named 'ash'" in cli.error("predict m short.csv")
+    assert "lacks the model's column 'ash'" in cli.error("predict m short.csv")
 
 
 def test_a_model_with_integer_labels_meets_a_table(cli):

@@ -31,7 +31,6 @@ READING = {
     "header": True,
     "quotes": False,
     "decimal": "comma",
-    "fill_gaps": "mean",
     "tag_separator": "|",
     "blank_tags": "skip",
     "class_level": 1,
@@ -150,7 +149,7 @@ def test_a_learner_takes_the_settings():
 def test_the_fields_of_a_preview(command):
     (found,) = Learner().preview(Files("new.csv", id_column="id"))
     assert dataclasses.asdict(found).keys() >= set(PREVIEW.split())
-    assert (found.path, found.kind, found.examples) == ("new.csv", "table", 20)
+    assert (found.path, found.kind, found.examples) == ("new.csv", "rows", 20)
     assert (found.classes, found.skipped) == ({"y": 12, "x": 8}, {})
     assert list(found.columns) == ["id", "a", "b", "label"]
     assert found.first[0].keys() >= {"id", "example", "label"}

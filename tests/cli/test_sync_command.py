@@ -174,14 +174,14 @@ def test_examples_can_be_left_out_or_dropped_later(cli, vectors):
         assert cli.digest(model) == GramClassifier(64).fit(X[10:], y[10:]).digest()
 
 
-def test_tables_share_a_scaler_by_like_and_sync_fits_a_new_one(cli):
+def test_tables_share_their_scales_by_like_and_sync_fits_new_ones(cli):
     wine = load_wine(as_frame=True).frame
     wine[::2].to_csv("one.csv", index=False)
     wine[1::2].to_csv("two.csv", index=False)
     cli("learn m one.csv --components 64")
     cli("learn apart two.csv --components 64")
-    assert "scaler" in cli.error("merge both m apart")
-    assert "another scaler" in cli.error("learn apart two.csv --like m")
+    assert "other scales" in cli.error("merge both m apart")
+    assert "weighs its columns otherwise" in cli.error("learn apart two.csv --like m")
     assert "--components 64" in cli.error("learn n two.csv --like m --components 65")
     cli("learn n two.csv --like m")
     cli("sync apart two.csv --like m")

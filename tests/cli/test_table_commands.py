@@ -61,4 +61,6 @@ def test_pictures_beside_other_columns(cli, photos, tiny_dino):
     cli("rebuild m")
     assert cli.digest("m") == before
     paths[0].write_bytes(b"damaged")
-    assert str(paths[0]) in cli.error("predict m t.csv")
+    assert str(paths[0]) in cli("predict m t.csv").err
+    change = cli.json("learn n t.csv --all-columns --components 256 --encoder", tiny_dino)
+    assert (change["added"], change["skipped"]) == (len(paths), 1)

@@ -27,9 +27,9 @@ def test_a_tagger_goes_through_every_command(cli, points):
     table[40:].to_csv("rest.csv", index=False)
     assert (
         "60 examples with 2 tags"
-        in cli("learn m all.csv --task tags --components 64 --no-tune").out
+        in cli("learn m all.csv --task tags --components 64 --no-tune --scaling l2").out
     )
-    joint = GramTagger(64, scaling="standard").fit(points, tags)
+    joint = GramTagger(64, scaling="l2").fit(points, tags)
     assert cli.digest("m") == joint.digest()
     assert "learns tags" in cli.error("learn m all.csv --task classes")
 
@@ -48,7 +48,7 @@ def test_a_tagger_goes_through_every_command(cli, points):
     cli("relabel m east right")
     assert "Dropped 'north'. m holds 40 examples with 1 tag." in cli("relabel m north --drop").out
     left = [["right"] * ("east" in row) for row in tags[:40]]
-    assert cli.digest("m") == GramTagger(64, scaling="standard").fit(points[:40], left).digest()
+    assert cli.digest("m") == GramTagger(64, scaling="l2").fit(points[:40], left).digest()
 
 
 def test_a_regressor_goes_through_every_command(cli, points):
@@ -58,8 +58,8 @@ def test_a_regressor_goes_through_every_command(cli, points):
     table.to_csv("all.csv", index=False)
     table[40:].to_csv("rest.csv", index=False)
     targets = "--label-column price --label-column weight"
-    cli(f"learn m all.csv --task numbers {targets} --components 64 --no-tune")
-    joint = GramRegressor(64, scaling="standard").fit(points, y)
+    cli(f"learn m all.csv --task numbers {targets} --components 64 --no-tune --scaling l2")
+    joint = GramRegressor(64, scaling="l2").fit(points, y)
     assert cli.digest("m") == joint.digest()
     assert cli.json("info m")["target_names"] == ["price", "weight"]
     assert "'price', 'weight'" in cli("info m").out

@@ -28,9 +28,9 @@ def test_a_model_opens_as_it_was_and_goes_on(name, tmp_path, monkeypatch):
     expected = RECORD[name]
     is_pickle = name.endswith(".pickle")
     learner = pickle.loads(Path(name).read_bytes()) if is_pickle else Learner.load(name)
-    train, more = (
-        Files(expected["inputs"].format(part), **expected["reading"]) for part in ("train", "more")
-    )
+    # A gap now takes the model's mean without being asked to.
+    reading = {key: value for key, value in expected["reading"].items() if key != "fill_gaps"}
+    train, more = (Files(expected["inputs"].format(part), **reading) for part in ("train", "more"))
 
     assert learner.digest() == expected["digest"]
     labels, probabilities = zip(*expected["predictions"], strict=True)

@@ -56,7 +56,7 @@ class Words:
     def encode(self, texts):
         self.seen += texts
         places = [[zlib.crc32(word.encode()) % 40 for word in text.split()] for text in texts]
-        return np.array([np.bincount(row, minlength=40) for row in places], float)
+        return np.array([np.bincount(row or [0], minlength=40) for row in places], float)
 
 
 def letters(rows=60):
@@ -112,7 +112,7 @@ def test_numbers_and_tags_are_learned():
 
 
 def test_the_order_of_rows_and_columns_changes_nothing(monkeypatch):
-    monkeypatch.setattr("gram_mlx._data.embedding.rows.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("gram_mlx._data.embedding.embedder.SAMPLE_ROWS", 100)
     frame = tickets(260).sort_values("TicketId")
     shuffled = frame.sample(frac=1, random_state=0)[frame.columns[::-1]]
     assert learned(frame).digest() == learned(shuffled).digest()
@@ -150,7 +150,7 @@ def test_frames_of_numbers_or_of_one_text_are_read_as_their_files_are():
     numbers = tickets()[["amount", "TicketId", "label"]].set_axis(["w", "h", "label"], axis=1)
     numbers["h"] %= 7
     expected = learned(saved(numbers))
-    assert expected.info().kind == "table"
+    assert expected.info().kind == "rows"
     assert learned(numbers).digest() == expected.digest()
     assert (
         learned(polars.from_pandas(numbers[["w", "h"]]), numbers["label"]).digest()
@@ -161,8 +161,7 @@ def test_frames_of_numbers_or_of_one_text_are_read_as_their_files_are():
     texts = letters().rename(columns={"body": "text"})
     model = learned(polars.from_pandas(texts), encoder=Words())
     assert model.digest() == learned(texts["text"], texts["label"], encoder=Words()).digest()
-    with pytest.raises(ValueError, match="Example 1 has no text"):
-        model.predict(pd.DataFrame({"text": ["hello", None]}))
+    assert model.predict(pd.DataFrame({"text": ["hello", None]})) == model.predict(["hello", ""])
 
 
 def test_merging_and_forgetting_are_exact_with_new_categories():

@@ -90,7 +90,7 @@ def test_no_path_from_a_request_is_opened(serve, photos):
 @pytest.mark.parametrize("takes", ["vectors", "rows"])
 def test_no_value_of_a_request_names_a_file(serve, blobs, monkeypatch, takes):
     Path("secret.csv").write_text("a,b\n1,2\n")
-    rows = [{"size": at, "kind": "xy"[at % 2]} for at in range(30)]
+    rows = [{"size": at / 2, "kind": "xy"[at % 2]} for at in range(30)]
     server, opened, real_open = serve(), [], builtins.open
     server("/learn", **blobs | ({"examples": rows} if takes == "rows" else {}))
     monkeypatch.setattr(

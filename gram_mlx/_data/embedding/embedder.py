@@ -1,12 +1,14 @@
 """Examples with their vectors, which are known to suit the model."""
 
+import heapq
 import math
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -14,18 +16,26 @@ import numpy as np
 
 from gram_mlx._data.embedding import encoder_resolver, windows
 from gram_mlx._data.embedding.cache import FILE_NAME, Cache, cache_folder
-from gram_mlx._data.embedding.encoding import Advance, Encoding
-from gram_mlx._data.readers.examples import Examples, Source
+from gram_mlx._data.embedding.encoding import Advance, Encoding, Results
+from gram_mlx._data.readers.examples import Examples, Source, joint_batches, listing
 from gram_mlx._data.readers.inputs import Inputs
-from gram_mlx._data.readers.listed import ListedSource
+from gram_mlx._data.readers.labels import Speller
+from gram_mlx._data.readers.options import Options
+from gram_mlx._data.tables.blocks import Row, choose_blocks, encode
+from gram_mlx._data.tables.schema import ENCODED
+from gram_mlx._data.tables.weights import weigh
 from gram_mlx._system.encoder_tag import Tag, identity
 from gram_mlx._system.errors import EncoderError, InputWarning
 from gram_mlx.encoders._custom import ITEMS, check_encoder, is_custom
-from gram_mlx.encoders._kinds import KINDS, SOUNDS, TEXT, InputKind
+from gram_mlx.encoders._kinds import KINDS, SOUNDS, TEXT
 from gram_mlx.encoders._protocol import UnreadableError
 
 PROGRESS_DELAY = 0.5  # seconds; a quick command shows no bar
+#: The scales and weights of whole rows come from those with the least hashes: fewer, if wide.
+SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_CELLS = 8192, 64, 1 << 21
 
+#: Takes examples with their content hashes, and the width that the model's vectors have.
+Encode = Callable[[Examples, int | None], Results]
 #: For each content hash, whether the model has its vector already.
 Known = Callable[[Sequence[bytes]], Sequence[bool]]
 
@@ -69,11 +79,48 @@ class Embedder:
         return closing(Cache(cache_folder(), identity(tag) or tag, read_only))
 
 
+class _CachedEncoder:
+    """The encoder of one kind of input, behind the cache. It `is_new` if it has no `tag` to fit."""
+
+    def __init__(
+        self,
+        embedder: Embedder,
+        kind: str,
+        tag: str | None,
+        given: Any,
+        is_new: bool,
+        options: Options,
+    ) -> None:
+        self.get = partial(embedder.encoder, kind, tag, given, is_new, options.prefix)
+        self.kind = ITEMS if is_custom(given) else KINDS[kind]
+        # The model's own encoder is not made until an example needs it. Any other is checked now.
+        is_own = given is None and (parsed := Tag.parse(tag)) and parsed.kind == kind
+        self.tag = tag if is_own else self.get().tag
+        self._embedder, self._uses_cache = embedder, options.cache
+        #: Vectors that are about to be needed again, by their content hashes.
+        self.held: Results = {}
+
+    @contextmanager
+    def opened(self, fills_cache: bool, advance: Advance) -> Iterator[Encode]:
+        def encoded(examples: Examples, width: int | None) -> Results:
+            keys = examples.keys or []
+            places = [at for at, key in enumerate(keys) if key not in self.held]
+            new = encoding.encode(examples.take(places), self.get(), width) if places else {}
+            return {key: self.held[key] for key in keys if key in self.held} | new
+
+        tag = self.tag if self._uses_cache else None
+        with self._embedder.cache(tag, read_only=not fills_cache) as cache:
+            encoding = Encoding(cache, advance)
+            yield encoded
+        encoding.warn()
+
+
 class Stream:
     """The examples of `inputs`, with their content hashes and vectors.
 
-    `tag` and `width` are the model's. A new model takes them from here. Examples that are `known`
-    are not encoded again. Unless it `fills_cache`, new vectors are not kept.
+    `tag`, `width` and `schema` are the model's. A new model takes them from here, for whole rows
+    after `fit`. Examples that are `known` are not encoded again. Unless it `fills_cache`, new
+    vectors are not kept.
     """
 
     _has_windows = False
@@ -84,45 +131,81 @@ class Stream:
     ) -> None:
         options, expected = inputs.options, inputs.options.expected
         self.inputs, self.tag, self.width = inputs, expected.encoder, expected.width
+        self.schema = inputs.schema
         self._embedder, self._known, self._fills_cache = embedder, known, fills_cache
         self._given = embedder.given if options.encoder is None else options.encoder
         if is_custom(self._given):
             check_encoder(self._given)
         self._name = self._given if isinstance(self._given, str | None) else self._given.tag
-        self._is_new = expected.task is None
 
         kinds = {source.kind for source in inputs.sources}
         #: The kind of input that is encoded. None if all are vectors.
         self.kind = next((source.kind for source in inputs.sources if source.needs_encoder), None)
-        if self.kind and len(kinds - {"vectors"}) > 1:
+        if expected.kind == "rows" and self.kind not in ("rows", None):
+            raise ValueError(
+                f"The model takes whole rows, with {listing(self.schema.roles)}. Give a table, a "
+                "data frame or a list of dicts."
+            )
+        if len(kinds if self.kind == "rows" else kinds - {"vectors"}) > 1:
             mixed = " and ".join(sorted(kinds))
             raise ValueError(f"the inputs mix {mixed}, and a model takes one kind. Give one.")
-        # The model's own encoder is not made until an example needs it. Any other is checked now.
-        self._cache_tag = self.tag if self.kind and options.cache else None
-        if self.kind and not (expected.kind == self.kind and self._given is None):
-            own = self._encoder().tag
-            self._cache_tag = own if options.cache else None
-            self.tag = own if self._is_new else self.tag
-        elif self._is_new:
+        if self.kind == "rows":
+            return
+        own = self._encoders[self.kind] if self.kind else None
+        if expected.task is None:
             named = (source.encoder for source in inputs.sources if source.encoder)
-            self.tag = next(named, self._name)
+            self.tag = own.tag if own else next(named, self._name)
         if options.prefix is not None:
-            encoder_resolver.require_prefix(self.kind and self._encoder(), options.prefix)
+            encoder_resolver.require_prefix(own and own.get(), options.prefix)
         for source in inputs.sources:
-            if not (source.needs_encoder or isinstance(source, ListedSource)):
+            if not (source.needs_encoder or source.is_in_memory):
                 self._check_origin(source)
 
+    def fit(self) -> None:
+        """Choose the blocks of whole rows, and their weights if the rows have labels."""
+        schema, spell = self.schema, Speller(self.inputs.task, ()).label
+        examples = (
+            (schema.key(row), repr(label), row, label, name)
+            for part in joint_batches(self.inputs.sources)
+            for row, label, name in zip(part.items, map(spell, part.labels), part.ids, strict=True)
+        )
+        size = min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // len(schema.roles)))
+        sample = heapq.nsmallest(size, examples, key=lambda example: example[:2])
+        cells, labels, names = (
+            zip(*(x[2:] for x in sample), strict=True) if sample else ((), (), ())
+        )
+        with self._encoding(lambda _: None) as encoders:
+            rows = self._with_embeddings([*cells], [*names], encoders, holds=True)
+            targets = [y for y, row in zip(labels, rows, strict=True) if isinstance(row, dict)]
+            if not (rows := [row for row in rows if isinstance(row, dict)]):
+                raise ValueError(f"{self.inputs.sources[0].path} has no usable row with a label.")
+            # A column of texts that is blank so far takes its width from any text.
+            blank = [x for x in schema.encoded if all(row[x] is None for row in rows)]
+            texts = {name: name for name in blank if schema.roles[name] == "text"}
+            (filler,) = self._with_embeddings([dict.fromkeys(schema.roles) | texts], [""], encoders)
+        widths = {name: len(filler[name]) for name in texts}
+        blocks = choose_blocks(schema.roles, schema.run, widths, rows)
+        self.schema = replace(
+            schema,
+            encoders={KINDS[kind].noun: each.tag or "" for kind, each in self._encoders.items()},
+            blocks=weigh(blocks, rows, targets, self.inputs.task),
+        )
+        self.tag, self.width = self.schema.tag, sum(block.width for block in blocks)
+
     def __iter__(self) -> Iterator[Examples]:
+        if self.kind == "rows" and not self.schema.blocks:
+            if self.inputs.options.labels != "ignored":
+                raise ValueError(
+                    "The vectors of whole rows depend on a model's weights for the columns. Learn "
+                    "the table, or name one column with `text_column` or `use_columns`."
+                )
+            self.fit()
         sizes = [source.size for source in self.inputs.sources]
         total = None if None in sizes or self._has_windows else sum(filter(None, sizes))
-        with (
-            self._embedder.cache(self._cache_tag, read_only=not self._fills_cache) as cache,
-            _progress(total) as advance,
-        ):
-            encoding = Encoding(cache, advance)
+        with _progress(total) as advance, self._encoding(advance) as encoders:
             for examples in self._batches():
                 if isinstance(examples.items, list):
-                    examples = self._encoded(examples, encoding)
+                    examples = self._encoded(examples, encoders, advance)
                 else:
                     examples = replace(examples, vectors=examples.items)
                     advance(len(examples))
@@ -130,7 +213,6 @@ class Stream:
                     self._check_width(examples)
                 if len(examples):
                     yield examples
-        encoding.warn()
 
     def cut_into_windows(self, seconds: float | None) -> None:
         """Give long sounds as runs of windows. A custom encoder gets them only for `seconds`."""
@@ -156,25 +238,74 @@ class Stream:
             else:
                 yield examples
 
-    def _encoder(self) -> Any:
-        assert self.kind
-        is_new = self._is_new and self.tag is None
-        return self._embedder.encoder(
-            self.kind, self.tag, self._given, is_new, self.inputs.options.prefix
-        )
+    @cached_property
+    def _encoders(self) -> dict[str, _CachedEncoder]:
+        """By kind of input. Of whole rows, the user's encoder takes the texts if there are any."""
+        options, embedder, given = self.inputs.options, self._embedder, self._given
+        if self.kind != "rows":
+            is_new = options.expected.task is None and self.tag is None
+            kinds = [self.kind] if self.kind else []
+            return {x: _CachedEncoder(embedder, x, self.tag, given, is_new, options) for x in kinds}
+        roles = sorted(set(self.schema.encoded.values()), key=lambda role: role != "text")
+        parsed, encoders = Tag.parse(self._name), {}
+        for role in roles:
+            kind, tag = ENCODED[role].name, self.schema.encoders.get(role)
+            own = given if (parsed.kind == kind if parsed else role == roles[0]) else None
+            encoders[kind] = _CachedEncoder(embedder, kind, tag, own, tag is None, options)
+        return encoders
 
-    def _input_kind(self) -> InputKind:
-        assert self.kind
-        return ITEMS if is_custom(self._given) else KINDS[self.kind]
+    @contextmanager
+    def _encoding(self, advance: Advance) -> Iterator[dict[str, Encode]]:
+        """The progress of whole rows is counted in rows, and not in their cells."""
+        by_cell = (lambda _: None) if self.kind == "rows" else advance
+        with ExitStack() as stack:
+            yield {
+                kind: stack.enter_context(encoder.opened(self._fills_cache, by_cell))
+                for kind, encoder in self._encoders.items()
+            }
 
-    def _encoded(self, examples: Examples, encoding: Encoding) -> Examples:
+    def _with_embeddings(
+        self, rows: list[Row], names: list[str], encoders: dict[str, Encode], holds: bool = False
+    ) -> list[Any]:
+        """Each row with vectors for its texts and files, or the error of one that is unreadable."""
+        found: list[Any] = [dict(row) for row in rows] if self.schema.encoded else rows
+        errors = {}
+        for name, role in self.schema.encoded.items():
+            encoder = self._encoders[kind := ENCODED[role].name]
+            places = [at for at, row in enumerate(rows) if row[name] is not None]
+            items = [rows[at][name] for at in places]
+            keys = list(map(encoder.kind.content_hash, items))
+            cells = Examples([names[at] for at in places], items, [None] * len(items), keys=keys)
+            results = encoders[kind](cells, None)
+            encoder.held |= results if holds else {}
+            for at, key in zip(places, keys, strict=True):
+                found[at][name] = results[key]
+                if isinstance(results[key], UnreadableError):
+                    errors[at] = results[key]
+        return [errors.get(at, row) for at, row in enumerate(found)]
+
+    def _encode_rows(self, examples: Examples, encoders: dict[str, Encode]) -> Results:
+        found = self._with_embeddings(examples.items, examples.ids, encoders)
+        results = dict(zip(examples.keys or (), found, strict=True))
+        rows = {key: row for key, row in results.items() if isinstance(row, dict)}
+        vectors = encode(self.schema.blocks, list(rows.values())) if rows else ()
+        return results | dict(zip(rows, vectors, strict=True))
+
+    def _encoded(
+        self, examples: Examples, encoders: dict[str, Encode], advance: Advance
+    ) -> Examples:
         """`examples` with their hashes and vectors, less those that cannot be read."""
-        keys = list(map(self._input_kind().content_hash, examples.items))
+        assert self.kind
+        is_rows = self.kind == "rows"
+        key_of = self.schema.key if is_rows else self._encoders[self.kind].kind.content_hash
+        keys = list(map(key_of, examples.items))
         is_known = self._known(keys) if self._known else [False] * len(keys)
         examples = replace(examples, keys=keys, has_vector=[not known for known in is_known])
         new = examples.with_vectors()
-        encoding.advance(len(examples) - len(new))
-        results = encoding.encode(new, self._encoder(), self.width) if len(new) else {}
+        results = (
+            self._encode_rows(new, encoders) if is_rows else encoders[self.kind](new, self.width)
+        )
+        advance(len(examples) if is_rows else len(examples) - len(new))
         usable = []
         for at, key in enumerate(keys):
             if isinstance(error := results.get(key), UnreadableError):
@@ -189,21 +320,23 @@ class Stream:
                 f"{widths[0]:,} numbers and of {widths[-1]:,}. They must all have one width. If "
                 "the encoder has changed, give it a new tag and start a new model."
             )
-        if widths and is_custom(self._given):
+        if widths and is_custom(self._given) and not is_rows:
             self._embedder.custom_width = widths[0]
         return replace(examples.take(usable), vectors=np.array(vectors))
 
     def _skip(self, examples: Examples, at: int, error: UnreadableError) -> None:
         assert examples.origins
-        name, source, skipped = examples.ids[at], examples.origins[at], self.inputs.skipped
-        if isinstance(source, ListedSource):
-            noun = self._input_kind().noun
-            raise ValueError(f"cannot read {noun} {name}: {error.reason}. Leave it out.")
+        source = examples.origins[at]
+        # A list's results have nothing but their places to say which example they are about.
+        if source.is_in_memory and (source.schema is None or source.options.labels == "ignored"):
+            noun = self._encoders[self.kind].kind.noun if self.kind in self._encoders else "example"
+            raise ValueError(
+                f"cannot read {noun} {examples.ids[at]}: {error.reason}. Leave it out."
+            )
         source.used -= 1
         own = examples.own_ids[at] if examples.own_ids else None
-        skipped.add_unread(own, str(error.source), error.reason)
-        if error.may_be_intact:
-            skipped.unreachable.append(str(error.source))
+        path = error.source if isinstance(error.source, str | os.PathLike) else None
+        self.inputs.skipped.add_unread(own, examples.sources[at], error.reason, path)
 
     def _check_width(self, examples: Examples) -> None:
         width = examples.vectors.shape[1]

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from gram_mlx._data.readers import names
 from gram_mlx._data.readers.examples import (
     Examples,
     RowLabel,
@@ -31,6 +30,8 @@ from gram_mlx._data.readers.grids import SAMPLE_ROWS, Grid, GridReader
 from gram_mlx._data.readers.labels import Targets, spelling
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import File
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import as_text
 from gram_mlx._system.errors import InputWarning
 
 VECTOR_NAMES = ("x", "vectors", "embeddings", "features")
@@ -90,7 +91,6 @@ class ArraySource(Source):
         tag = arrays.get("encoder")
         self.encoder = metadata.get("encoder") if tag is None else "".join(_strings(tag.read()))
         self._ids = arrays.get(f"ids{self._split}")
-        self.has_ids = self._ids is not None
         if self._ids is not None and self._ids.shape != (rows,):
             raise ValueError(
                 f"{self.path} has {rows:,} vectors, but ids of shape {self._ids.shape}"
@@ -398,7 +398,7 @@ def _from_columns(
             f"{name} has not one line for each vector, and it is unclear which of "
             f"{listing(grid.header)} holds the labels. Name it with `label_columns`."
         )
-    table = [cells for _, cells in grid.rows()]
+    table = [list(map(as_text, cells)) for _, cells in grid.rows()]
     for at in (at for at in range(len(header)) if at not in places):
         keys = [cells[at] for cells in table]
         if ids and sorted(keys) == sorted(ids) and len(set(ids)) == len(ids):

@@ -4,88 +4,51 @@ What the user names comes first, then what the model remembers, and then the rul
 this file. A rule guesses only where one reading is sensible.
 """
 
+import difflib
+import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Sequence
 
-from gram_mlx._data.readers import names
-from gram_mlx._data.readers.cells import Content, Stored, content, repeats
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.grids import Grid
 from gram_mlx._data.readers.labels import TICKS
-from gram_mlx._data.readers.numbers import is_missing, is_number, parse_plain
+from gram_mlx._data.readers.media_paths import find_file
 from gram_mlx._data.readers.options import Options
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.blocks import NARROWEST_EMBEDDING
+from gram_mlx._data.tables.cells import Cell, Content, as_text, content, kind_of_files, repeats
 
 SHORTEST_RUN = 10  # fewer whole numbers in a row may be chance
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What a model remembers of its table, so that later calls need not name the columns."""
-
-    #: The columns of the examples, in a table of whole rows or where the user chose them.
-    roles: dict[str, str] = field(default_factory=dict)
-    is_whole_row: bool = False
-    #: The columns whose role the user gave.
-    given: list[str] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    id: str | None = None
-    #: The number of columns in a table with no header, whose names count from 1.
-    width: int | None = None
-    #: False while `sync` or `rebuild` guesses the roles again.
-    is_fixed: bool = True
-
-    @classmethod
-    def of(cls, columns: dict[str, Any] | None) -> "Layout":
-        """From a model's ``columns``."""
-        try:
-            return cls(**columns["layout"]) if columns else cls()
-        except (KeyError, TypeError):
-            raise ValueError("The model's record of its columns is damaged.") from None
-
-
-@dataclass(frozen=True)
-class InMemory:
-    """What is known of a data frame or a list of dicts, and of no file."""
-
-    is_dicts: bool = False
-    has_separate_labels: bool = False
-
-
 class Columns:
-    """The places of a table's ``labels``, ``id`` and ``examples``, which hold ``content``.
+    """The places of a table's ``labels``, ``id`` and ``examples``, judged by its first rows.
 
-    ``free`` has the columns with no role, and ``ids`` those that were set aside as numbering rows.
+    ``free`` has the columns that are none of these, and ``ids`` those that number the rows.
     """
 
-    def __init__(
-        self, path: str, grid: Grid, sample: list[list[str]], options: Options, memory: InMemory
-    ):
-        self.path, self.grid, self.options, self.memory = path, grid, options, memory
-        self.layout = Layout.of(options.expected.columns)
+    def __init__(self, path: str, grid: Grid, sample: Sequence[Sequence[Cell]], options: Options):
+        self.path, self.grid, self.options = path, grid, options
+        self.schema, self.is_new = options.expected.schema, options.expected.is_new
         self.names = list(map(names.plain, grid.header))
         self._places: dict[str, list[int]] = {}
         for at, name in enumerate(self.names):
             self._places.setdefault(name, []).append(at)
-        self.values = [list(filter(None, column)) for column in zip(*sample, strict=True)]
-        self.holds = list(map(self.content_of, self.values))
-        for at, name in enumerate(self.names):
-            # Under a heading such as "text", "(1, 2)" was typed by a person and is no vector.
-            is_typed = self.holds[at] == "vectors" and "." not in self.values[at][0]
-            if grid.is_named and name in names.TEXTS and is_typed:
-                self.holds[at] = "words"
+        #: The cells of each column that are not blank.
+        self.values = [[x for x in column if x is not None] for column in zip(*sample, strict=True)]
+        self.holds = list(map(self._content, range(len(self.names))))
 
         #: The roles that the user gave.
         self.roles = {self.find(name): "text" for name in options.text_columns}
         self.roles |= {self.find(name): role for name, role in options.roles.items()}
+        self.chosen = list(dict.fromkeys(map(self.find, options.chosen_columns)))
         self._ignored = set(map(self.find, options.ignore_columns))
         self.labels = list(map(self.find, options.label_columns)) or self._remembered_labels()
         self.id = self._find_id()
-        #: The model's own name for each column that it remembers.
-        self.remembered: dict[int, str] = {}
-        self.content: Content | Literal["rows"] | None = None
-        self.examples = self._named_examples()
+        #: The place of each column that the model remembers. None for a key that dicts lack.
+        self.remembered = self._remembered_examples()
+        self.examples = [at for at in dict.fromkeys(self.remembered.values()) if at is not None]
+        self.examples = self.examples or self.chosen
         if clash := {*self.examples, *self.roles} & {*self.labels}:
             raise ValueError(
                 f"{self.listing(clash)} cannot hold both the labels and the examples. Name "
@@ -102,13 +65,7 @@ class Columns:
         self.labels = self.labels or self._guess_labels()
         if len(self.labels) > 1 and options.task not in ("tags", "numbers"):
             raise ValueError('Several label columns need `task="tags"` or `task="numbers"`.')
-        self._complete_examples()
-
-    def content_of(self, cells: list[str]) -> Content:
-        """A str in a dict is never taken for a path: it may come from anyone, as to a server."""
-        found = content(cells)
-        is_typed = found == "files" and self.memory.is_dicts and not isinstance(cells[0], Stored)
-        return "words" if is_typed else found
+        self.is_rows = self._complete_examples()
 
     def find(self, name: str) -> int:
         """A column by its name, or else by its place, counted from 1."""
@@ -131,35 +88,91 @@ class Columns:
     def named(self, known: set[str]) -> list[int]:
         return [at for at in self.free if self.names[at] in known]
 
-    def are_ticks(self, places: list[int]) -> bool:
-        return bool(places) and all({*map(str.lower, self.values[at])} <= {*TICKS} for at in places)
+    def texts(self, at: int) -> list[str]:
+        return list(map(as_text, self.values[at]))
 
-    @property
-    def is_new(self) -> bool:
-        """Whether this table may still decide what the model takes."""
-        expected = self.options.expected
-        return not (self.layout.is_fixed and (expected.kind or expected.width or self.layout.roles))
+    def are_ticks(self, places: list[int]) -> bool:
+        return bool(places) and all({*map(str.lower, self.texts(at))} <= {*TICKS} for at in places)
+
+    def is_vector(self, numbers: list[int]) -> bool:
+        """Whether these columns are one vector. Of many, `encoder` says what made them."""
+        is_embedding = self.is_new and self.options.encoder and len(numbers) >= NARROWEST_EMBEDDING
+        return bool(self.options.expected.takes_vectors or is_embedding)
+
+    def lone_role(self, at: int) -> str:
+        """The role of a column that is no part of whole rows."""
+        expected, holds = self.options.expected, self.holds[at]
+        if at in self.roles or (expected.kind == "text" and holds != "vectors"):
+            return "text"
+        if holds == "files":
+            return self.file_role(at, self.values[at])
+        if holds == "vectors":
+            return "vector"
+        is_text = holds == "words" or (self.grid.is_named and self.names[at] in names.TEXTS)
+        own = next((self.schema.roles[x] for x in self.remembered), None)
+        return own or ("text" if is_text and len(self.examples) == 1 else "number")
+
+    def file_role(self, at: int, cells: Sequence[Cell]) -> str:
+        """Cells that end in .jpg are files if any is there, and texts if most are sentences."""
+        noun, texts = kind_of_files(cells).noun, [x for x in cells if isinstance(x, str)]
+        if len(texts) < len(cells):
+            return noun
+        if self.grid.is_dicts:
+            return "text"
+        if any(os.path.isfile(find_file(text, self.path, self.options)) for text in texts):
+            return noun
+        sentences = [text for text in texts if len(text.split()) > 2 and "/" not in text]
+        if (self.grid.is_named and self.names[at] in names.TEXTS) or 2 * len(sentences) > len(
+            texts
+        ):
+            return "text"
+        first = find_file(texts[0], self.path, self.options)
+        problem = (
+            f"{first}, nor any of the next. Paths start at the table's folder: name another with "
+            "`media_folder`."
+        )
+        if "://" in texts[0]:
+            problem = f"{texts[0]}. Nothing is downloaded: save the {noun}s, and give their paths."
+        raise ValueError(
+            f"{self.listing([at])} of {self.path} names {noun}s, but there is no {problem} To "
+            "learn the names themselves give `text_column`, and to do without them "
+            "`ignore_columns`."
+        )
+
+    def _content(self, at: int) -> Content:
+        found, first = content(self.values[at]), next(iter(self.values[at]), None)
+        is_named_text = self.grid.is_named and self.names[at] in names.TEXTS
+        if isinstance(first, str) and (
+            (found == "files" and self.grid.is_dicts)
+            # Under a heading such as "text", "(1, 2)" was typed by a person and is no vector.
+            or (found == "vectors" and is_named_text and "." not in first)
+        ):
+            return "words"
+        return "words" if at in self.grid.categories else found
 
     def _recall(self, name: str) -> int | None:
         """The place of a column that the model remembers."""
-        layout = self.layout
-        has_names = self.grid.is_named and "0" not in self._places  # pandas numbers them from 0
-        lacks_them = layout.is_whole_row and not layout.roles.keys() <= self._places.keys()
-        if layout.width is None or (has_names and not lacks_them):
-            return (
-                self.find(name)
-                if self.grid.is_named and names.plain(name) in self._places
-                else None
-            )
+        schema = self.schema
+        # pandas numbers the columns of a table with no header from 0.
+        has_names = self.grid.is_named and not (schema.width and "0" in self._places)
+        if has_names and (
+            not schema.width
+            or not schema.is_rows
+            or self.grid.is_dicts
+            or schema.roles.keys() <= self._places.keys()
+        ):
+            # The entries of a vector are named as in "embedding[0]".
+            forms = (name, re.sub(r"\[\d+\]$", "", name))
+            return next((self.find(x) for x in forms if names.plain(x) in self._places), None)
         # By place: in a table like the first, or like it without labels, or of the used columns.
-        first = [str(at + 1) for at in range(layout.width)]
-        for header in (first, [x for x in first if x not in layout.labels], list(layout.roles)):
+        first = [str(at + 1) for at in range(schema.width or 0)]
+        for header in (first, [x for x in first if x not in schema.labels], list(schema.roles)):
             if len(header) == len(self.names):
                 return header.index(name) if name in header else None
         return None
 
     def _remembered_labels(self) -> list[int]:
-        places = list(map(self._recall, self.layout.labels))
+        places = list(map(self._recall, self.schema.labels))
         is_sheet = self.grid.id is not None and "label" in self._places  # as `suggest` writes it
         return [] if is_sheet or None in places else [at for at in places if at is not None]
 
@@ -168,72 +181,54 @@ class Columns:
             return self.grid.id
         if self.options.id_column is not None:
             return self.find(self.options.id_column)
-        return None if self.layout.id is None else self._recall(self.layout.id)
+        return None if self.schema.id is None else self._recall(self.schema.id)
 
-    def _named_examples(self) -> list[int]:
-        """The columns that the user or the model names. Sets ``content`` if that decides it."""
-        options, layout = self.options, self.layout
-        chosen = [*map(self.find, [*options.text_columns, *options.use_columns])]
-        chosen = list(dict.fromkeys(chosen))
-        if layout.is_whole_row:
-            self.content = "rows"
-            if layout.is_fixed or not (chosen or options.all_columns):
-                return self._remembered_examples({*chosen, *self.roles})
-        if features := self._features():
-            self.content = "numbers"
-            return features
-        held = {self.holds[at] for at in chosen}
-        are_numbers = not self.roles and held <= {"numbers", "vectors", "nothing"}
-        if options.all_columns or options.roles or (len(chosen) > 1 and not are_numbers):
-            if not self.is_new:
-                raise ValueError(
-                    "This model did not learn whole rows, so it cannot take more columns, or "
-                    "`roles`. Start a new model."
-                )
-            self.content = "rows"
-        elif self.roles:
-            self.content = "words"
-        elif self.memory.is_dicts and self.is_new and not chosen:
-            self.content = "rows"  # The first few may have gaps, or nothing but numbers.
-        elif not chosen and layout.roles:
-            # A table of one column, or with a column such as "text", needs no name from the model.
-            others = [name for name in self.names if not names.ROWS.fullmatch(name)]
-            others = [name for name in others if name not in names.LABELS | names.TAGS]
-            is_plain = len(others) - len(self.labels) < 2 or names.TEXTS & {*others}
-            if not is_plain or None not in map(self._recall, layout.roles):
-                self.content = "words" if "text" in layout.roles.values() else None
-                return self._remembered_examples(set())
-        return chosen
-
-    def _remembered_examples(self, asked: set[int]) -> list[int]:
-        places = {name: self._recall(name) for name in self.layout.roles}
-        if missing := [name for name, at in places.items() if at is None]:
+    def _remembered_examples(self) -> dict[str, int | None]:
+        """The model's columns, unless others may stand in for them."""
+        schema, grid = self.schema, self.grid
+        asks_anew = self.chosen or self.options.all_columns
+        if asks_anew and (self.is_new or not (schema.is_rows or schema.feature_names)):
+            return {}
+        places = {name: self._recall(name) for name in schema.roles}
+        missing = [name for name, at in places.items() if at is None]
+        if not (schema.is_rows or self._needs_its_columns(bool(missing))):
+            return {}
+        others = (
+            [name for at, name in enumerate(self.names) if at not in places.values()]
+            if missing
+            else []
+        )
+        # A key that a dict lacks is a gap, unless it seems to be there in another spelling.
+        if missing and not (
+            grid.is_dicts
+            and len(missing) < len(places)
+            and not any(difflib.get_close_matches(names.plain(x), others, 1, 0.85) for x in missing)
+        ):
             raise ValueError(
                 f"{self.path} lacks the model's column{'s' * (len(missing) > 1)} "
-                f"{listing(missing)}. Its header is {listing(self.grid.header)}. Add or rename "
-                "the column; in whole rows it may be empty."
+                f"{listing(missing)}. Its header is {listing(grid.header)}. Add or rename the "
+                "column; in whole rows it may be empty."
             )
-        self.remembered = {at: name for name, at in places.items() if at is not None}
-        changes = (asked - self.remembered.keys()) | (self._ignored & self.remembered.keys())
-        if changes and self.layout.is_whole_row and self.layout.is_fixed:
+        used = set(places.values())
+        changes = ({*self.chosen, *self.roles} - used) | (self._ignored & used)
+        if changes and schema.is_rows and not self.is_new:
             raise ValueError(
                 f"The model's first import fixed its columns, so {self.listing(changes)} cannot "
                 "be added or left out. `sync` with all the data chooses them anew."
             )
-        return [at for at in self.remembered if at not in self._ignored]
+        return {name: at for name, at in places.items() if at not in self._ignored}
 
-    def _features(self) -> list[int]:
-        """The columns of a model that learned a table of numbers, unless they go by place."""
-        # The numbers of a vector are named as in "embedding[0]".
-        wanted = dict.fromkeys(
-            name if names.plain(name) in self._places else re.sub(r"\[\d+\]$", "", name)
-            for name in self.options.expected.feature_names or ()
-        )
-        is_by_place = not self.grid.is_named or (
-            "vectors" in self.holds and not self._places.keys() & map(names.plain, wanted)
-        )
-        is_overruled = self.roles or self.options.all_columns
-        return [] if is_by_place or is_overruled else list(map(self.find, wanted))
+    def _needs_its_columns(self, lacks_some: bool) -> bool:
+        """For a model of one text, file or vector, whose column the rules can often find."""
+        schema = self.schema
+        if not lacks_some:
+            return bool(schema.given) or (schema.width is None and self.grid.is_named)
+        if schema.feature_names:
+            return self.grid.is_named and "vectors" not in self.holds
+        others = {name for name in self.names if not names.ROWS.fullmatch(name)}
+        others -= names.LABELS | names.TAGS
+        is_plain = len(others) - len(self.labels) < 2 or names.TEXTS & others
+        return bool(schema.given) and not is_plain
 
     def _take(self, places: list[int]) -> list[int]:
         taken = set(places)
@@ -247,7 +242,7 @@ class Columns:
             for at in self.holding("numbers", "words")
             if self.names[at] not in names.LABELS
             and self.names[at] not in names.TEXTS
-            and _numbers_the_rows(self.grid.header[at], self.values[at])
+            and _numbers_the_rows(self.grid.header[at], self.texts(at))
         }
         others = len({*self.free} - ids - {*self.named(names.LABELS)})
         width = None if self.options.expected.kind else self.options.expected.width
@@ -263,7 +258,7 @@ class Columns:
         known = names.LABELS | names.TAGS if options.task == "tags" else names.LABELS
         found = self.named(known)
         has_others = len(self.free) > 1 or self.examples
-        if self.layout.labels or self.memory.has_separate_labels:
+        if self.schema.labels or options.has_labels_beside:
             # The labels are elsewhere, so a column such as "category" describes the example.
             known = known - {"class", "category", "intent"}
             found = self.named(known)
@@ -273,55 +268,60 @@ class Columns:
         if len(found) == 1 or are_ticks:
             return self._take(found)
         if options.needs_labels or (found and options.reads_labels):
-            raise self.unclear_label(found or range(len(self.names)))
+            raise self._unclear_label(found or range(len(self.names)))
         self._take(self.named(known))
         return []
 
-    def unclear_label(self, candidates: Iterable[int]) -> ValueError:
+    def _unclear_label(self, candidates: Iterable[int]) -> ValueError:
         problem = f"cannot tell which column of {self.path} is the label, among "
-        if self.layout.labels:
-            problem = (
-                f"{self.path} lacks the model's labels, {listing(self.layout.labels)}. It has "
-            )
+        if labels := self.schema.labels:
+            problem = f"{self.path} lacks the model's labels, {listing(labels)}. It has "
         return ValueError(
             f"{problem}{self.listing(candidates)}. Name it with `label_columns`, or give all rows "
             'one `label`. A column for each tag needs `task="tags"`, and a number to predict '
             '`task="numbers"`.'
         )
 
-    def _complete_examples(self) -> None:
-        if not (self.examples or self.content):
-            found = _first(EXAMPLE_RULES, self)
-            if not found and not (self.is_new and self.free):
-                raise ValueError(
-                    f"cannot tell what to read from {self.path}, whose header is "
-                    f"{listing(self.grid.header)}. Name a column of texts with `text_column`, or "
-                    "any others with `use_columns`, or leave columns out with `ignore_columns`."
-                )
-            self.examples, self.content = self._take(found or []), None if found else "rows"
-        if self.content == "rows":
-            if self.options.all_columns or not self.examples:
-                # All the rows decide which are ids, since the first few depend on the order.
-                rest = self.free + self.ids if self.is_new else []
-                self.examples, self.ids = self.examples + self._take(rest), []
-            self.examples = sorted({*self.examples, *self.roles})
-            self._check_guessed_label()
-        elif self.content is None:
-            self.content = self.holds[self.examples[0]] if len(self.examples) == 1 else "numbers"
-            is_text = len(self.examples) == 1 and self.names[self.examples[0]] in names.TEXTS
-            if is_text and self.grid.is_named and self.content in ("numbers", "nothing"):
-                self.content = "words"
+    def _complete_examples(self) -> bool:
+        """Returns whether they are whole rows."""
+        options = self.options
+        wants_rows = self.schema.is_rows or options.all_columns or options.roles
+        if not (wants_rows or self.examples):
+            self.examples = self._take(_first(EXAMPLE_RULES, self) or [])
+        if not wants_rows and self.examples:
+            roles = set(map(self.lone_role, self.examples))
+            is_one = len(self.examples) == 1 and roles != {"number"}
+            if is_one or (self.is_vector(self.examples) and roles <= {"number", "vector"}):
+                return False
+        if not (self.is_new or self.schema.is_rows) and (wants_rows or self.examples):
+            raise ValueError(
+                "This model did not learn whole rows, so it cannot take more columns, or `roles`. "
+                "Start a new model."
+            )
+        if self.is_new and (options.all_columns or not self.examples):
+            # All the rows decide which are ids, since the first few depend on the order.
+            self.examples, self.ids = self.examples + self._take(self.free + self.ids), []
+        self.examples = sorted({*self.examples, *self.roles})
+        if not self.examples:
+            raise ValueError(
+                f"cannot tell what to read from {self.path}, whose header is "
+                f"{listing(self.grid.header)}. Name a column of texts with `text_column`, or "
+                "any others with `use_columns`, or leave columns out with `ignore_columns`."
+            )
+        self._check_guessed_label()
+        return True
 
     def _check_guessed_label(self) -> None:
-        """Among whole rows the only column of words is no likelier a label than one of 0 and 1."""
-        if self.label_is_guessed and self.is_new and self.options.task == "classes":
+        """In a mixed table, the only column of words is no likelier a label than one of 0 and 1."""
+        options = self.options
+        is_guess = self.label_is_guessed and self.labels and self.is_new and options.needs_labels
+        is_mixed = any(self.holds[at] != "numbers" for at in self.examples)
+        if is_guess and is_mixed and options.task == "classes":
             rivals = [
-                at
-                for at in self.examples
-                if 0 < 5 * len({*self.values[at]}) <= len(self.values[at])
+                at for at in self.examples if 0 < 5 * len({*self.texts(at)}) <= len(self.values[at])
             ]
-            if rivals and self.labels and self.options.needs_labels:
-                raise self.unclear_label(sorted(self.labels + rivals))
+            if rivals:
+                raise self._unclear_label(sorted(self.labels + rivals))
 
 
 def _numbers_the_rows(name: str, values: list[str]) -> bool:
@@ -378,7 +378,7 @@ def _word_beside_sentence(table: Columns) -> list[int] | None:
     words = _plain_words(table)
     if not len(words) == 2 == len(table.free):
         return None
-    return [at for at in words if not any(" " in value for value in table.values[at])]
+    return [at for at in words if not any(" " in value for value in table.texts(at))]
 
 
 def _word_beside_numbers(table: Columns) -> list[int] | None:
@@ -393,7 +393,7 @@ def _whole_numbers(table: Columns) -> list[int] | None:
     whole = [
         at
         for at in table.holding("numbers")
-        if all(re.fullmatch(r"-?\d+(\.0+)?", value) for value in table.values[at])
+        if all(re.fullmatch(r"-?\d+(\.0+)?", value) for value in table.texts(at))
         and (repeats(table.values[at]) or len(table.free) == 2)
     ]
     return whole or _plain_words(table)
@@ -425,7 +425,7 @@ def _one_file(table: Columns) -> list[int] | None:
 def _one_vector(table: Columns) -> list[int] | None:
     """A vector is the embedding of what stands beside it. A column named as a text goes first."""
     vectors, options = table.holding("vectors"), table.options
-    wants_numbers = options.expected.width and not options.expected.kind and not options.encoder
+    wants_numbers = options.expected.takes_vectors and not options.encoder
     is_alone = len(vectors) == 1 and not table.holding("numbers")
     return vectors if is_alone and (wants_numbers or not _named_texts(table)) else None
 
@@ -435,32 +435,23 @@ def _one_text(table: Columns) -> list[int] | None:
     named = _named_texts(table)
     plainly = [at for at in named if table.names[at] == "text"]
     texts = plainly or named or table.holding("words")
-    is_alone = len(table.holding("numbers")) <= bool(named) and not table.holding("vectors")
+    # The first few dicts may be blank under a key that later ones fill.
+    rivals = (
+        table.holding("vectors", "nothing") if table.grid.is_dicts else table.holding("vectors")
+    )
+    rivals = [at for at in rivals if at not in texts] + [
+        *table.grid.categories & {*texts} - {*named}
+    ]
+    is_alone = len(table.holding("numbers")) <= bool(named) and not rivals
     is_text = table.options.expected.kind == "text" or plainly or is_alone
     return texts if is_text and len(texts) == 1 else None
 
 
-def _has_words(values: list[str]) -> bool:
-    """Whether a column of numbers has more words than a slip or two would explain."""
-    if len(values) < 3 or parse_plain(values):
-        return False
-    return sum(not (is_missing(value) or is_number(value)) for value in values) > 2
-
-
-def _only_numbers(table: Columns) -> list[int] | None:
-    """A table of nothing but numbers is a matrix."""
+def _numbers_as_vector(table: Columns) -> list[int] | None:
+    """For a model of vectors, a table of nothing but numbers has one in each row."""
     numbers = table.holding("numbers", "vectors")
-    if not numbers or table.holding("words", "files") or table.options.expected.kind == "text":
-        return None
-    if table.is_new and any(_has_words(table.values[at]) for at in table.holding("numbers")):
-        return None
-    if (empty := table.holding("nothing")) and not table.holding("vectors"):
-        raise ValueError(
-            f"{table.path} has no values under {table.listing(empty)} in its first rows. Leave "
-            "such columns out with `ignore_columns`, or take whole rows with `all_columns`."
-        )
-    return numbers
+    return numbers if table.is_vector(numbers) and not table.holding("words", "files") else None
 
 
 #: Where none applies, a new model learns whole rows.
-EXAMPLE_RULES: tuple[Rule, ...] = (_one_file, _one_vector, _one_text, _only_numbers)
+EXAMPLE_RULES: tuple[Rule, ...] = (_one_file, _one_vector, _one_text, _numbers_as_vector)

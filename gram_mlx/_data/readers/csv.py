@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
-from gram_mlx._data.readers import names
-from gram_mlx._data.readers.cells import content
 from gram_mlx._data.readers.grids import (
     MAX_TITLE_ROWS,
     SAMPLE_ROWS,
@@ -19,12 +17,16 @@ from gram_mlx._data.readers.grids import (
     check_columns,
     grid_of,
 )
-from gram_mlx._data.readers.numbers import is_number
 from gram_mlx._data.readers.options import Options
-from gram_mlx._data.readers.text_files import MAX_FIELD, File
+from gram_mlx._data.readers.text_files import File
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import MAX_FIELD, content
+from gram_mlx._data.tables.numbers import is_number
 from gram_mlx._system.errors import InputWarning
+from gram_mlx._system.spreadsheet import unescaped
 
 DELIMITERS = "\t;,|"
+LINES_FOR_QUOTES = 1000
 ONE_COLUMN = "\x1f"  # a delimiter that no text holds
 
 
@@ -34,13 +36,15 @@ def read(file: File, options: Options) -> Grid:
     head = [line[:20_000] for line in islice(filter(str.strip, file.lines()), 50)]
     delimiter = _given(options.delimiter) if options.delimiter else _delimiter(head, options)
     check_columns(file.name, next(file.lines(), "").count(delimiter) + 1)
-    quotes, notes = options.quotes, []
+    quotes, notes, mark = options.quotes, [], '"'
     if delimiter == ONE_COLUMN and file.suffix not in (".csv", ".tsv") and _is_list(head, options):
         options, quotes = replace(options, header=False), bool(quotes)
+    elif quotes is not False and _has_single_quotes(file, delimiter):
+        quotes, mark = True, "'"
     elif quotes is None:
         quotes = _has_quoting(file, delimiter)
         notes = [] if quotes else ["it has stray quote marks, so all of them are read as text"]
-    grid = grid_of(file.name, partial(_records, file, delimiter, quotes), options)
+    grid = grid_of(file.name, partial(_records, file, delimiter, mark if quotes else None), options)
     grid.delimiter = delimiter
     grid.notes += notes
     return grid
@@ -51,7 +55,7 @@ def _is_list(head: list[str], options: Options) -> bool:
     if options.header is not None or not head:
         return not options.header
     first = [names.plain(line.strip('"\n')) for line in head[:3]]
-    is_named = first[0] in names.known_names(options) | names.HEADINGS or "text" in first
+    is_named = first[0] in options.known_names | names.HEADINGS or "text" in first
     is_quoted = all(line.startswith('"') for line in head[:2]) and head[0].endswith('"\n')
     return not (is_named or is_quoted) and content([line.strip() for line in head]) == "words"
 
@@ -64,8 +68,8 @@ def _given(delimiter: str) -> str:
 
 
 def _delimiter(head: list[str], options: Options) -> str:
-    """The one that sets off a known name in the header, or else CleverCSV's choice."""
-    known = names.known_names(options) | {*map(names.plain, options.expected.feature_names or ())}
+    """The one that sets off a known name in the header, or else that splits most evenly."""
+    known = options.known_names
 
     def sets_off_a_name(delimiter: str) -> bool:
         rows = (line.split(delimiter) for line in head[: MAX_TITLE_ROWS + 1] if delimiter in line)
@@ -86,29 +90,28 @@ def _delimiter(head: list[str], options: Options) -> str:
     if len(found) > 1:
         # Decimal commas split rows evenly too, but never the header.
         found = [one for one in found if one in head[0]] or found
-    if len(found) > 1:
-        import clevercsv  # slow to import, and most files do not get this far
-
-        dialect = clevercsv.Detector().detect("".join(head)[:20_000], delimiters=found)
-        found = [one for one in found if dialect and one == dialect.delimiter] or found
-    if not found or (not named and not options.needs_labels and _is_prose(head, found[0])):
-        return ONE_COLUMN
-    return found[0]
+    found.sort(key=lambda one: -max(_evenness(head, one, quote) for quote in "'\""))
+    may_be_list = not (named or options.needs_labels or options.expected.schema.is_rows)
+    return ONE_COLUMN if not found or (may_be_list and _is_prose(head, found[0])) else found[0]
 
 
 def _is_prose(head: list[str], delimiter: str) -> bool:
-    """In a sentence a space follows a comma, and in a table it seldom does."""
-    after = [cell for row in csv.reader(head, delimiter=delimiter) for cell in row[1:]]
+    """In a sentence a space follows a comma. So it may in a table, but its rows are all alike."""
+    rows = list(csv.reader(head, delimiter=delimiter))
+    if min(len(rows), len(rows[0])) > 2 and len(set(map(len, rows))) == 1:
+        return False
+    after = [cell for row in rows for cell in row[1:]]
     spaced = [cell for cell in after if cell.startswith(" ") and not is_number(cell.strip())]
     return delimiter in ",;" and 2 * len(spaced) > len(after)
 
 
-def _records(file: File, delimiter: str, quotes: bool) -> Iterator[Row]:
+def _records(file: File, delimiter: str, quote: str | None) -> Iterator[Row]:
     # Without strict, a quote that is never closed swallows the rows after it.
     reader = csv.reader(
         file.lines(),
         delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+        quotechar=quote,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
         strict=True,
         skipinitialspace=True,
     )
@@ -116,15 +119,36 @@ def _records(file: File, delimiter: str, quotes: bool) -> Iterator[Row]:
     try:
         for number, record in enumerate(reader, 1):
             last_line = reader.line_num
-            yield number, list(map(str.strip, record))
-    except csv.Error as error:
-        fault = "a quote that is not closed at the end of its field"
-        if "limit" in str(error):
-            fault = f"a field of more than {MAX_FIELD:,} characters, or {fault}"
+            cells = map(unescaped, record) if "'" in "".join(record) else record
+            yield number, [cell.strip() or None for cell in cells]
+    except csv.Error:
         raise ValueError(
-            f"{file.name}, line {last_line + 1}, has {fault}. Inside a quoted field, write a "
-            'quote as "". If the file does not quote its fields, say so with `quotes=False`.'
+            f"{file.name}, line {last_line + 1}, has a quote that is not closed at the end of its "
+            f"field, or a field of more than {MAX_FIELD:,} characters. Inside a quoted field, "
+            "write a quote twice. If the file does not quote its fields, give `quotes=False`."
         ) from None
+
+
+def _has_single_quotes(file: File, delimiter: str) -> bool:
+    """Whether fields stand between apostrophes: most do, or else the rows would be uneven."""
+    lines = list(islice(filter(str.strip, file.lines()), LINES_FOR_QUOTES))
+    edge = re.escape(delimiter)
+    field = re.compile(rf"(?:^|{edge}) *'(?:[^']|'')*'(?:{edge}|$)")
+    quoted = [line for line in lines if "'" in line and field.search(line)]
+    if not quoted or delimiter == ONE_COLUMN:
+        return False
+    single, double = (_evenness(lines, delimiter, quote) for quote in "'\"")
+    return single > double or (single == double and 2 * len(quoted) > len(lines))
+
+
+def _evenness(lines: list[str], delimiter: str, quote: str) -> float:
+    """The share of the rows that have the commonest number of fields, if that is several."""
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
+    try:
+        widths = Counter(map(len, reader))
+    except csv.Error:
+        return 0
+    return max((rows for width, rows in widths.items() if width > 1), default=0) / len(lines)
 
 
 def _has_quoting(file: File, delimiter: str) -> bool:

@@ -1,7 +1,6 @@
 """What every reader gives: batches of examples, and a count of what it left out."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -10,6 +9,7 @@ from itertools import groupby, islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from gram_mlx._data.readers.options import Kind, Options
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx.encoders._kinds import KINDS
 
 Item = TypeVar("Item")
@@ -35,8 +35,6 @@ class Examples:
     carried: list[tuple[str, ...]] | None = None
     #: How `suggest` picked each: "random", "hard" or None.
     picks: list[str | None] | None = None
-    #: False where the id only stands in for one, so that a model does not keep it. None: all true.
-    is_named: list[bool] | None = None
     #: The user's own id for each, or None. A file's is its path.
     own_ids: list[str | None] | None = None
     #: The input that gave each.
@@ -94,7 +92,6 @@ class Examples:
             labels=column("labels", None),
             carried=column("carried", ()),
             picks=column("picks", None),
-            is_named=column("is_named", True),
             own_ids=column("own_ids", None),
             origins=column("origins", None),
         )
@@ -114,22 +111,20 @@ class Skipped:
 
     counts: Counter[str] = field(default_factory=Counter)
     first: dict[str, str] = field(default_factory=dict)
-    unreachable: list[str] = field(default_factory=list)  # could not be opened: may still be good
-    #: Damaged and absent files, and rows whose text is blank. Not rows that only lack a label.
+    #: The files that are damaged or absent.
     unread: list[Unread] = field(default_factory=list)
 
     def add(self, reason: str, where: object) -> None:
         self.counts[reason] += 1
         self.first.setdefault(reason, str(where))
 
-    def add_unread(self, own_id: str | None, source: str, reason: str) -> None:
-        self.add(reason, source)
+    def add_unread(self, own_id: str | None, source: str, reason: str, path: object = None) -> None:
+        self.add(reason, path or source)
         self.unread.append(Unread(own_id, source, reason))
 
     def update(self, other: "Skipped") -> None:
         self.counts.update(other.counts)
         self.first = other.first | self.first
-        self.unreachable += other.unreachable
         self.unread += other.unread
 
 
@@ -139,15 +134,14 @@ class Source:
     kind: Kind
     size: int | None = None  # the number of examples, once it is known
     encoder: str | None = None  # the tag that a file of vectors carries
-    feature_names: list[str] | None = None
     target_names: list[str] | None = None
-    layout: dict[str, Any] | None = None  # what a new model is to remember of a table's columns
+    schema: Schema | None = None  # of a table
     label_origin: Literal["given", "named", "guessed"] = "given"  # given: by `label` or in a list
     label_types: Collection[type] = (str,)  # what the labels were before they became text
     carries = False  # whether it has columns for `carry`
     takes_label_file = False
     used = 0  # how many examples the stream has taken from it
-    has_ids = False  # whether the user named the examples
+    is_in_memory = False
 
     def __init__(self, path: str, options: Options):
         self.path = path
@@ -158,11 +152,17 @@ class Source:
 
     @property
     def needs_encoder(self) -> bool:
-        return self.kind not in ("table", "vectors")
+        return self.kind != "vectors"
 
     def warnings(self) -> Iterator[str]:
-        """What the user should be warned of, once `batches` has run to its end."""
+        """What the user should be warned of, once the labels are counted."""
         return iter(())
+
+    def label_counts(self) -> Counter[RowLabel]:
+        """Of all the examples. A fault in the last of them is found here, before any is encoded."""
+        counts = Counter(label for batch in self.batches() for label in batch.labels)
+        self.size = counts.total()
+        return counts
 
     def batches(self) -> Iterator[Examples]:
         raise NotImplementedError
@@ -188,14 +188,6 @@ def joint_batches(sources: Iterable[Source]) -> Iterator[Examples]:
 def own_id(name: str) -> str | None:
     """An id from a file that we wrote, where an example that has none goes by `file:row`."""
     return None if re.fullmatch(r"(.*\.\w+|stdin):\d+", name) else name
-
-
-def tidy(text: str) -> str:
-    """``text`` without outer spaces, and with one spelling for accents.
-
-    macOS writes the é of a folder's name as two characters, and most other programs as one.
-    """
-    return unicodedata.normalize("NFC", text.strip())
 
 
 def rows_per_batch(width: int) -> int:

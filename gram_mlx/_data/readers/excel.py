@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
-from gram_mlx._data.readers import names
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.grids import MAX_TITLE_ROWS, Grid, Row, grid_of
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import MAX_LINE, MAX_SHEET_ROWS, File, TooLargeError
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import Cell, as_cell
 from gram_mlx._system.extras import require
+from gram_mlx._system.spreadsheet import unescaped
 
 # A workbook is a zip file of XML parts. Sheets are streamed, and the others are held whole.
 MAX_WORKBOOK_TEXT = 1 << 28  # bytes of the part that holds all texts
@@ -110,20 +112,21 @@ def _filled_down(
 
     ``merged`` has the column and the bottom row of each range, by its top row.
     """
-    ranges: dict[int, tuple[int, str]] = {}  # the bottom row and the value, by column
+    ranges: dict[int, tuple[int, Cell]] = {}  # the bottom row and the value, by column
     may_be_header = options.header is not False
     for number, cells in rows:
-        if not any(cells):
+        if cells.count(None) == len(cells):
             continue
+        cells = list(cells)
         for at, (bottom, value) in ranges.items():
             if number <= bottom:
-                cells += [""] * (at + 1 - len(cells))
+                cells += [None] * (at + 1 - len(cells))
                 cells[at] = value
         for at, bottom in merged.get(number, ()):
             # A heading that is two rows high is not the value of the second.
             if at < len(cells) and not (may_be_header and bottom - number < MAX_HEADING_ROWS):
                 ranges[at] = bottom, cells[at]
-        may_be_header = may_be_header and sum(map(bool, cells)) < 2
+        may_be_header = may_be_header and len(cells) - cells.count(None) < 2
         yield number, cells
 
 
@@ -134,7 +137,7 @@ def _choose_sheet(file: File, tops: dict[str, list[Any]], options: Options) -> s
         found = [title for title in tops if title.casefold() == given]
         found = found or [title for at, title in enumerate(tops, 1) if str(at) == given]
     else:
-        known = names.known_names(options)
+        known = options.known_names
         found = [title for title in tops if known & {names.plain(str(x)) for x in tops[title]}]
         found = found or [title for title in tops if any(tops[title])] or list(tops)[:1]
     if len(found) != 1:
@@ -142,12 +145,12 @@ def _choose_sheet(file: File, tops: dict[str, list[Any]], options: Options) -> s
     return found[0]
 
 
-def _as_shown(cell: Any) -> str:
+def _as_shown(cell: Any) -> Cell:
     value = cell.value
     if value is None or cell.data_type == "e":  # such as #N/A
-        return ""
+        return None
     if isinstance(value, str):
-        return value.replace("_x000D_", "").replace("\r\n", "\n").strip()
-    if type(value) is int and not cell.number_format.strip("0"):  # 7 that is shown as 007
+        return as_cell(unescaped(value.replace("_x000D_", "").replace("\r\n", "\n")))
+    if type(value) is int and re.fullmatch("00+", cell.number_format):  # 7 that is shown as 007
         return str(value).zfill(len(cell.number_format))
-    return str(value).removesuffix(" 00:00:00")
+    return as_cell(value)

@@ -28,10 +28,11 @@ def read(file: File, options: Options) -> Grid:
         for number, line in enumerate(file.lines(), 1):
             if line.strip():
                 labels = [prefix + label for label in _LABEL.findall(line)]
-                yield number, [answer_cell(labels, options), _text(line)]
+                yield number, [answer_cell(labels, options), _text(line) or None]
 
     return Grid(["label", "text"], rows, ["read as fastText's lines"], blank_is_gap=True)
 
 
 def _text(line: str) -> str:
-    return _LABEL.sub("", line).strip()
+    """doccano writes its comments after the text."""
+    return _LABEL.sub("", line).partition("__comment__")[0].strip()

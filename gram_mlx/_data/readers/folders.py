@@ -1,11 +1,13 @@
-"""Pictures or sounds: one file, a folder of them, or a folder with a subfolder for each class."""
+"""Pictures, sounds or documents: a folder of them, perhaps with a subfolder for each class."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
-from gram_mlx._data.readers import names
 from gram_mlx._data.readers.examples import (
     BATCH_FILES,
     Examples,
@@ -13,21 +15,26 @@ from gram_mlx._data.readers.examples import (
     Source,
     chunks,
     listing,
-    tidy,
 )
-from gram_mlx._data.readers.grids import SAMPLE_ROWS, GridReader
+from gram_mlx._data.readers.grids import GridReader
+from gram_mlx._data.readers.labelling_tools import ROBOFLOW
 from gram_mlx._data.readers.labels import Targets
 from gram_mlx._data.readers.options import Options
+from gram_mlx._data.readers.tables import TableSource
 from gram_mlx._data.readers.text_files import File
-from gram_mlx.encoders._kinds import KINDS, InputKind, kind_of_file
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import MAX_FIELD, tidy
+from gram_mlx._data.tables.schema import Schema
+from gram_mlx.encoders._kinds import KINDS, TEXT, InputKind, kind_of_file
 
 # Dot files, and the thumbnails and resource forks that NAS boxes and zip files leave behind.
 HIDDEN = (".", "@eaDir", "__MACOSX")
 # Photos, iPhoto, Aperture and Lightroom keep originals and previews in folders of their own making.
 LIBRARIES = (".photoslibrary", ".photolibrary", ".aplibrary", ".lrlibrary", ".lrdata")
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-# Hugging Face's ImageFolder and AudioFolder label their files in such a table.
-METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+# Hugging Face's ImageFolder and AudioFolder, and Roboflow, label their files in such a table.
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet", ROBOFLOW)
+DOCUMENTS = (".txt", ".md")
 
 
 class FolderSource(Source):
@@ -43,7 +50,7 @@ class FolderSource(Source):
             )
         found = list(self._walk(path, ())) if is_folder else [path]
         kind = self._choose_kind(found)
-        self.kind, files = kind.name, [one for one in found if kind_of_file(one) is kind]
+        self.kind, files = kind.name, [one for one in found if _kind_of(one) is kind]
 
         self._examples: list[tuple[str, RowLabel]] = []
         tables = []
@@ -58,15 +65,17 @@ class FolderSource(Source):
         else:
             label = Targets(options).of(options.label, "`label`")
             self._examples = [(one, label) for one in files]
-        for other in (one for one in found if kind_of_file(one) is not kind and one not in tables):
+        for other in (one for one in found if _kind_of(one) is not kind and one not in tables):
             self.skipped.add(f"not a {kind.noun}", other)
-        self.size = len(self._examples)
+        self.size, self._skipped_by_name = len(self._examples), self.skipped
 
     def batches(self) -> Iterator[Examples]:
-        for chunk in chunks(self._examples, BATCH_FILES):
-            files, labels = map(list, zip(*chunk, strict=True))
-            paths = list(map(_printable, files))
-            yield Examples(paths, list(map(Path, files)), labels, own_ids=list(paths))
+        self.skipped = deepcopy(self._skipped_by_name)
+        read = self._read_text if self.kind == TEXT.name else Path
+        items = ((_printable(file), read(file), label) for file, label in self._examples)
+        for chunk in chunks((each for each in items if each[1] is not None), BATCH_FILES):
+            paths, files, labels = map(list, zip(*chunk, strict=True))
+            yield Examples(paths, files, labels, own_ids=list(paths))
 
     def warnings(self) -> Iterator[str]:
         return iter(self._warnings)
@@ -78,8 +87,9 @@ class FolderSource(Source):
             return
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             if entry.name.endswith(".icloud") or not os.path.exists(entry.path):
-                self.skipped.add_unread(entry.path, entry.path, "not on this disk")
-                self.skipped.unreachable.append(entry.path)
+                # iCloud leaves .cat.jpg.icloud in the place of cat.jpg.
+                name = re.sub(r"^\.(.+)\.icloud$", r"\1", entry.name)
+                self.skipped.add_unread(os.path.join(folder, name), entry.path, "not on this disk")
             elif entry.name.startswith(HIDDEN):
                 self.skipped.add("hidden", entry.path)
             elif _in_library(entry.name):
@@ -92,23 +102,38 @@ class FolderSource(Source):
                 self.skipped.add("not a file", entry.path)
 
     def _choose_kind(self, files: list[str]) -> InputKind:
-        """The model's kind of file, or else the one that the folder has most of."""
-        counts = Counter(kind.name for kind in map(kind_of_file, files) if kind)
-        nouns = {name: f"{kind.noun}s" for name, kind in reversed(KINDS.items()) if kind.suffixes}
-        if not counts:
-            raise ValueError(
-                f"there are no {' or '.join(nouns.values())} in {self.path}. A folder is read for "
-                "those only: to read tables or arrays, name the files."
-            )
+        """The model's kind of file, or else the commoner of pictures and sounds, or else texts."""
+        counts = Counter(kind.name for kind in map(_kind_of, files) if kind)
         if (expected := self.options.expected.kind) and expected in counts:
             return KINDS[expected]
-        name = max(nouns, key=counts.__getitem__)
-        if len(counts) > 1:
-            self._warnings.append(
-                f"{self.path} has {' and '.join(f'{counts[x]:,} {nouns[x]}' for x in counts)}, and "
-                f"only the {nouns[name]} are read. To read the others, give them their own folder."
+        if not counts:
+            raise ValueError(
+                f"there are no pictures, sounds or texts ({', '.join(DOCUMENTS)}) in {self.path}. "
+                "A folder is read for those only: to read tables or arrays, name the files."
             )
-        return KINDS[name]
+        media = [KINDS[name] for name in sorted(counts) if name != TEXT.name]
+        kind = max(media, key=lambda kind: counts[kind.name], default=TEXT)
+        if len(media) > 1:
+            self._warnings.append(
+                f"{self.path} has {' and '.join(f'{counts[x.name]:,} {x.noun}s' for x in media)}, "
+                f"and only the {kind.noun}s are read. Give the others a folder of their own."
+            )
+        return kind
+
+    def _read_text(self, path: str) -> str | None:
+        """A document, or None if it is skipped."""
+        try:
+            with File(path, self.options.encoding).text() as file:
+                text = file.read(MAX_FIELD + 1).removeprefix("\ufeff")
+        except (OSError, ValueError):
+            text = "\0"
+        if "\0" in text or len(text) > MAX_FIELD:
+            reason = f"not a text of up to {MAX_FIELD:,} characters"
+            self.skipped.add_unread(_printable(path), _printable(path), reason)
+            return None
+        if not tidy(text):
+            self.skipped.add("no text", path)
+        return tidy(text) or None
 
     def _label_by_metadata(self, files: list[str], tables: list[str]) -> list[str]:
         """Take the labels from these tables if they have any, and return those that were used."""
@@ -127,30 +152,28 @@ class FolderSource(Source):
         """Each file's label. A table of captions leaves the labels to the subfolders."""
         options = self.options
         grid = self._open_grid(File(table, options.encoding), options)
-        header = list(map(names.plain, grid.header))
-        if "file name" not in header:
-            return {}
-        wanted = list(map(names.plain, options.label_columns))
+        header = set(map(names.plain, grid.header))
         known = names.LABELS | names.TAGS if options.task == "tags" else names.LABELS
-        places = [header.index(name) for name in wanted or sorted(known) if name in header]
-        if not (places or wanted) and (has_subfolders or not options.needs_labels):
+        has_labels = options.label_columns or header & known
+        columns = sorted(header & {"file name", "filename"})
+        if not columns or not (has_labels or (options.needs_labels and not has_subfolders)):
             return {}
-        if len(places) != max(1, len(wanted)) or (len(places) > 1 and options.task == "classes"):
+        if not has_labels:
             raise ValueError(
                 f"cannot tell which column of {table} is the label, among {listing(grid.header)}. "
                 "Name it with `label_columns`, or give all files one `label`."
             )
-        columns, rows = [tidy(grid.header[at]) for at in places], list(grid.rows())
-        sample = [cells[at] for _, cells in rows[:SAMPLE_ROWS] for at in places]
-        targets = Targets.of_columns(options, grid, sample, columns if len(places) > 1 else ())
-        self.target_names = columns if options.task == "numbers" else None
-        self.notes.append(f"labels from {listing(columns)} of {table}")
-        folder, name = os.path.dirname(table), header.index("file name")
+        # The files' names are read as texts, and the rest of the table as any other is.
+        reading = replace(options, text_column=columns[0], use_columns=(), labels="optional")
+        expected = replace(options.expected, kind="text", schema=Schema())
+        source = TableSource(table, grid, replace(reading, expected=expected))
+        self.target_names, self.label_types = source.target_names, source.label_types
+        self.notes.append(f"labels from {table}")
+        folder = os.path.dirname(table)
         return {
-            _comparable(os.path.join(folder, cells[name].replace("\\", "/"))): targets.of(
-                [cells[at] for at in places], f"{table}, row {number}"
-            )
-            for number, cells in rows
+            _comparable(os.path.join(folder, name.replace("\\", "/"))): label
+            for batch in source.batches()
+            for name, label in zip(batch.items, batch.labels, strict=True)
         }
 
     def _label_by_folder(self, files: list[str]) -> None:
@@ -193,6 +216,10 @@ class FolderSource(Source):
                 f"inside them, {listing(sorted(set(inner)), 4)}. Give `class_level=2` for the "
                 "inner ones, or `class_level=1` to confirm."
             )
+
+
+def _kind_of(path: str) -> InputKind | None:
+    return TEXT if path.lower().endswith(DOCUMENTS) else kind_of_file(path)
 
 
 def _in_library(path: str) -> bool:

@@ -60,7 +60,7 @@ def open_source(path: str, options: Options) -> Source:
         file = _saved(path, options)
     if file.suffix in SOURCES and not file.unpack:
         return SOURCES[file.suffix](file, options, open_grid)
-    return TableSource(file, open_grid(file, options), options)
+    return TableSource(file.name, open_grid(file, options), options)
 
 
 def open_grid(file: File, options: Options) -> Grid:

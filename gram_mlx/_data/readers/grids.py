@@ -1,20 +1,20 @@
-"""Every table as one thing: a header, and numbered rows of strings. Which row is the header."""
+"""Every table as one thing: a header, and numbered rows of cells. Which row is the header."""
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from gram_mlx._data.readers import names
-from gram_mlx._data.readers.cells import content, repeats
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import File
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import Cell, as_text, content, repeats
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.limits import MAX_WIDTH
 
-Row = tuple[int, list[str]]
+Row = tuple[int, Sequence[Cell]]
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 20
@@ -30,6 +30,11 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     is_named: bool = True  # if not, the header counts from 1
     delimiter: str | None = None  # None where the format tells numbers from text
+    categories: set[int] = field(default_factory=set)  # the columns whose type says so
+    #: Dicts may come from anyone, as to a server, so a str in one never names a file.
+    is_dicts: bool = False
+    #: The rows so far that were left out for being the header again, as joined files have it.
+    repeated_headers: set[int] = field(default_factory=set)
 
     # What a labelling tool's layout says of its columns, which are given by their places.
     bookkeeping: set[int] = field(default_factory=set)  # not used, unless the user names them
@@ -55,11 +60,11 @@ def grid_of(name: str, records: Callable[[], Iterator[Row]], options: Options) -
 
     def filled() -> Iterator[Row]:
         for number, cells in records():
-            if any(cells):
+            if cells.count(None) < len(cells):
                 check_columns(name, len(cells))
                 yield number, cells
 
-    sample = [cells for _, cells in islice(filled(), SAMPLE_ROWS)]
+    sample = [list(map(as_text, cells)) for _, cells in islice(filled(), SAMPLE_ROWS)]
     if not sample:
         raise ValueError(f"{name} is empty")
     top, is_named = _first_row(sample, options)
@@ -73,24 +78,39 @@ def grid_of(name: str, records: Callable[[], Iterator[Row]], options: Options) -
         header = ["text"] if width == 1 else [str(at + 1) for at in range(width)]
         notes = ["no header, so the first row is an example (else give `header=True`)"]
 
+    lower, repeated = [cell.lower() for cell in header], set[int]()
+    headings, last = set(lower) if is_named else (), max(at for at, x in enumerate(header) if x)
+
+    def is_header(number: int, cells: Sequence[Cell]) -> bool:
+        texts = [as_text(cell).lower() for cell in cells]
+        if texts != lower and sorted(texts) == sorted(lower):
+            raise ValueError(
+                f"{name}, row {number}, is a header with the columns in another order. Split the "
+                "file there, and give both parts."
+            )
+        return texts == lower
+
     def rows() -> Iterator[Row]:
         for number, cells in islice(filled(), top + 1 if is_named else 0, None):
-            if any(cells[len(header) :]):
-                raise ValueError(
-                    f"{name}, row {number}, has {len(cells)} fields, but the table has "
-                    f"{len(header)}. Put quotes round a field that holds the delimiter, or name "
-                    "the right one with `delimiter`."
-                )
             if len(cells) != len(header):
-                cells = (cells + [""] * len(header))[: len(header)]
-            yield number, cells
+                if any(cell is not None for cell in cells[len(header) :]):
+                    raise ValueError(
+                        f"{name}, row {number}, has {len(cells)} fields, but the table has "
+                        f"{len(header)}. Put quotes round a field that holds the delimiter, or "
+                        "name the right one with `delimiter`."
+                    )
+                cells = [*cells, *[None] * len(header)][: len(header)]
+            if str(cells[last]).lower() in headings and is_header(number, cells):
+                repeated.add(number)
+            else:
+                yield number, cells
 
-    return Grid(header, rows, notes, is_named)
+    return Grid(header, rows, notes, is_named, repeated_headers=repeated)
 
 
 def _first_row(sample: list[list[str]], options: Options) -> tuple[int, bool]:
     """Which row is the first below any titles, and whether a known name makes it the header."""
-    known = names.known_names(options)
+    known = options.known_names
     filled = [sum(map(bool, cells)) for cells in sample]
     usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
     # A header may leave the index column unnamed.
@@ -119,15 +139,18 @@ def _first_row(sample: list[list[str]], options: Options) -> tuple[int, bool]:
 
 def _is_header(name: str, top: list[str], below: list[list[str]], options: Options) -> bool:
     """Whether a row with no known name differs from the rows below it, as a header does."""
-    expected = {*map(names.plain, options.expected.feature_names or ())}
+    schema = options.expected.schema
+    expected = set() if schema.width else {*map(names.plain, schema.roles)}
     if expected and expected <= {*map(names.plain, top)}:
         return True
     below = [cells for cells in below if cells != top]
     columns = [[row[at] for row in below if any(row[at : at + 1])] for at in range(len(top))]
-    held = [content(column or [cell]) for cell, column in zip(top, columns, strict=True)]
+    held = [content(column or [cell or None]) for cell, column in zip(top, columns, strict=True)]
     typed = [at for at in range(len(top)) if held[at] not in ("words", "nothing")]
     words = [at for at in range(len(top)) if held[at] == "words"]
-    if any(content([top[at]]) == "words" for at in typed) or (typed[:1] == [0] and not top[0]):
+    if any(content([top[at] or None]) == "words" for at in typed) or (
+        typed[:1] == [0] and not top[0]
+    ):
         return True
     if any(top[at] in columns[at] for at in words):
         return False

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gram_mlx._data.readers import label_checks
-from gram_mlx._data.readers.examples import Examples, Skipped, Source, joint_batches, listing, tidy
+from gram_mlx._data.readers.examples import Examples, Skipped, Source, joint_batches, listing
 from gram_mlx._data.readers.formats import is_a_sentence, open_source
 from gram_mlx._data.readers.labels import Speller
-from gram_mlx._data.readers.listed import Listed, ListedSource
+from gram_mlx._data.readers.listed import Listed, open_listed
 from gram_mlx._data.readers.options import Kind, Options
+from gram_mlx._data.tables.cells import tidy
 from gram_mlx._engine.sums.targets import TASKS
-from gram_mlx._engine.sums.task import Task
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from gram_mlx.encoders._kinds import KINDS
@@ -70,7 +70,7 @@ class Inputs:
             )
         name = expected.task or options.task or "classes"
         self.task, self._is_task_given = TASKS[name], options.task is not None
-        self.feature_names, self.target_names = expected.feature_names, expected.target_names
+        self.schema, self.target_names = expected.schema, expected.target_names
         label = options.label if options.labels != "ignored" else None
         self.options = replace(options, task=name, label=label and tidy(label))
         self.sources: list[Source] = []
@@ -80,13 +80,7 @@ class Inputs:
         self.label_types = {kind for source in self.sources for kind in source.label_types}
         self.classes: Counter[str] = Counter()
         self._speller = Speller(self.task, expected.classes)
-        self._surveys: dict[Source, Description] = {}
         self._check()
-
-    @property
-    def has_own_ids(self) -> bool:
-        """Whether the user named the examples, rather than their places in a file."""
-        return all(source.has_ids for source in self.sources)
 
     def __iter__(self) -> Iterator[Examples]:
         """A consumer adds what it cannot use to `skipped`, and takes it off its source's `used`."""
@@ -102,14 +96,7 @@ class Inputs:
 
     def describe(self) -> list[Description]:
         """How each input was read."""
-        found = []
-        for description in map(self._survey, self.sources):
-            first = [
-                row | {"label": self._speller.label(row["label"])} for row in description.first
-            ]
-            classes = dict(self._spelled(description.classes))
-            found.append(replace(description, first=first, classes=classes))
-        return found
+        return list(map(self._describe, self.sources))
 
     def _open(self, inputs: Sequence[Input]) -> None:
         options = self.options
@@ -118,19 +105,21 @@ class Inputs:
                 raise ValueError("one of the texts is blank")
             inputs = [Listed(list(inputs), shown_as=list(inputs))]
         for given in inputs:
-            source: Source
             if isinstance(given, Listed):
-                source = ListedSource(given, options)
+                source = open_listed(given, options)
             else:
                 source = open_source(os.fspath(given), options)
-            if options.expected.task is None and not self.sources:
-                # A later table is read by the column names of the first, whatever its own order.
-                self.feature_names, self.target_names = source.feature_names, source.target_names
+            if options.expected.is_new:
+                # A later table is read by the schema of the first, whatever its own order.
+                self.schema = source.schema or self.schema
+                if options.expected.task is None and not self.sources:
+                    self.target_names = source.target_names
                 expected = replace(
                     options.expected,
-                    feature_names=self.feature_names,
+                    schema=self.schema,
                     target_names=self.target_names,
-                    columns=source.layout and {"layout": source.layout},
+                    takes_vectors=source.kind == "vectors",
+                    is_open=False,
                 )
                 options = replace(options, expected=expected)
             if source.notes:
@@ -144,42 +133,53 @@ class Inputs:
             raise ValueError("`label_file` goes with one file of vectors, and without `label`")
         if options.carry and not source.carries:
             raise ValueError(f"`carry` needs a table, not {source.path}")
-        if source.needs_encoder and self.feature_names:
+        if source.needs_encoder and self.schema.feature_names:
             raise ValueError("the model learned a table of numbers. Give it such a table.")
         given, own = list(source.target_names or ()), list(self.target_names or ())
         if given != own and sorted(given) == sorted(own):
             raise ValueError(f"name the targets in the model's order: {listing(own)}")
 
     def _check(self) -> None:
-        """Read all that has labels or must be encoded, so that a fault in the last row is found."""
         options, named = self.options, Counter[str]()
         for source in self.sources:
-            if options.labels != "ignored" or source.needs_encoder:
-                classes = self._spelled(self._survey(source).classes)
-                self.classes.update(classes)
+            if options.labels != "ignored":
+                self.classes.update(classes := self._classes_of(source))
                 named.update(classes if source.label_origin != "given" else ())
+            _warn(list(source.warnings()))
         if options.labels == "required" and options.split == "train" and self.task.has_classes:
             given = self.task.name if self._is_task_given or not self.task.is_exclusive else None
             known = set(options.expected.classes)
             problems = list(label_checks.problems(named, known, given))
             _warn([*problems, *label_checks.lookalikes(self.classes, known)])
 
-    def _survey(self, source: Source) -> Description:
-        if source not in self._surveys:
-            self._surveys[source] = _survey(source, self.task)
-            _warn(list(source.warnings()))
-        return self._surveys[source]
+    def _classes_of(self, source: Source) -> Counter[str]:
+        classes = Counter[str]()
+        for label, count in source.label_counts().items():
+            for name in self.task.classes_in(label) if label and self.task.has_classes else ():
+                classes[self._speller.name(name)] += count
+        longest = max(classes, key=len, default="")
+        if len(classes) > MAX_CLASSES or len(longest) > MAX_LABEL_LENGTH:
+            raise ValueError(
+                f"{source.path} has more than {MAX_CLASSES:,} labels, or one of more than "
+                f"{MAX_LABEL_LENGTH:,} characters, as in {listing([longest])}. Name the right "
+                'column with `label_columns`; to predict a number, give `task="numbers"`.'
+            )
+        return Counter(dict(classes.most_common()))
 
-    def _spelled(self, counts: dict[str, int]) -> Counter[str]:
-        joined = Counter[str]()
-        for label, count in counts.items():
-            joined[self._speller.name(label)] += count
-        return joined
+    def _describe(self, source: Source) -> Description:
+        found = Description(source.path, source.kind, source.notes, source.columns)
+        found.classes = dict(self._classes_of(source))
+        for batch in source.batches():
+            found.examples += len(batch)
+            for at in range(min(len(batch), SHOWN_EXAMPLES - len(found.first))):
+                shown, label = _shown(batch.items[at]), self._speller.label(batch.labels[at])
+                found.first.append({"id": batch.ids[at], "example": shown, "label": label})
+        found.skipped = dict(source.skipped.counts)
+        return found
 
     def _report_skipped(self) -> None:
         for source in self.sources:
             self.skipped.update(source.skipped)
-            _warn(source.warnings() if source not in self._surveys else ())
         for reason, number in self.skipped.counts.items():
             first = "" if number == 1 else "the first is "
             log.info(f"Skipped {number:,} ({reason}): {first}{self.skipped.first[reason]}")
@@ -195,33 +195,6 @@ class Inputs:
 def _warn(messages: Iterable[str]) -> None:
     for message in messages:
         warnings.warn(message, InputWarning, stacklevel=3)
-
-
-def _survey(source: Source, task: Task) -> Description:
-    """One pass over an input, in little memory."""
-    found = Description(source.path, source.kind, source.notes, source.columns)
-    classes: Counter[str] = Counter()
-    for batch in source.batches():
-        found.examples += len(batch.ids)
-        for at in range(min(len(batch.ids), SHOWN_EXAMPLES - len(found.first))):
-            shown = _shown(batch.items[at])
-            found.first.append({"id": batch.ids[at], "example": shown, "label": batch.labels[at]})
-        if task.has_classes:
-            labels: list[Any] = [
-                x for label in batch.labels if label for x in task.classes_in(label)
-            ]
-            classes.update(labels)
-            if len(classes) > MAX_CLASSES or max(map(len, labels), default=0) > MAX_LABEL_LENGTH:
-                raise ValueError(
-                    f"{source.path} has more than {MAX_CLASSES:,} labels, or one of more than "
-                    f"{MAX_LABEL_LENGTH:,} characters, as in {listing([max(labels, key=len)])}. "
-                    "Name the right column with `label_columns`; to predict a number, give "
-                    '`task="numbers"`.'
-                )
-    found.classes = dict(classes.most_common())
-    found.skipped = dict(source.skipped.counts)
-    source.size = found.examples
-    return found
 
 
 def _shown(item: Any) -> str:

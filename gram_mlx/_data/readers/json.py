@@ -5,28 +5,17 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
-from gram_mlx._data.readers import labelling_tools, names
-from gram_mlx._data.readers.examples import tidy
+from gram_mlx._data.readers import labelling_tools
 from gram_mlx._data.readers.grids import Grid, Row
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import MAX_LINE, File
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import Cell, tidy
 from gram_mlx._system.limits import MAX_WIDTH
 
 _BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")
-
-
-class _Number(str):
-    """A JSON number as it was typed."""
-
-    __slots__ = ()
-
-
 # NaN is how Python writes a gap.
-_DECODER = json.JSONDecoder(
-    parse_float=_Number,
-    parse_int=_Number,
-    parse_constant=lambda word: None if word == "NaN" else _Number(word),
-)
+_DECODER = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
 
 
 def read(file: File, options: Options) -> Grid:
@@ -36,11 +25,11 @@ def read(file: File, options: Options) -> Grid:
     # Keys whose objects stay in one cell, and are not spread over columns.
     whole = set(export.whole)
 
-    def flat_records() -> Iterator[tuple[int, dict[str, str]]]:
+    def flat_records() -> Iterator[tuple[int, dict[str, Cell]]]:
         for number, record in export.records():
             try:
                 cells = dict(_flatten(record, whole, ignored))
-                "".join([*cells, *cells.values()]).encode()  # JSON can spell half a character
+                "".join(cells).encode()
             except (ValueError, RecursionError) as error:
                 raise ValueError(f"{file.name}, record {number}, cannot be read: {error}") from None
             yield number, cells
@@ -48,7 +37,7 @@ def read(file: File, options: Options) -> Grid:
     plain = _keys(file.name, flat_records())
     # A label column must not lose the rows in which it holds an object.
     parents = {key.partition(".")[0] for key in plain if "." in key}
-    labels = names.LABELS | names.TAGS | set(map(names.plain, names.label_columns(options)))
+    labels = names.LABELS | names.TAGS | set(map(names.plain, options.label_names))
     if mixed := {key for key in parents & plain.keys() if plain[key] in labels}:
         whole |= mixed
         plain = _keys(file.name, flat_records())
@@ -59,17 +48,17 @@ def read(file: File, options: Options) -> Grid:
     def rows() -> Iterator[Row]:
         for number, record in flat_records():
             cells = {plain.get(key): cell for key, cell in record.items()}
-            yield number, [cells.get(column, "") for column in columns]
+            yield number, [cells.get(column) for column in columns]
 
     header = list(columns.values())
     bookkeeping = {at for at, key in enumerate(header) if key in export.bookkeeping}
     return Grid(header, rows, bookkeeping=bookkeeping, blank_is_gap=export.blank_is_gap)
 
 
-def _keys(name: str, records: Iterator[tuple[int, dict[str, str]]]) -> dict[str, str]:
+def _keys(name: str, records: Iterator[tuple[int, dict[str, Cell]]]) -> dict[str, str]:
     """Every key, with the plain name under which its spellings are one column."""
     plain: dict[str, str] = {}
-    count, record = 0, dict[str, str]()
+    count, record = 0, dict[str, Cell]()
     for _, record in records:
         count += 1
         plain |= {key: names.plain(key) for key in record if key not in plain}
@@ -88,30 +77,31 @@ def _keys(name: str, records: Iterator[tuple[int, dict[str, str]]]) -> dict[str,
 
 def _flatten(
     record: dict[str, Any], whole: Container[str], ignored: Container[str], prefix: str = ""
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, Cell]]:
     for key, value in record.items():
         name = prefix + tidy(key)
         if isinstance(value, str):
-            yield name, value.strip()
+            value.encode()  # JSON can spell half a character.
+            yield name, value.strip() or None
         elif isinstance(value, dict) and name not in whole:
             yield from _flatten(value, whole, ignored, f"{name}.")
-        elif isinstance(value, list) and {*map(type, value)} <= {_Number, type(None)}:
-            if len(value) > MAX_WIDTH and names.plain(name) not in ignored:
-                raise ValueError(
-                    f"{name!r} has {len(value):,} numbers, and the limit is {MAX_WIDTH:,}. Reduce "
-                    "them first, or leave them out with `ignore_columns`."
-                )
-            yield name, f"[{','.join([entry or 'null' for entry in value])}]"
+        elif (
+            isinstance(value, list) and len(value) > MAX_WIDTH and names.plain(name) not in ignored
+        ):
+            raise ValueError(
+                f"{name!r} has {len(value):,} entries, and the limit is {MAX_WIDTH:,}. Reduce them "
+                "first, or leave them out with `ignore_columns`."
+            )
         else:
-            yield name, "" if value is None else json.dumps(value, ensure_ascii=False)
+            yield name, value
 
 
-def _holds_the_table(record: dict[str, str]) -> bool:
+def _holds_the_table(record: dict[str, Cell]) -> bool:
     """As with the other orients of pandas, and {"data": [...]}."""
     by_row = all(re.search(r"^\d+\.|\.\d+$", key) for key in record)
-    by_column = all(cell.startswith("[") for cell in record.values())
-    has_rows = any(cell.startswith(("[[", "[{")) for cell in record.values())
-    return bool(record) and (by_row or (by_column and has_rows))
+    by_column = all(isinstance(cell, list) for cell in record.values())
+    has_rows = by_column and any(x and isinstance(x[0], list | dict) for x in record.values())
+    return bool(record) and (by_row or has_rows)
 
 
 def _records(file: File) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -5,10 +5,10 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 
-from gram_mlx._data.readers.cells import parse_list
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.labels import INTEGER, SEPARATORS, spelling
-from gram_mlx._data.readers.numbers import is_missing, is_number
+from gram_mlx._data.tables.cells import parse_list
+from gram_mlx._data.tables.numbers import is_missing, is_number
 
 RARER_SEPARATORS = "#+/& "
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}

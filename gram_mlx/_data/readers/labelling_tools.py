@@ -1,22 +1,26 @@
-"""The exports of Label Studio, Prodigy and doccano, and the sheet that `suggest` writes.
+"""The exports of Label Studio, Prodigy, doccano and Roboflow, and the sheet that `suggest` writes.
 
 Each becomes a plain table, with a row for each example and a column for each question.
 """
 
 import ast
+import base64
 import json
+import os
 import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from gram_mlx._data.readers import names
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.grids import Grid, Row
 from gram_mlx._data.readers.options import Options
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import Cell, as_text
 from gram_mlx._system.errors import InputWarning
 
 Record = dict[str, Any]
@@ -26,8 +30,8 @@ Records = Callable[[], Iterator[tuple[int, Record]]]  # numbered, and read anew 
 _ANNOTATION = {"id", "annotation_id", "annotator", "lead_time"}
 _BOOKKEEPING = {*_ANNOTATION, "created_at", "updated_at", "agreement"}
 _ANSWER = re.compile(r"""\[?\{\s*["'](choices|taxonomy|rating|number)["']""")
-# The apostrophe with which `suggest` keeps a spreadsheet from running a text as a formula.
-_ESCAPE = re.compile(r"'+\s*[=+\-@]")
+_TIE = object()
+ROBOFLOW = "_classes.csv"
 
 
 @dataclass
@@ -58,26 +62,27 @@ def from_table(name: str, grid: Grid, options: Options) -> Grid:
     """A table of any format as its tool meant it. The header tells which tool that is."""
     if {*grid.header} >= _ANNOTATION:
         return _label_studio_table(name, grid, options)
+    if os.path.basename(name) == ROBOFLOW:
+        return _roboflow(grid, options)
+    if {"id", "label", "Comments"} <= {*grid.header} and grid.delimiter:
+        return _doccano_table(grid, options)
     return _suggestions(grid)
 
 
-def answer_cell(answers: Iterable[str], options: Options) -> str:
+def answer_cell(answers: Iterable[str], options: Options) -> Cell:
     """One cell for the answers to a question. Tags are a list, since one may hold a comma."""
     found = sorted(set(answers))
-    is_list = len(found) > 1 or (found and options.task == "tags")
-    return json.dumps(found, ensure_ascii=False) if is_list else "".join(found)
+    return found if len(found) > 1 or (found and options.task == "tags") else "".join(found) or None
 
 
-def plain_answer(cell: str, options: Options) -> str:
+def plain_answer(cell: Cell, options: Options) -> Cell:
     """The cell for an answer that Label Studio wrote as an object. Any other stays as it is."""
-    if not _ANSWER.match(cell):
-        return cell
-    for parse in (json.loads, ast.literal_eval):  # older releases write Python's repr in a CSV
-        try:
-            return answer_cell(_answers(parse(cell)), options) or cell
-        except (ValueError, SyntaxError, RecursionError):
-            continue
-    return cell
+    value = cell
+    if isinstance(cell, str) and _ANSWER.match(cell):
+        for parse in (ast.literal_eval, json.loads):  # older releases write Python's repr in a CSV
+            with suppress(ValueError, SyntaxError, RecursionError):
+                value = parse(cell)
+    return answer_cell(_answers(value), options) or cell
 
 
 def _answers(value: Any) -> list[str]:
@@ -92,17 +97,19 @@ def _answers(value: Any) -> list[str]:
     return [" / ".join(map(str, x)) if isinstance(x, list) else str(x) for x in found]
 
 
-def _majority(votes: Iterable[str]) -> str | None:
-    """The answer that most annotators gave. It is blank if none answered, and None for a tie."""
-    top = Counter(filter(None, votes)).most_common(2)
+def _majority(votes: Iterable[Cell]) -> Cell:
+    """The answer that most annotators gave: None if none answered, or else perhaps `_TIE`."""
+    given = [vote for vote in votes if vote is not None]
+    texts = list(map(as_text, given))
+    top = Counter(texts).most_common(2)
     if len(top) == 2 and top[0][1] == top[1][1]:
-        return None
-    return top[0][0] if top else ""
+        return _TIE
+    return given[texts.index(top[0][0])] if top else None
 
 
 def _warn_of_ties(name: str, ties: dict[str, list[int]], options: Options) -> None:
     """``ties`` has the numbers of the rows that are disputed, by question."""
-    wanted = set(map(names.plain, names.label_columns(options)))
+    wanted = set(map(names.plain, options.label_names))
     for question, rows in ties.items():
         if options.reads_labels and (not wanted or wanted & {names.plain(question), "label"}):
             warnings.warn(
@@ -118,8 +125,8 @@ def _label_studio(name: str, tasks: Records, options: Options) -> Export:
     """The full JSON export, which has a task's data and all of its annotations in one record."""
     is_number: dict[str, bool] = {}  # for each question
 
-    def answered(number: int, task: Record) -> dict[str, str | None]:
-        votes = defaultdict[str, list[tuple[bool, str]]](list)
+    def answered(number: int, task: Record) -> dict[str, Cell]:
+        votes = defaultdict[str, list[tuple[bool, Cell]]](list)
         try:
             for annotation in task["annotations"]:
                 for result in [] if annotation.get("was_cancelled") else annotation["result"]:
@@ -132,14 +139,16 @@ def _label_studio(name: str, tasks: Records, options: Options) -> Export:
         except (AttributeError, KeyError, TypeError):
             raise ValueError(f"{name}, record {number}, is not a task of Label Studio") from None
         return {
-            question: _majority(cell for is_truth, cell in given if is_truth == max(given)[0])
+            question: _majority(
+                cell for is_truth, cell in given if is_truth == any(x for x, _ in given)
+            )
             for question, given in votes.items()
         }
 
     ties = defaultdict[str, list[int]](list)
     for number, task in tasks():
         for question, cell in answered(number, task).items():
-            if cell is None:
+            if cell is _TIE:
                 ties[question].append(number)
     columns = _question_columns(name, is_number, options)
     _warn_of_ties(name, ties, options)
@@ -147,6 +156,7 @@ def _label_studio(name: str, tasks: Records, options: Options) -> Export:
     def records() -> Iterator[tuple[int, Record]]:
         for number, task in tasks():
             answers = answered(number, task)
+            answers = {question: x for question, x in answers.items() if x is not _TIE}
             cells = {column: answers.get(question) for question, column in columns.items()}
             yield number, {"id": task.get("id"), **task["data"], **cells}
 
@@ -157,7 +167,7 @@ def _label_studio(name: str, tasks: Records, options: Options) -> Export:
 def _question_columns(name: str, is_number: dict[str, bool], options: Options) -> dict[str, str]:
     """The column of each question: its own name, or "label" for the one that is meant."""
     columns = {question: question for question in is_number}
-    if {*map(names.plain, names.label_columns(options))} - {"label"} or "label" in columns:
+    if {*map(names.plain, options.label_names)} - {"label"} or "label" in columns:
         return columns
     found = [one for one in columns if is_number[one] == (options.task == "numbers")] or [*columns]
     found = [one for one in found if names.plain(one) in names.LABELS] or found
@@ -174,8 +184,8 @@ def _label_studio_table(name: str, grid: Grid, options: Options) -> Grid:
     task_id = grid.header.index("id")
     bookkeeping = {at for at, column in enumerate(grid.header) if column in _BOOKKEEPING}
 
-    def tasks() -> Iterator[tuple[int, list[str | None]]]:
-        for _, run in groupby(grid.rows(), lambda row: row[1][task_id] or row[0]):
+    def tasks() -> Iterator[Row]:
+        for _, run in groupby(grid.rows(), lambda row: as_text(row[1][task_id]) or row[0]):
             numbers, rows = zip(*run, strict=True)
             yield (
                 numbers[0],
@@ -185,17 +195,17 @@ def _label_studio_table(name: str, grid: Grid, options: Options) -> Grid:
                 ],
             )
 
-    def plain(cell: str) -> str:
+    def plain(cell: Cell) -> Cell:
         return plain_answer(cell, options)
 
     ties = defaultdict[str, list[int]](list)
     for number, cells in tasks():
-        for column in (column for column, x in zip(grid.header, cells, strict=True) if x is None):
+        for column in (column for column, x in zip(grid.header, cells, strict=True) if x is _TIE):
             ties[column].append(number)
     _warn_of_ties(name, ties, options)
 
     def rows() -> Iterator[Row]:
-        return ((number, [cell or "" for cell in cells]) for number, cells in tasks())
+        return ((number, [None if x is _TIE else x for x in cells]) for number, cells in tasks())
 
     return replace(grid, rows=rows, bookkeeping=bookkeeping, blank_is_gap=True)
 
@@ -205,7 +215,7 @@ def _prodigy(name: str, records: Records, options: Options) -> Export:
 
     def key(record: Record) -> tuple[str, int]:
         # Prodigy's hash has 32 bits, so two texts of a large file may share it.
-        return str(record.get("_input_hash")), hash(str(record.get("text")))
+        return str(record.get("_input_hash")), hash(str(_prodigy_input(record)))
 
     votes = defaultdict[tuple[str, int], list[tuple[str | None, str]]](list)
     first_rows: dict[tuple[str, int], int] = {}
@@ -223,7 +233,7 @@ def _prodigy(name: str, records: Records, options: Options) -> Export:
     for text, given in votes.items():
         questions = {question for question, _ in given}
         agreed = [_majority(vote for asked, vote in given if asked == one) for one in questions]
-        if None in agreed:
+        if _TIE in agreed:
             ties.append(first_rows[text])
         else:
             labels[first_rows[text]] = sorted({x for v in agreed if v for x in json.loads(v)})
@@ -232,9 +242,43 @@ def _prodigy(name: str, records: Records, options: Options) -> Export:
     def joined() -> Iterator[tuple[int, Record]]:
         for number, record in records():
             if labels.get(number, False) is not False:
-                yield number, {"text": record.get("text"), "label": labels[number]}
+                yield number, _prodigy_input(record) | {"label": labels[number]}
 
     return Export(joined, blank_is_gap=True)
+
+
+def _prodigy_input(record: Record) -> Record:
+    """A picture or a sound is a path or a data URI, and its "text" is only the file's name."""
+    for key in ("image", "audio"):
+        if isinstance(value := record.get(key), str):
+            start, _, data = value.partition(";base64,")
+            is_inline = start.startswith("data:") and data
+            return {key: base64.b64decode(data) if is_inline else value}
+    return {"text": record.get("text")}
+
+
+def _roboflow(grid: Grid, options: Options) -> Grid:
+    """After the file's name comes a column of 0 and 1 for each class."""
+
+    def rows() -> Iterator[Row]:
+        for number, (file, *ticks) in grid.rows():
+            pairs = zip(grid.header[1:], ticks, strict=True)
+            found = [name for name, tick in pairs if tick == "1" and name != "Unlabeled"]
+            yield number, [file, answer_cell(found, options)]
+
+    return Grid(["filename", "label"], rows, blank_is_gap=True)
+
+
+def _doccano_table(grid: Grid, options: Options) -> Grid:
+    """Its CSV joins a row's labels with #."""
+    at = grid.header.index("label")
+
+    def rows() -> Iterator[Row]:
+        for number, cells in grid.rows():
+            labels = answer_cell(re.split(r"(?<=[^#])#(?=[^#])", as_text(cells[at])), options)
+            yield number, [*cells[:at], cells[at] and labels, *cells[at + 1 :]]
+
+    return replace(grid, rows=rows, bookkeeping={grid.header.index("Comments")})
 
 
 def _doccano(name: str, records: Records, options: Options) -> Export:
@@ -256,7 +300,7 @@ def _doccano(name: str, records: Records, options: Options) -> Export:
 
 
 def _suggestions(grid: Grid) -> Grid:
-    """The sheet that `suggest` wrote, if this is one. Those of earlier releases lack "picked"."""
+    """The sheet that `suggest` wrote, if this is one. People may delete its "picked"."""
     places = {column.lower(): at for at, column in enumerate(grid.header)}
     # Where the user has a column of the same name, ours has a prefix.
     id_, guess, picked = (
@@ -274,11 +318,6 @@ def _suggestions(grid: Grid) -> Grid:
         sheet = replace(grid, bookkeeping=set())
     else:
         return grid
-
-    def unescaped(cells: list[str]) -> list[str]:
-        return [cell[1:] if _ESCAPE.match(cell) else cell for cell in cells]
-
-    sheet.header, sheet.blank_is_gap = unescaped(grid.header), True
-    sheet.rows = lambda: ((number, unescaped(cells)) for number, cells in grid.rows())
+    sheet.blank_is_gap = True
     sheet.bookkeeping |= set() if guess is None else {guess}
     return sheet

@@ -6,18 +6,18 @@ examples can change a model's classes.
 
 import re
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.readers.cells import Vector, parse_list
-from gram_mlx._data.readers.examples import RowLabel, tidy
+from gram_mlx._data.readers.examples import RowLabel
 from gram_mlx._data.readers.grids import Grid
 from gram_mlx._data.readers.labelling_tools import plain_answer
-from gram_mlx._data.readers.numbers import is_missing, parse_number
 from gram_mlx._data.readers.options import Options
+from gram_mlx._data.tables.cells import Cell, as_text, parse_list, tidy
+from gram_mlx._data.tables.numbers import common_unit, is_missing, parse_number
 from gram_mlx._engine.features.arrays import to_host
 from gram_mlx._engine.features.labels import Label, as_label
 from gram_mlx._engine.sums.tags import as_tag_lists
@@ -89,7 +89,7 @@ def from_python(
     types: set[type] = set()
     texts: dict[tuple[type, Any], str] = {}
 
-    def as_text(value: Any) -> Any:
+    def spelled(value: Any) -> Any:
         """Anything that is no label is left for the task to refuse, with its row."""
         try:
             if (type(value), value) not in texts:
@@ -104,7 +104,7 @@ def from_python(
     if isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object):
         many = list | tuple | set | frozenset
         given = [
-            list(map(as_text, row)) if isinstance(row, many) else as_text(row) for row in given
+            list(map(spelled, row)) if isinstance(row, many) else spelled(row) for row in given
         ]
     labels = task.labels(given, rows).tolist()
     distinct = dict.fromkeys(labels)
@@ -120,19 +120,27 @@ def _matrix_columns(classes: Collection[str]) -> list[Label]:
     return list(classes)
 
 
+def types_of(cells: Sequence[Cell]) -> set[type]:
+    """The types of a column's classes or tags. One blank makes floats of pandas' integers."""
+    types = set(map(type, cells))
+    if list in types:
+        types |= {type(entry) for cell in cells if isinstance(cell, list) for entry in cell}
+    return {int if kind is float else kind for kind in types & {str, int, float, bool}}
+
+
 class Targets:
     """Reads the labels of one input. An error is the end of a sentence about the cells.
 
     With ``tag_names``, each cell says whether the row has that tag.
     """
 
-    def __init__(self, options: Options, tag_names: Sequence[str] = (), mark: str | None = "."):
-        self._options, self._tag_names, self._mark = options, tag_names, mark
+    def __init__(self, options: Options, tag_names: Sequence[str] = (), marks: str | None = "."):
+        self._options, self.tag_names, self._marks = options, tag_names, marks
         self._separator = options.tag_separator
         self.blank_is_no_tags = options.blank_tags == "none"
-        self.blanks = 0  # rows that were taken to have no tags
         self._is_multi_hot = False
-        readers: dict[str, Callable[[Sequence[str]], RowLabel]]
+        self._units: dict[int, str] = {}  # of each target, as its first amount has it
+        readers: dict[str, Callable[[Sequence[Cell]], RowLabel]]
         readers = {"classes": self._class, "tags": self._tags, "numbers": self._numbers}
         self._read = readers[options.task or "classes"]
 
@@ -141,12 +149,12 @@ class Targets:
         cls,
         options: Options,
         grid: Grid,
-        sample: Sequence[str],
+        sample: Sequence[Cell],
         tag_names: Sequence[str] = (),
-        mark: str | None = ".",
+        marks: str | None = ".",
     ) -> "Targets":
         """For a table's label columns, of which ``sample`` has the first cells."""
-        targets = cls(options, tag_names, mark)
+        targets = cls(options, tag_names, marks)
         lists = [entries for entries in map(parse_list, sample) if entries is not None]
         if options.blank_tags is None:
             # Joining no tags gives a blank. Among lists, and in a sheet to fill in, it is a gap.
@@ -164,72 +172,84 @@ class Targets:
                 )
         return targets
 
-    def of(self, cells: str | list[str] | None, where: str) -> RowLabel:
-        """The label of some cells, or of one text such as a folder's name. Errors say ``where``."""
-        if cells is None:
+    def of(self, cell: str | None, where: str) -> RowLabel:
+        """The label of one text, such as a folder's name. Errors say ``where``."""
+        if cell is None:
             return None
         try:
-            return self.read([cells] if isinstance(cells, str) else cells)
+            return self.read([cell])
         except ValueError as error:
             raise ValueError(f"{where}: the label {error}.") from None
 
-    def read(self, cells: Sequence[str]) -> RowLabel:
-        if len(cells) == 1 and cells[0].startswith(("{", "[")):
-            cells = [self._unnested(cells[0])]
-        return self._read(cells)
+    def read_each(self, columns: Sequence[Sequence[Cell]]) -> Iterator[RowLabel]:
+        """The label of each row of these columns."""
+        seen: dict[str, RowLabel] = {}
+        for cells in zip(*columns, strict=True):
+            if len(cells) > 1 or not isinstance(text := cells[0], str):
+                yield self.read(cells)
+            else:
+                yield seen[text] if text in seen else seen.setdefault(text, self.read(cells))
 
-    def _tags(self, cells: Sequence[str]) -> tuple[str, ...] | None:
-        if not any(cells):
-            self.blanks += self.blank_is_no_tags
+    def read(self, cells: Sequence[Cell]) -> RowLabel:
+        return self._read([self._unnested(cells[0])] if len(cells) == 1 else cells)
+
+    def _tags(self, cells: Sequence[Cell]) -> tuple[str, ...] | None:
+        if all(cell is None or cell == "" for cell in cells):
             return () if self.blank_is_no_tags else None
-        tags = self._ticked(cells) if self._tag_names else self._split(cells[0])
+        tags = self._ticked(list(map(as_text, cells))) if self.tag_names else self._split(cells[0])
         return tuple(sorted({tidy(tag) for tag in tags} - {""}))
 
-    def _class(self, cells: Sequence[str]) -> str | None:
-        text = tidy(cells[0])
+    def _class(self, cells: Sequence[Cell]) -> str | None:
+        text = tidy(as_text(cells[0]))
         # Labelling tools put even a single choice in a list.
-        entries = None if text in self._options.expected.classes else parse_list(text)
+        entries = None if text in self._options.expected.classes else parse_list(cells[0])
         if entries is not None and len(entries) < 2:
             text = tidy("".join(entries))
         return text or None
 
-    def _unnested(self, cell: str) -> str:
-        if not _NESTED.match(cell) or cell in self._options.expected.classes:
+    def _unnested(self, cell: Cell) -> Cell:
+        if not isinstance(cell, str | list | dict):
             return cell
-        cell = plain_answer(cell, self._options)
-        if _NESTED.match(cell) and cell.endswith(("]", "}")):
+        if not _NESTED.match(text := as_text(cell)) or text in self._options.expected.classes:
+            return cell
+        text = as_text(cell := plain_answer(cell, self._options))
+        if _NESTED.match(text) and text.endswith(("]", "}")):
             raise ValueError(
-                f"{cell[:60]!r} is an object or a list of lists, as spans and boxes are. Give a "
+                f"{text[:60]!r} is an object or a list of lists, as spans and boxes are. Give a "
                 "label for the whole example, or name another column with `label_columns`"
             )
         return cell
 
-    def _numbers(self, cells: Sequence[str]) -> tuple[float, ...] | None:
+    def _numbers(self, cells: Sequence[Cell]) -> tuple[float, ...] | None:
         if len(cells) == 1:
-            cells = parse_list(cells[0]) or cells
+            cells = cells[0] if isinstance(cells[0], list) else parse_list(cells[0]) or cells
         values = []
-        for cell in cells:
-            if is_missing(cell):
+        for at, cell in enumerate(cells):
+            if cell is None or (isinstance(cell, str) and is_missing(cell)):
                 return None
+            if at not in self._units:
+                self._units[at] = common_unit({as_text(cell): 1})
             try:
-                values.append(parse_number(cell, self._mark))
+                # Converting to the first row's unit would make the targets depend on the order.
+                if self._units[at] and common_unit({as_text(cell): 1}) != self._units[at]:
+                    raise ValueError(f"is not in {self._units[at]}, as the first is. Convert it")
+                values.append(parse_number(cell, self._marks, self._units[at]))
             except ValueError as error:
-                raise ValueError(f"{cell[:40]!r} {str(error).partition(', or leave')[0]}") from None
-        return tuple(values)
+                raise ValueError(f"{as_text(cell)[:40]!r} {error}") from None
+        return tuple(values) or None
 
-    def _ticked(self, cells: Sequence[str]) -> list[str]:
-        for name, cell in zip(self._tag_names, cells, strict=True):
-            if cell.lower() not in TICKS:
-                raise ValueError(f"{cell[:40]!r} under {name!r} is neither 0 nor 1. Correct it")
-        return [
-            name for name, cell in zip(self._tag_names, cells, strict=True) if TICKS[cell.lower()]
-        ]
+    def _ticked(self, texts: Sequence[str]) -> list[str]:
+        pairs = list(zip(self.tag_names, texts, strict=True))
+        for name, text in pairs:
+            if text.lower() not in TICKS:
+                raise ValueError(f"{text[:40]!r} under {name!r} is neither 0 nor 1. Correct it")
+        return [name for name, text in pairs if TICKS[text.lower()]]
 
-    def _split(self, cell: str) -> list[str]:
-        text = tidy(cell)
+    def _split(self, cell: Cell) -> list[str]:
+        text = tidy(as_text(cell))
         if not text or text in self._options.expected.classes:
             return [text]
-        if (entries := parse_list(cell if isinstance(cell, Vector) else text)) is not None:
+        if (entries := parse_list(cell if isinstance(cell, list) else text)) is not None:
             # Nobody names a tag twice, so a 0 or 1 that repeats shows a multi-hot list.
             is_multi_hot = self._is_multi_hot or len({*entries}) < len(entries)
             if is_multi_hot and {*entries} <= _BITS.keys():

@@ -1,146 +1,143 @@
-"""Examples that are in memory already: a list, an array, or a data frame of any library."""
+"""Examples that are in memory already: a list, an array, dicts, or a data frame of any library."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gram_mlx._data.readers.examples import BATCH_ROWS, Examples, Source, listing, tidy
-from gram_mlx._data.readers.frames import as_frame, is_dicts, is_matrix, open_table
+from gram_mlx._data.readers.examples import BATCH_ROWS, Examples, RowLabel, Source, chunks
+from gram_mlx._data.readers.grids import Grid, Row, check_columns
+from gram_mlx._data.readers.labelling_tools import from_table
 from gram_mlx._data.readers.labels import Targets, from_python
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.tables import TableSource
+from gram_mlx._data.tables.cells import as_cell, as_cells, tidy
 from gram_mlx._engine.features.arrays import as_matrix, slices, to_host
 from gram_mlx._engine.sums.targets import TASKS
 from gram_mlx.encoders import _custom
 from gram_mlx.encoders._kinds import IMAGES, KINDS, SOUNDS, TEXT, InputKind, kind_of
 
+NAME = "the examples"
+
 
 @dataclass(frozen=True)
 class Listed:
-    """Texts, pictures, sounds, vectors or a custom encoder's items, with labels and ids."""
+    """Rows, texts, pictures, sounds, vectors or a custom encoder's items, with labels and ids."""
 
     examples: Any
     labels: Any = None
     ids: Any = None
     #: How `suggest` picked each.
     picks: list[str | None] | None = None
-    #: What results call the examples that have no id. By default, their positions.
+    #: The source of each. By default, its position.
     shown_as: list[Any] | None = None
 
 
-class ListedSource(Source):
-    def __init__(self, listed: Listed, options: Options):
-        super().__init__("the examples", options)
-        self._table: TableSource | None = None
-        if isinstance(listed.examples, Iterator):
-            listed = replace(listed, examples=list(listed.examples))
-        frame = as_frame(listed.examples)
-        # A custom encoder gets dicts as they are, unless the labels name one of their keys.
-        may_be_rows = not _custom.is_custom(options.encoder) or isinstance(listed.labels, str)
-        if (may_be_rows and is_dicts(listed.examples)) or not (
-            frame is None or is_matrix(frame, listed.labels, listed.ids, options)
-        ):
-            items = listed.examples if frame is None else frame
-            listed = self._open_table(items, listed)
-        else:
-            items = self._read_items(listed.examples) if frame is None else self._matrix(frame)
-        self._items, self._ids_are_given = items, listed.ids is not None
-        self.size = len(items)
-        ids, self._picks = listed.ids, listed.picks
-        self.has_ids |= ids is not None
-        if ids is None:
-            are_paths = isinstance(items, list) and all(isinstance(item, Path) for item in items)
-            ids = items if are_paths else [None] * self.size
-        ids = [] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(to_host(ids))
-        if len(ids) != self.size:
-            raise ValueError(f"there are {self.size:,} examples. Give a list of as many ids.")
-        self._is_named = [not _is_missing(name) for name in ids]
-        self._ids = [None if _is_missing(name) else str(name) for name in ids]
-        self._sources = list(map(str, listed.shown_as or range(self.size)))
-        self._labels: list[Any] | None = None
-        if listed.labels is not None:
-            self._labels = self._read_labels(listed.labels)
-        elif self._table:
-            self.label_origin, self.target_names = (
-                self._table.label_origin,
-                self._table.target_names,
-            )
-        elif options.needs_labels:
-            raise ValueError("the examples have no labels. Give one for each, or one `label`.")
-        else:
-            self._labels = [Targets(options).of(options.label, "`label`")] * self.size
+def open_listed(listed: Listed, options: Options) -> Source:
+    examples = list(listed.examples) if isinstance(listed.examples, Iterator) else listed.examples
+    # A custom encoder gets dicts as they are, unless the user or the model names their keys.
+    names_keys = options.names_columns or bool(options.expected.schema.roles)
+    names_keys = names_keys or isinstance(listed.labels, str)
+    if is_dicts(examples) and (names_keys or not _custom.is_custom(options.encoder)):
+        return ListedTable(_grid_of_dicts(examples), len(examples), listed, options)
+    if (frame := as_frame(examples)) is not None:
+        if not _is_array(frame, listed, options):
+            return ListedTable(_grid_of_frame(frame), len(frame), listed, options)
+        examples = frame.to_numpy()
+    source, schema = ListedItems(examples, listed, options), options.expected.schema
+    # An array as wide as the model's table is that table. Its own vectors are always wider.
+    if source.kind == "vectors" and source.items.shape[1] == len(schema.roles) and schema.is_rows:
+        grid = Grid(list(schema.roles), lambda: enumerate(map(as_cells, source.items.tolist())))
+        return ListedTable(grid, len(source.items), listed, options)
+    return source
 
-    def batches(self) -> Iterator[Examples]:
-        if self._table:
-            yield from self._table_batches(self._table)
-            return
-        assert self._labels
-        for part in slices(len(self._items), BATCH_ROWS):
-            yield Examples(
-                self._sources[part],
-                self._items[part],
-                self._labels[part],
-                picks=self._picks and self._picks[part],
-                is_named=self._is_named[part],
-                own_ids=self._ids[part],
-            )
 
-    def warnings(self) -> Iterator[str]:
-        return self._table.warnings() if self._table else iter(())
+def as_frame(examples: Any) -> Any:
+    """The examples as a narwhals frame, or None if they are no data frame."""
+    if not hasattr(type(examples), "columns"):
+        return None
+    import narwhals
 
-    def _open_table(self, rows: Any, listed: Listed) -> Listed:
-        """A str for the labels or the ids names their column. Returns those that are not in it."""
-        options = self.options
+    frame = narwhals.from_native(examples, pass_through=True)
+    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+    return frame if isinstance(frame, narwhals.DataFrame) else None
+
+
+def is_dicts(examples: Any) -> bool:
+    """A dict that holds a sound, as Hugging Face has them, is no row."""
+    if not (isinstance(examples, list | tuple) and examples):
+        return False
+    return isinstance(examples[0], Mapping) and kind_of(examples[0]) is None
+
+
+class ListedTable(TableSource):
+    """A str for the labels or the ids names their column. Lists of them go beside the table."""
+
+    is_in_memory = True
+
+    def __init__(self, grid: Grid, size: int, listed: Listed, options: Options):
+        if isinstance(listed.ids, str):
+            options, listed = replace(options, id_column=listed.ids), replace(listed, ids=None)
         if isinstance(listed.labels, str):
             options = replace(options, label_columns=[listed.labels])
             listed = replace(listed, labels=None)
-        if isinstance(listed.ids, str):
-            options, listed = replace(options, id_column=listed.ids), replace(listed, ids=None)
-        table = self._table = open_table(self.path, rows, listed.labels, options)
-        self.kind, self.feature_names, self.layout = table.kind, table.feature_names, table.layout
-        self.notes, self.columns, self.has_ids, self.carries = (
-            table.notes,
-            table.columns,
-            table.has_ids,
-            True,
-        )
-        return listed
+        elif (labels := listed.labels) is not None:
+            # As in learn(frame, frame["price"]), where that column must not be learned from.
+            own = [*getattr(labels, "columns", ()), getattr(labels, "name", None)]
+            ignored = [*options.ignore_columns, *(name for name in own if name in grid.header)]
+            options = replace(options, ignore_columns=ignored, has_labels_beside=True)
+        check_columns(NAME, len(grid.header))
+        self._beside = _beside(listed, size)
+        super().__init__(NAME, from_table(NAME, grid, options), options)
+        if listed.labels is not None:
+            self._beside["labels"] = _read_labels(self, listed.labels, size)
 
-    def _table_batches(self, table: TableSource) -> Iterator[Examples]:
-        for places, examples in table.numbered_batches():
+    def label_counts(self) -> Counter[RowLabel]:
+        return Counter(self._beside.get("labels") or super().label_counts())
 
-            def pick(values: list[Any], places: list[int] = places) -> list[Any]:
-                return [values[at] for at in places]
-
-            examples = replace(examples, sources=pick(self._sources))
-            if self._ids_are_given or not table.has_ids:
-                examples = replace(examples, own_ids=pick(self._ids), is_named=pick(self._is_named))
-            labels = pick(self._labels) if self._labels else examples.labels
-            yield replace(
-                examples, labels=labels, picks=pick(self._picks) if self._picks else examples.picks
-            )
-        self.skipped = table.skipped
+    def batches(self) -> Iterator[Examples]:
+        yield from super().batches()
         # Results in a list have nothing but their places to say which row they are about.
-        if (
-            self.skipped.counts
-            and self.options.labels == "ignored"
-            and self.options.split == "test"
-        ):
-            reason, where = next(iter(self.skipped.first.items()))
-            raise ValueError(
-                f"Example {where.rpartition(':')[2]} has {reason}. Fill it in, or leave it out."
-            )
+        for reason, where in self.skipped.first.items() if self.options.is_predicting else ():
+            raise ValueError(f"Example {where} has {reason}. Fill it in, or leave it out.")
 
-    def _matrix(self, frame: Any) -> Any:
-        self.kind, names = "vectors", frame.columns
-        if len(names) > 1 and all(isinstance(name, str) for name in names):
-            names = list(self.options.expected.feature_names or names)
-            if missing := [name for name in names if name not in frame.columns]:
-                raise ValueError(f"the examples lack the model's columns {listing(missing)}")
-            self.kind, self.feature_names, frame = "table", names, frame.select(names)
-        return as_matrix(frame.to_numpy())
+    def source(self, number: int) -> str:
+        return str(number)
+
+    def _examples(self, part: Any, labels: list[RowLabel]) -> Examples:
+        beside: dict[str, Any] = {
+            name: [x[at] for at in part.numbers] for name, x in self._beside.items()
+        }
+        return replace(super()._examples(part, labels), **beside)
+
+
+class ListedItems(Source):
+    is_in_memory = True
+
+    def __init__(self, examples: Any, listed: Listed, options: Options):
+        super().__init__(NAME, options)
+        self.items = items = self._read_items(examples)
+        self.size = size = len(items)
+        if (
+            listed.ids is None
+            and isinstance(items, list)
+            and all(isinstance(x, Path) for x in items)
+        ):
+            listed = replace(listed, ids=items)
+        if listed.labels is not None:
+            labels = _read_labels(self, listed.labels, size)
+        elif options.needs_labels:
+            raise ValueError("the examples have no labels. Give one for each, or one `label`.")
+        else:
+            labels = [Targets(options).of(options.label, "`label`")] * size
+        self._lists = {"sources": list(map(str, range(size))), "items": items, "labels": labels}
+        self._lists |= _beside(listed, size)
+
+    def batches(self) -> Iterator[Examples]:
+        for part in slices(len(self.items), BATCH_ROWS):
+            yield Examples(**{name: values[part] for name, values in self._lists.items()})
 
     def _read_items(self, examples: Any) -> Any:
         if isinstance(examples, str | bytes | dict) or not hasattr(examples, "__iter__"):
@@ -179,17 +176,63 @@ class ListedSource(Source):
                 items[at] = tidy(str(item)) if kind is TEXT else Path(item)
         return items
 
-    def _read_labels(self, given: Any) -> list[Any]:
-        task, classes = TASKS[self.options.task or "classes"], self.options.expected.classes
-        labels, self.label_types = from_python(task, given, len(self._items), classes)
-        if not task.has_classes:
-            self.target_names = list(map(str, getattr(given, "columns", ()))) or None
-        return labels
+
+def _read_labels(source: Source, given: Any, size: int) -> list[RowLabel]:
+    options = source.options
+    task = TASKS[options.task or "classes"]
+    labels, source.label_types = from_python(task, given, size, options.expected.classes)
+    if not task.has_classes:
+        source.target_names = list(map(str, getattr(given, "columns", ()))) or None
+    return labels
 
 
-def _is_missing(name: Any) -> bool:
-    """None, or a gap in a data frame's column of ids."""
-    return name is None or (not isinstance(name, str) and str(name) in ("nan", "<NA>"))
+def _beside(listed: Listed, size: int) -> dict[str, Any]:
+    """The ids, picks and sources that were given, as fields of `Examples`."""
+    found: dict[str, Any] = {"picks": listed.picks} if listed.picks else {}
+    if listed.shown_as:
+        found["sources"] = [str(at if x is None else x) for at, x in enumerate(listed.shown_as)]
+    if (ids := listed.ids) is not None:
+        ids = [] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(to_host(ids))
+        if len(ids) != size:
+            raise ValueError(f"there are {size:,} examples. Give a list of as many ids.")
+        is_missing = [not isinstance(name, str) and as_cell(name) is None for name in ids]
+        found["own_ids"] = [None if no else str(x) for x, no in zip(ids, is_missing, strict=True)]
+    return found
+
+
+def _is_array(frame: Any, listed: Listed, options: Options) -> bool:
+    """Whether a frame is just an array of numbers, whose columns have no names."""
+    names_columns = isinstance(listed.labels, str) or isinstance(listed.ids, str)
+    names_columns |= options.names_columns or (options.needs_labels and listed.labels is None)
+    if names_columns or options.expected.schema.is_rows or str in map(type, frame.columns):
+        return False
+    return all(kind.is_numeric() for kind in frame.schema.values()) and not any(
+        frame.null_count().row(0)
+    )
+
+
+def _grid_of_frame(frame: Any) -> Grid:
+    def rows() -> Iterator[Row]:
+        parts = chunks(frame.iter_rows(), 256)
+        columns = (map(as_cells, zip(*part, strict=True)) for part in parts)
+        return enumerate(cells for part in columns for cells in zip(*part, strict=True))
+
+    types = (type(kind).__name__ for kind in frame.schema.values())
+    categories = {at for at, name in enumerate(types) if name in ("Categorical", "Enum")}
+    return Grid([str(name).strip() for name in frame.columns], rows, categories=categories)
+
+
+def _grid_of_dicts(dicts: Any) -> Grid:
+    """A key that some of the dicts lack is a gap in those."""
+    for at, row in enumerate(dicts):
+        if not isinstance(row, Mapping):
+            raise ValueError(f"example {at} is {row!r:.40}, among dicts. Give only dicts.")
+    keys = dict.fromkeys(key for row in dicts for key in row)
+
+    def rows() -> Iterator[Row]:
+        return enumerate(as_cells(list(map(row.get, keys))) for row in dicts)
+
+    return Grid([str(key).strip() for key in keys], rows, is_dicts=True)
 
 
 def _kind_in_list(item: Any, files: InputKind | None) -> InputKind | None:

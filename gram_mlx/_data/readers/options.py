@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
-Kind = str  # "table", "vectors", "rows", or the name of a kind of input that an encoder takes
+from gram_mlx._data.readers import CHOICES
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.schema import Schema
+
+Kind = str  # "vectors", "rows", or the name of a kind of input that an encoder takes
 LabelUse = Literal["required", "optional", "ignored"]
 Split = Literal["train", "test"]  # which half to take of a file that has both
 TaskName = Literal["classes", "tags", "numbers"]
-
-CHOICES = {
-    "task": ("classes", "tags", "numbers"),
-    "decimal": ("point", "comma"),
-    "blank_tags": ("none", "skip"),
-}
 
 
 @dataclass(frozen=True)
@@ -25,16 +24,26 @@ class Expected:
     encoder: str | None = None  # its tag
     kind: str | None = None  # of its encoder
     width: int | None = None
-    feature_names: Sequence[str] | None = None
     means: Any = None  # of its columns
     classes: Collection[str] = ()  # or tags
     target_names: Sequence[str] | None = None
-    columns: dict[str, Any] | None = None  # how it reads a table
+    schema: Schema = field(default_factory=Schema)
+    takes_vectors: bool = False  # so that a row of numbers is one vector, and no whole row
+    is_open: bool = False  # True while `sync` or `rebuild` guesses the schema again
+
+    @property
+    def is_new(self) -> bool:
+        """Whether a table may still decide what the model takes."""
+        return self.is_open or not (self.kind or self.width or self.schema.roles)
+
+    def reopened(self) -> "Expected":
+        """What lets a model of whole rows guess their roles and fit their blocks again."""
+        return replace(self, encoder=None, width=None, is_open=True)
 
 
 @dataclass(frozen=True)
 class Options:
-    """The first fields are the flags of the same names. The Learner fills in the last three."""
+    """The first fields are the flags of the same names. The Learner fills in the last four."""
 
     task: TaskName | None = None
     label: str | None = None
@@ -59,13 +68,13 @@ class Options:
     header: bool | None = None
     quotes: bool | None = None
     decimal: str | None = None
-    fill_gaps: str | float | None = None
     tag_separator: str | None = None
     blank_tags: str | None = None
     class_level: int | None = None
 
     labels: LabelUse = "required"
     split: Split = "train"
+    has_labels_beside: bool = False  # in a list beside a frame
     expected: Expected = field(default_factory=Expected)
 
     def __post_init__(self) -> None:
@@ -91,8 +100,37 @@ class Options:
 
     @property
     def reads_labels(self) -> bool:
-        return self.labels != "ignored" and self.label is None
+        return self.labels != "ignored" and self.label is None and not self.has_labels_beside
 
     @property
     def needs_labels(self) -> bool:
-        return self.labels == "required" and self.label is None
+        return self.labels == "required" and self.reads_labels
+
+    @property
+    def is_predicting(self) -> bool:
+        return self.labels == "ignored" and self.split == "test"
+
+    @property
+    def chosen_columns(self) -> list[str]:
+        return [*self.text_columns, *self.use_columns]
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self._given_names or self.all_columns)
+
+    @property
+    def label_names(self) -> Sequence[str]:
+        """The label columns that the user names, or else those that the model remembers."""
+        return self.label_columns or self.expected.schema.labels
+
+    @cached_property
+    def known_names(self) -> set[str]:
+        """Cells that make a row the header. A number given as a column may be its place instead."""
+        given = [*self._given_names, *self.label_names, *self.expected.schema.roles]
+        plain = {names.plain(name) for name in given if not name.isdigit()}
+        return names.LABELS | names.TAGS | names.TEXTS | plain
+
+    @property
+    def _given_names(self) -> list[str]:
+        given = [*self.chosen_columns, *self.label_columns, *self.carry, *self.ignore_columns]
+        return [*given, *self.roles, *filter(None, [self.id_column])]

@@ -1,14 +1,14 @@
 """Parquet files, through pyarrow, which is in the extra `tables`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gram_mlx._data.readers import names
-from gram_mlx._data.readers.cells import as_cell
 from gram_mlx._data.readers.grids import Grid, Row, check_columns
 from gram_mlx._data.readers.options import Options
-from gram_mlx._data.readers.text_files import MAX_FIELD, MAX_LINE, File, TooLargeError
+from gram_mlx._data.readers.text_files import MAX_LINE, File, TooLargeError
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.cells import MAX_FIELD, Cell, as_cells
 from gram_mlx._system.extras import require
 from gram_mlx._system.limits import MAX_WIDTH
 
@@ -20,7 +20,7 @@ _REMEDY = "Shorten it, or leave the column out with `ignore_columns`."
 def read(file: File, options: Options) -> Grid:
     arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
     ignored = set(map(names.plain, options.ignore_columns))
-    named = names.known_names(options)
+    named = options.known_names
 
     def flat(name: str, column: Any) -> Iterator[tuple[str, Any]]:
         """A struct's fields as the columns ``a.b``, unless it is a file's bytes and path."""
@@ -38,7 +38,16 @@ def read(file: File, options: Options) -> Grid:
 
     with file.reporting_damage():
         schema = parquet.read_schema(file.path)
-        header = [name for name, _ in columns_of(schema.empty_table())]
+        types = [(name, column.type) for name, column in columns_of(schema.empty_table())]
+        # Of the Categorical of numbers, only pandas' own record tells.
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        known = {each["name"] for each in described if each["pandas_type"] == "categorical"}
+    header = [name for name, _ in types]
+    categories = {
+        at
+        for at, (name, kind) in enumerate(types)
+        if name in known or arrow.types.is_dictionary(kind)
+    }
     check_columns(file.name, len(header))
     class_names = _class_names(schema.metadata, header, options)
     # An ignored column is not even unpacked, unless it is copied to the output.
@@ -60,18 +69,18 @@ def read(file: File, options: Options) -> Grid:
                 ]
                 columns = [cells for _, cells in found]
                 if wanted is not None:
-                    by_name, blank = dict(found), [""] * len(batch)
+                    by_name, blank = dict(found), [None] * len(batch)
                     columns = [by_name.get(name, blank) for name in header]
                 for cells in zip(*columns, strict=True):
                     number += 1
-                    yield number, list(cells)
+                    yield number, cells
 
     with file.reporting_damage():
         _check_averages(parquet.read_metadata(file.path), ignored)
-    return Grid(header, rows, blank_is_gap=bool(class_names))
+    return Grid(header, rows, categories=categories, blank_is_gap=bool(class_names))
 
 
-def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> list[str]:
+def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> Sequence[Cell]:
     _check_lengths(name, column)
     values = column.to_pylist()
     if class_names is not None:
@@ -83,11 +92,11 @@ def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> list[s
                     return value
                 value = [at for at, is_set in enumerate(value) if is_set]
             if isinstance(value, list):
-                return list(filter(None, map(named, value)))
-            return class_names.get(value, None if value is None else str(value))
+                return [x for x in map(named, value) if x not in (None, "")]
+            return class_names.get(value, value)
 
         values = list(map(named, values))
-    return list(map(as_cell, values))
+    return as_cells(values)
 
 
 def _class_names(
@@ -102,10 +111,10 @@ def _class_names(
     found = {name: classes for name, classes in found.items() if classes}
     labels = {
         names.plain(dict(enumerate(header, 1)).get(int(name), name) if name.isdecimal() else name)
-        for name in names.label_columns(options)
+        for name in options.label_names
     }
     labels = labels or (names.LABELS | names.TAGS) & {*map(names.plain, header)}
-    features = {*options.use_columns, *(options.expected.feature_names or ())}
+    features = {*options.use_columns, *options.expected.schema.roles}
     labels = labels or {names.plain(name) for name in found if name not in features}
 
     known, result = options.expected.classes, {}

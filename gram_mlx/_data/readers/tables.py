@@ -1,16 +1,17 @@
-"""Examples from a table: its texts, its numbers, the files that it names, or its whole rows."""
+"""The examples of a table of any format. One pass finds its schema, and the next reads by it."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
-from itertools import islice
+import reprlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gram_mlx._data.readers import column_checks
-from gram_mlx._data.readers.cells import file_item, kind_of_files
-from gram_mlx._data.readers.columns import Columns, InMemory, Layout
+from gram_mlx._data.readers.columns import Columns
 from gram_mlx._data.readers.examples import (
     BATCH_FILES,
     Examples,
@@ -18,251 +19,271 @@ from gram_mlx._data.readers.examples import (
     Skipped,
     Source,
     chunks,
+    listing,
     own_id,
     rows_per_batch,
-    tidy,
 )
 from gram_mlx._data.readers.grids import SAMPLE_ROWS, Grid
-from gram_mlx._data.readers.labels import Targets
-from gram_mlx._data.readers.measurements import Measurements
-from gram_mlx._data.readers.numbers import find_decimal_mark
-from gram_mlx._data.readers.options import Kind, Options
-from gram_mlx._data.readers.text_files import MAX_FIELD, File
-from gram_mlx._data.readers.whole_rows import WholeRows
+from gram_mlx._data.readers.labels import Targets, types_of
+from gram_mlx._data.readers.media_paths import find_file
+from gram_mlx._data.readers.options import Options
+from gram_mlx._data.tables import names
+from gram_mlx._data.tables.blocks import MOST_SEPARATE_NUMBERS
+from gram_mlx._data.tables.cells import Cell, as_text, tidy
+from gram_mlx._data.tables.numbers import find_decimal_mark
+from gram_mlx._data.tables.roles import DIGIT_STRINGS, Profile, guess_role
+from gram_mlx._data.tables.schema import ENCODED, Schema
+from gram_mlx._data.tables.values import (
+    DATES,
+    DAY_AND_MONTH,
+    ROLES,
+    CellError,
+    ColumnReader,
+    date_role,
+    read_vectors,
+)
 
-KINDS: dict[str | None, Kind] = {"words": "text", "vectors": "vectors", "rows": "rows"}
-MARKS: dict[str | None, str] = {"point": ".", "comma": ","}
-_ID = "numbers the rows, so not used"
+MAX_COLUMNS = 2000  # of whole rows, besides a run of numbers
+#: Roles that the cells which a model keeps could not show again.
+_LASTING = ("date-dmy", "date-mdy", "picture", "sound")
 
 
-class _Example(NamedTuple):
-    number: int
-    source: str
-    own_id: str | None
-    item: Any
-    label: RowLabel
-    carried: tuple[str, ...]
-    pick: str | None
+class _Part(NamedTuple):
+    """Some rows of a table: their numbers, and their cells by column."""
+
+    numbers: Sequence[int]
+    columns: Sequence[Sequence[Cell]]
+
+    def where(self, is_kept: list[bool]) -> "_Part":
+        if all(is_kept):
+            return self
+        numbers, *columns = (list(compress(x, is_kept)) for x in (self.numbers, *self.columns))
+        return _Part(numbers, columns)
 
 
 class TableSource(Source):
     carries = True
+    schema: Schema
 
-    def __init__(self, file: File, grid: Grid, options: Options, memory: InMemory | None = None):
-        super().__init__(file.name, options)
-        self._file, self._grid = file, grid
-        sample = [cells for _, cells in islice(grid.rows(), SAMPLE_ROWS) if cells != grid.header]
-        if not sample:
-            raise ValueError(f"{self.path} has no rows under its header")
-        self._columns = columns = Columns(self.path, grid, sample, options, memory or InMemory())
-        self._lower_header = list(map(str.lower, grid.header))
-        self._header_cells = set(self._lower_header)
+    def __init__(self, name: str, grid: Grid, options: Options):
+        super().__init__(name, options)
+        self._grid = grid
+        # A cell in Python takes many times the room of a number in an array.
+        self._batch_rows = rows_per_batch(16 * len(grid.header))
+        self._head = list(islice(grid.rows(), SAMPLE_ROWS))
+        if not self._head:
+            raise ValueError(f"{name} has no rows under its header")
+        sample = [cells for _, cells in self._head]
+        self._columns = columns = Columns(name, grid, sample, options)
+        if any(columns.holds[at] in ("files", "vectors") for at in columns.examples):
+            self._batch_rows = min(self._batch_rows, BATCH_FILES)
+        self._names = {at: tidy(grid.header[at]) for at in columns.examples}
+        self._names |= {at: x for x, at in columns.remembered.items() if at is not None}
         self._carried = list(map(columns.find, options.carry))
         self._labels = columns.labels if options.reads_labels else []
-        self._id = columns.id if columns.id is not None else self._plain_id()
-        self.has_ids = self._id is not None
-        self.kind = KINDS.get(columns.content, "table")
-        self._whole = WholeRows(columns) if self.kind == "rows" else None
-        if columns.content == "files":
-            are_files = column_checks.are_files(columns, columns.examples[0])
-            kind: Any = kind_of_files(columns.values[columns.examples[0]]).name
-            self.kind = kind if are_files else "text"
-
-        mark = MARKS.get(options.decimal) or self._decimal_mark()
-        self._numbers = None
-        self._read_item: Any = self._text if self.kind == "text" else self._file_item
-        if self._whole:
-            self._read_item = self._whole.reader(mark)
-        elif not self.needs_encoder:
-            self._numbers = Measurements(self.path, grid, columns, mark, options)
-            self._read_item = self._numbers.read
-            # Saved models have the entries of a list in JSON Lines as their named columns.
-            if file.suffix in (".jsonl", ".ndjson") and not options.expected.kind:
-                self.kind = "table"
-            if self.kind == "table" and grid.is_named:
-                self.feature_names = self._numbers.names
-        self._targets = self._open_targets(mark)
-        self._label = Targets(options).of(options.label, "`label`")
-        self._unused = column_checks.UnusedColumns(columns)
-        self._rows = 0
+        self._id, self._roles = columns.id, self._known_roles()
+        self._targets = self._open_targets()
+        self._warnings: list[str] = []
+        self._left_out = dict.fromkeys(columns.ids, "numbers the rows")
+        self.schema = self._find_schema(self._scan())
+        role = next(iter(self._roles.values()))
+        self.kind = (
+            "rows" if columns.is_rows else ENCODED[role].name if role in ENCODED else "vectors"
+        )
         self._describe()
-        if (layout := self._layout()) != Layout():
-            self.layout = asdict(layout)
 
     def batches(self) -> Iterator[Examples]:
-        return (examples for _, examples in self.numbered_batches())
+        self.skipped = Skipped()
+        for part in self._parts():
+            part, labels = self._usable(part)
+            if part.numbers:
+                yield self._examples(part, labels)
+        for number in sorted(self._grid.repeated_headers):
+            self.skipped.add("the header again", self.source(number))
 
-    def numbered_batches(self) -> Iterator[tuple[list[int], Examples]]:
-        """Each batch, with the numbers of its rows."""
-        self.skipped, self._rows, self._targets.blanks = Skipped(), 0, 0
-        if self._numbers:
-            self._numbers.gaps.clear()
-            self._numbers.rows_with_gaps = 0
-        for chunk in chunks(self._examples(), self._batch_rows()):
-            numbers, sources, ids, items, labels, carried, picks = map(
-                list, zip(*chunk, strict=True)
-            )
-            matrix = np.array(items) if self._numbers else items
-            yield (
-                numbers,
-                Examples(
-                    sources, matrix, labels, carried, picks if any(picks) else None, own_ids=ids
-                ),
-            )
+    def label_counts(self) -> Counter[RowLabel]:
+        return self._label_counts
+
+    def source(self, number: int) -> str:
+        return f"{self.path}:{number}"
 
     def warnings(self) -> Iterator[str]:
-        if self._numbers:
-            yield from self._numbers.warnings(self._rows)
-        if self._targets.blanks and not self.options.blank_tags:
-            yield (
-                f"{self._targets.blanks:,} rows of {self.path} have a blank for their tags, and "
-                'count as having none. If they are not tagged yet, give `blank_tags="skip"`.'
-            )
-        if self._whole:
-            yield from self._whole.warnings
-        if self.options.labels == "required" and self.options.split == "train":
-            yield from column_checks.warnings(self._columns)
-            yield from self._unused.warnings()
-
-    def _batch_rows(self) -> int:
-        held = {self._columns.holds[at] for at in self._columns.examples}
-        if "files" in held or (self._whole and "vectors" in held):
-            return BATCH_FILES
-        # A row of Python floats is four times the size of its array.
-        return rows_per_batch(4 * len(self._numbers.names if self._numbers else self._grid.header))
-
-    def _examples(self) -> Iterator[_Example]:
-        id_column, picked = self._id, self._grid.picked
-        for number, cells in self._grid.rows():
-            where = f"{self.path}:{number}"
-            self._rows += 1
-            if self._grid.is_named and self._is_the_header(number, cells):
-                self.skipped.add("the header again", where)
-                continue
-            label = self._read_label(number, cells) if self._labels else self._label
-            if label is None and self.options.labels == "required":
-                self.skipped.add("no label", where)
-                continue
-            name: str | None = None if id_column is None else cells[id_column]
-            if (item := self._read_item(number, cells)) is None:
-                reason = "a missing number" if self._numbers else "no text"
-                self.skipped.add_unread(name or None, where, reason)
-                continue
-            if name == "":
-                raise ValueError(f"{self.path}, row {number}, has no id. Fill it in.")
-            if name and not own_id(name):
-                name, where = None, name
-            if isinstance(item, Path):
-                name = name or str(item)
-            self._unused.see(cells, label)
-            pick = (
-                cells[picked]
-                if picked is not None and cells[picked] in ("random", "hard")
-                else None
-            )
-            yield _Example(
-                number, where, name, item, label, tuple(cells[at] for at in self._carried), pick
-            )
-
-    def _plain_id(self) -> int | None:
-        """A column called "id", if its values are distinct and are not just the rows' numbers."""
-        if "id" not in self._columns.names:
-            return None
-        at, header = self._columns.names.index("id"), self._grid.header
-        ids = [cells[at] for _, cells in self._grid.rows() if cells != header]
-        counts_rows = any(ids == list(map(str, range(n, n + len(ids)))) for n in (0, 1))
-        return at if all(ids) and len(set(ids)) == len(ids) and not counts_rows else None
-
-    def _is_the_header(self, number: int, cells: list[str]) -> bool:
-        """Files that were joined have a header at each seam."""
-        header = self._lower_header
-        if cells[-1].lower() not in self._header_cells:
-            return False
-        cells = list(map(str.lower, cells))
-        if cells != header and sorted(cells) == sorted(header):
-            raise ValueError(
-                f"{self.path}, row {number}, is a header with the columns in another order. "
-                "Split the file there, and give both parts."
-            )
-        return cells == header
-
-    def _text(self, number: int, cells: list[str]) -> str | None:
-        text = cells[self._columns.examples[0]]
-        if len(text) > MAX_FIELD:
-            raise ValueError(
-                f"{self.path}, row {number}, has a field of more than {MAX_FIELD:,} characters. "
-                "Shorten it."
-            )
-        return tidy(text) or None
-
-    def _file_item(self, number: int, cells: list[str]) -> Any:
-        cell = cells[self._columns.examples[0]]
-        return file_item(cell, self.path, self.options) if cell else None
-
-    def _read_label(self, number: int, cells: list[str]) -> RowLabel:
-        try:
-            return self._targets.read([cells[at] for at in self._labels])
-        except ValueError as error:
-            raise ValueError(f"{self.path}, row {number}: the label {error}.") from None
-
-    def _decimal_mark(self) -> str | None:
-        columns = self._columns
-        places = columns.examples if self.kind == "table" else []
-        places = self._whole.having("number") if self._whole else places
-        places = places + self._labels if self.options.task == "numbers" else places
-        places = [at for at in places if columns.holds[at] != "vectors"]
-        rows = ([cells[at] for at in places] for _, cells in self._grid.rows())
-        return find_decimal_mark(rows, self._grid.delimiter) if places else "."
-
-    def _open_targets(self, mark: str | None) -> Targets:
+        yield from self._warnings
         columns, options = self._columns, self.options
-        names = [tidy(self._grid.header[at]) for at in self._labels]
+        if options.labels == "required" and options.split == "train":
+            yield from column_checks.guessed_label(columns)
+            if self.kind == "text" and not (options.text_columns or columns.remembered):
+                yield from column_checks.guessed_text(columns)
+            if not columns.remembered:  # A model that remembers them has had this warning.
+                yield from column_checks.unused(columns, (cells for _, cells in self._rows()))
+
+    # The first pass
+
+    def _known_roles(self) -> dict[int, str]:
+        """The roles that need no guess: those of the model, the user and the table's own types."""
+        columns, schema = self._columns, self._columns.schema
+        if not columns.is_rows:
+            return {at: columns.lone_role(at) for at in columns.examples}
+        roles = {at: "category" for at in columns.examples if at in self._grid.categories}
+        for name, at in columns.remembered.items():
+            role = schema.roles[name]
+            if at is not None and (not columns.is_new or name in schema.given or role in _LASTING):
+                roles[at] = role
+        for at, role in columns.roles.items():
+            if role not in ROLES:
+                raise ValueError(f"There is no role {role!r}. `roles` takes {', '.join(ROLES)}.")
+            if not columns.is_new and roles[at] != role and not {roles[at], role} <= {*DATES}:
+                raise ValueError(
+                    f"The model's first import gave {self._names[at]!r} the role {roles[at]}. "
+                    "`sync` with all the data can change it."
+                )
+        return roles | columns.roles
+
+    def _scan(self) -> dict[int, Profile]:
+        """Count the labels, look for a column of ids, and profile the columns of a new model."""
+        columns, grid, old = self._columns, self._grid, self._columns.schema
+        for name, count in Counter(map(names.plain, self._names.values())).items():
+            if count > 1:
+                raise ValueError(
+                    f"two columns of {self.path} have the same name, {name!r}. Rename one."
+                )
+        # A model keeps its categories as strings, whatever they were.
+        kept = {at for at, name in self._names.items() if old.roles.get(name) == "category"}
+        profiles = {
+            at: Profile(name, grid.delimiter is None and at not in kept)
+            for at, name in self._names.items()
+            if columns.is_rows and columns.is_new and self._roles.get(at, "number") == "number"
+        }
+        id_place = columns.names.index("id") if self._id is None and "id" in columns.names else None
+        ids: list[str] = []
+        self._label_counts: Counter[RowLabel] = Counter()
+        types, blanks = set[type](), 0
+        for part in self._parts():
+            for at, profile in profiles.items():
+                profile.add(part.columns[at])
+            ids += map(as_text, () if id_place is None else part.columns[id_place])
+            part, labels = self._usable(part)
+            self._label_counts.update(labels)
+            if len(self._labels) == 1 and not self._targets.tag_names:
+                types |= types_of(part.columns[self._labels[0]])
+            if self._labels and () in labels:
+                cells = zip(*(part.columns[at] for at in self._labels), strict=True)
+                blanks += sum(all(cell is None for cell in row) for row in cells)
+        self.size, self.label_types = self._label_counts.total(), types or {str}
+        counts_rows = any(ids == list(map(str, range(n, n + len(ids)))) for n in (0, 1))
+        if all(ids) and len(set(ids)) == len(ids) and not counts_rows:
+            self._id = id_place
+        if blanks and not self.options.blank_tags:
+            self._warnings.append(
+                f"{blanks:,} rows of {self.path} have a blank for their tags, and count as having "
+                'none. If they are not tagged yet, give `blank_tags="skip"`.'
+            )
+        return profiles
+
+    def _find_schema(self, profiles: dict[int, Profile]) -> Schema:
+        columns, grid, options, old = self._columns, self._grid, self.options, self._columns.schema
+        given = {*columns.roles, *grid.categories} | self._guess_roles(profiles)
+        for at, role in self._roles.items():
+            if role == "date" and any(map(DAY_AND_MONTH.match, columns.texts(at))):
+                self._roles[at] = date_role(cells[at] for _, cells in self._rows())
+        if not columns.is_new:
+            return old
+        roles = {self._names[at]: role for at, role in sorted(self._roles.items())}
+        is_chosen = not columns.is_rows and (columns.chosen or options.ignore_columns)
+        keeps_labels = options.label_columns or (columns.is_rows and not grid.is_named)
+        has_id = options.id_column and grid.id is None and columns.id is not None
+        numbers = sorted(name for name in roles if roles[name] == "number" and columns.is_rows)
+        run = numbers if len(numbers) > MOST_SEPARATE_NUMBERS else []
+        if columns.is_rows and not 0 < len(roles) <= MAX_COLUMNS + len(run):
+            raise ValueError(
+                f"{self.path} has {len(roles):,} columns to learn from, and whole rows take from 1 "
+                f"to {MAX_COLUMNS:,} besides numbers. Choose them with `use_columns`."
+            )
+        units = {self._names[at]: profile.unit for at, profile in profiles.items() if profile.unit}
+        return Schema(
+            roles,
+            columns.is_rows,
+            given=sorted(
+                roles
+                if is_chosen
+                else {*old.given, *(self._names.get(at, "") for at in given)} & {*roles}
+            ),
+            labels=[tidy(grid.header[at]) for at in columns.labels] if keeps_labels else old.labels,
+            id=tidy(grid.header[columns.id or 0]) if has_id else old.id,
+            width=old.width if grid.is_named else len(grid.header),
+            units={name: unit for name, unit in {**old.units, **units}.items() if name in numbers},
+            decimal="," if numbers and self._has_comma_strings() else old.decimal,
+            run=run,
+            trace_bytes=old.trace_bytes,
+            encoders={role: tag for role, tag in old.encoders.items() if role in roles.values()},
+        )
+
+    def _guess_roles(self, profiles: dict[int, Profile]) -> set[int]:
+        """Returns the columns that are categories for their type alone."""
+        columns, by_type = self._columns, set()
+        # `rebuild` gives dicts, and must not lose kept cells that may yet prove useful.
+        used = {*columns.chosen, *(columns.remembered.values() if self._grid.is_dicts else ())}
+        for at, profile in profiles.items():
+            if at in self._roles:
+                continue
+            rule = guess_role(profile, at in used)
+            if rule.role is None:
+                self._left_out[at] = rule.reason
+            else:
+                is_file = rule.role == "file"
+                self._roles[at] = columns.file_role(at, profile.values) if is_file else rule.role
+            if rule is DIGIT_STRINGS:
+                by_type.add(at)
+            if rule.role == "category" and profile.has_words_among_numbers():
+                self._warnings.append(
+                    f"{profile.name!r} of {self.path} is taken for categories, since it has words "
+                    f"among its numbers: {listing(sorted(profile.words), 3)}. If it is a number, "
+                    "correct or blank those cells. Otherwise confirm its role with `roles`."
+                )
+        return by_type
+
+    def _open_targets(self) -> Targets:
+        columns, options = self._columns, self.options
+        header = [tidy(self._grid.header[at]) for at in self._labels]
         if self._labels:
             self.label_origin = "guessed" if columns.label_is_guessed else "named"
         if options.task == "numbers" and self._grid.is_named:
             is_list = any(columns.holds[at] == "vectors" for at in self._labels)
-            self.target_names = None if is_list else names or None
-        are_ticks = len(names) > 1 or (columns.label_is_guessed and columns.are_ticks(self._labels))
-        values = [value for at in self._labels for value in columns.values[at]]
-        return Targets.of_columns(options, self._grid, values, names if are_ticks else (), mark)
-
-    def _layout(self) -> Layout:
-        """All of whole rows. Of other tables, only what the user had to name."""
-        columns, options, old = self._columns, self.options, self._columns.layout
-        names = list(map(tidy, self._grid.header))
-        roles = {}
-        if self._whole:
-            roles = {self._whole.names[at]: role for at, role in self._whole.roles.items()}
-        elif not self.feature_names and (
-            columns.roles or options.use_columns or options.ignore_columns
-        ):
-            roles = {names[at]: self.columns[self._grid.header[at]] for at in columns.examples}
-        labels = [names[at] for at in columns.labels] if options.label_columns else old.labels
-        has_id = options.id_column and self._grid.id is None and columns.id is not None
-        named = options.label_columns or has_id or roles
-        given = {*old.given, *(names[at] for at in columns.roles)} & roles.keys()
-        return Layout(
-            roles=roles,
-            is_whole_row=bool(self._whole),
-            given=sorted(given) if self._whole else [],
-            labels=labels,
-            id=names[columns.id] if has_id and columns.id is not None else old.id,
-            width=len(names) if named and not self._grid.is_named else old.width,
+            self.target_names = None if is_list else header or None
+        are_ticks = len(header) > 1 or (
+            columns.label_is_guessed and columns.are_ticks(self._labels)
         )
+        sample = [value for at in self._labels for value in columns.values[at]]
+        marks = self._marks if options.task == "numbers" and self._labels else "."
+        return Targets.of_columns(options, self._grid, sample, header if are_ticks else (), marks)
+
+    @cached_property
+    def _marks(self) -> str | None:
+        """The decimal mark. Where the table has types, the other is taken if only that fits."""
+        columns, grid = self._columns, self._grid
+        mark = {"point": ".", "comma": ","}.get(self.options.decimal or "")
+        if not mark and grid.delimiter is None and columns.schema.is_rows and not columns.is_new:
+            mark = columns.schema.decimal
+        if not mark:
+            places = columns.examples + self._labels * (self.options.task == "numbers")
+            places = [at for at in places if columns.holds[at] in ("numbers", "nothing")]
+            rows = ([cells[at] for at in places] for _, cells in self._rows())
+            has_texts = grid.delimiter or any(str in map(type, columns.values[at]) for at in places)
+            mark = find_decimal_mark(rows, grid.delimiter) if has_texts else "."
+        return mark if grid.delimiter or not mark else mark + ",.".replace(mark, "")
+
+    def _has_comma_strings(self) -> bool:
+        return self._grid.delimiter is None and self._marks == ",."
 
     def _describe(self) -> None:
         columns, header = self._columns, self._grid.header
-        role = {"table": "numbers", "images": "pictures"}.get(self.kind, self.kind)
-        used = self._whole.roles if self._whole else dict.fromkeys(columns.examples, role)
         roles = {at: "not used" for at in range(len(header)) if columns.values[at]}
-        roles |= dict.fromkeys(columns.ids, _ID)
-        if self._whole:
-            roles |= {at: f"{why}, so not used" for at, why in self._whole.reasons.items()}
+        roles |= {at: f"{why}, so not used" for at, why in self._left_out.items()}
         roles |= dict.fromkeys(self._carried, "carried")
-        roles |= {} if columns.id is None else {columns.id: "ids"}
-        roles |= dict.fromkeys(self._labels, "labels") | used
+        roles |= {} if self._id is None else {self._id: "ids"}
+        roles |= dict.fromkeys(self._labels, "labels") | self._roles
         self.columns = {header[at]: role for at, role in sorted(roles.items())}
-        groups: dict[str, list[int]] = {what: [] for what in (*used.values(), "labels", "ids", _ID)}
+        groups: dict[str, list[int]] = {x: [] for x in (*self._roles.values(), "labels", "ids")}
         for at, what in sorted(roles.items()):
             groups.setdefault(what, []).append(at)
         parts = [
@@ -271,5 +292,103 @@ class TableSource(Source):
             if places and what != "carried"
         ]
         self.notes += ["; ".join(parts), *self._grid.notes]
-        if self.options.needs_labels and columns.is_new:
-            self.notes += column_checks.advice(columns)
+        is_open = self.options.needs_labels and columns.is_new and not self.options.use_columns
+        if is_open and columns.holding("numbers", "words", "vectors", "files"):
+            self.notes.append(
+                "to learn from other columns too, give `all_columns` or `use_columns`"
+            )
+
+    # Reading rows
+
+    def _rows(self) -> Iterator[tuple[int, Sequence[Cell]]]:
+        return iter(self._head) if len(self._head) < SAMPLE_ROWS else self._grid.rows()
+
+    def _parts(self) -> Iterator[_Part]:
+        for chunk in chunks(self._rows(), self._batch_rows):
+            numbers, rows = zip(*chunk, strict=True)
+            yield _Part(numbers, list(zip(*rows, strict=True)))
+
+    def _usable(self, part: _Part) -> tuple[_Part, list[RowLabel]]:
+        """The rows that are examples, and their labels. A row to predict may be blank."""
+        options, labels = self.options, self._read_labels(part)
+        reasons = [label is None and options.needs_labels and "no label" for label in labels]
+        if not self._columns.is_rows and len(self._roles) == 1:
+            ((at, role),) = self._roles.items()
+            if not options.is_predicting or role in ("picture", "sound"):
+                pairs = zip(reasons, part.columns[at], strict=True)
+                reasons = [why or (cell is None and f"no {role}") for why, cell in pairs]
+        for number, reason in compress(zip(part.numbers, reasons, strict=True), reasons):
+            self.skipped.add(str(reason), self.source(number))
+        is_kept = [not reason for reason in reasons]
+        return part.where(is_kept), list(compress(labels, is_kept))
+
+    def _read_labels(self, part: _Part) -> list[RowLabel]:
+        if not self._labels:
+            return [Targets(self.options).of(self.options.label, "`label`")] * len(part.numbers)
+        labels: list[RowLabel] = []
+        try:
+            labels.extend(self._targets.read_each([part.columns[at] for at in self._labels]))
+        except ValueError as error:
+            number = part.numbers[len(labels)]
+            raise ValueError(f"{self.path}, row {number}: the label {error}.") from None
+        return labels
+
+    def _examples(self, part: _Part, labels: list[RowLabel]) -> Examples:
+        items, sources = self._items(part), list(map(self.source, part.numbers))
+        ids: list[str | None] | None = None
+        if self._id is not None:
+            texts = list(map(as_text, part.columns[self._id]))
+            if "" in texts:
+                number = part.numbers[texts.index("")]
+                raise ValueError(f"{self.path}, row {number}, has no id. Fill it in.")
+            ids = list(map(own_id, texts))
+            sources = [a if own else b for a, b, own in zip(sources, texts, ids, strict=True)]
+        elif self.kind in ("images", "sounds"):
+            ids = [str(item) if isinstance(item, Path) else None for item in items]
+        carried = [map(as_text, part.columns[at]) for at in self._carried]
+        picked = () if self._grid.picked is None else part.columns[self._grid.picked]
+        picks = [cell if cell in ("random", "hard") else None for cell in picked]
+        cells = list(zip(*carried, strict=True)) or [()] * len(sources)
+        return Examples(sources, items, labels, cells, picks or None, own_ids=ids)
+
+    def _items(self, part: _Part) -> Any:
+        """Dicts for whole rows, an array for vectors, and otherwise the one column's values."""
+        if self.kind == "vectors":
+            return self._vectors(part)
+        values = {self._names[at]: self._values(part, at) for at in self._roles}
+        if self.kind != "rows":
+            return ["" if value is None else value for value in values.popitem()[1]]
+        gaps = [None] * len(part.numbers)
+        rows = zip(*(values.get(name, gaps) for name in self.schema.roles), strict=True)
+        return [dict(zip(self.schema.roles, row, strict=False)) for row in rows]
+
+    def _values(self, part: _Part, at: int) -> list[Any]:
+        name, finder = (
+            self._names[at],
+            partial(find_file, table_path=self.path, options=self.options),
+        )
+        reader = ColumnReader(
+            self._roles[at],
+            self.schema.blanks if self.kind == "rows" else (),
+            self.schema.units.get(name, ""),
+            lambda: self._marks,
+            None if self._grid.is_dicts else finder,
+        )
+        try:
+            if self.kind == "vectors" and reader.role == "vector":
+                return read_vectors(part.columns[at], self._columns.values[at][0])
+            return reader.read(part.columns[at])
+        except CellError as error:
+            cell = part.columns[at][error.at]
+            shown = repr(cell[:40]) if isinstance(cell, str) else reprlib.repr(cell)
+            place = f"{self.path}, row {part.numbers[error.at]}, column {name!r}"
+            raise ValueError(f"{place}: {shown} {error}.") from None
+
+    def _vectors(self, part: _Part) -> np.ndarray:
+        """The numbers of the rows side by side. A gap takes the model's mean, or else 0."""
+        places = dict.fromkeys(self._columns.remembered.values()) or self._roles
+        gaps = [None] * len(part.numbers)
+        blocks = [np.array(gaps if at is None else self._values(part, at), float) for at in places]
+        vectors, means = np.column_stack(blocks), self.options.expected.means
+        fits = means is not None and len(means) == vectors.shape[1]
+        return np.where(np.isnan(vectors), means if fits else 0.0, vectors)

@@ -4,24 +4,23 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
 from gram_mlx._system.errors import InputWarning
 
-MAX_FIELD = 1_000_000  # characters; a sentence encoder reads only the first few thousand
 MAX_LINE = 16_000_000
 MAX_SHEET_ROWS = 1_048_576  # Excel's own limit. It may save all of them, though they are empty.
 MAX_BLANK = 64_000_000  # characters of empty lines in a row
 UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# With more to choose from, short Western text passes for another code page or for bare UTF-16.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+MAX_EXAMINED = 1 << 23  # bytes from which the encoding is told
+MAX_HELD = 1 << 20  # bytes of a file that is read from the disk only once
 
 
 class TooLargeError(Exception):
@@ -41,11 +40,15 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        with open(self.path, "rb") as file:
+        with open(self.path, "rb") if self._held is None else io.BytesIO(self._held) as file:
             try:
                 yield self.unpack(file) if self.unpack else file
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
                 raise ValueError(f"{self.name} is damaged ({error}). Copy it again.") from error
+
+    @cached_property
+    def _held(self) -> bytes | None:
+        return Path(self.path).read_bytes() if os.path.getsize(self.path) <= MAX_HELD else None
 
     @contextmanager
     def reporting_damage(self) -> Iterator[None]:
@@ -66,24 +69,22 @@ class File:
     def encoding(self) -> str:
         if self._encoding:
             return self._encoding
-        import charset_normalizer
+        import chardet
 
-        # It decodes the whole sample, but is to judge the tidiness of one character only:
-        # a table of emoji or of symbols is text too.
-        best = charset_normalizer.from_bytes(
-            self._sample(), steps=1, chunk_size=1, threshold=1e9, cp_isolation=ENCODINGS
-        ).best()
-        if best is None:
-            raise self._not_text("")
-        if best.encoding == "cp1252" and not str(best).isascii():
-            word = next(filterfalse(str.isascii, str(best).replace("\n", " ").split(" ")))
+        with self.open() as file:
+            data = file.read(MAX_EXAMINED)
+        era = chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(data, encoding_era=era, max_bytes=MAX_EXAMINED)["encoding"]
+        if found in (None, "ascii"):
+            return "utf-8"
+        if not found.lower().startswith("utf"):
             warnings.warn(
-                f"{self.name} is not UTF-8 and is read as Windows-1252, as in {word[:60]!r}. "
-                "If that looks wrong, name its encoding with `encoding`.",
+                f"{self.name} is not UTF-8, and is read as {found}. If its accents look wrong, "
+                "name its encoding with `encoding`.",
                 InputWarning,
                 stacklevel=2,
             )
-        return best.encoding
+        return found
 
     @contextmanager
     def text(self) -> Iterator[io.TextIOWrapper]:
@@ -116,14 +117,6 @@ class File:
                 # Files joined with cat have a byte-order mark at each seam. DOS ends with Ctrl-Z.
                 yield line.removeprefix("\ufeff").removesuffix("\x1a")
 
-    def _sample(self) -> bytes:
-        """The first block and some later ones that are not ASCII, ending between characters."""
-        with self.open() as file:
-            blocks = islice(iter(lambda: file.read(1 << 16), b""), 4096)
-            sample = b"".join([next(blocks, b""), *islice(filterfalse(bytes.isascii, blocks), 3)])
-            ends = range(len(sample), 0, -4) if file.read(1) else ()
-        return sample[: next((end for end in ends if sample[end - 1] < 128), None)]
-
     def check_blanks(self, first_line: int, lines: int, characters: int) -> None:
         """A small compressed file can hold gigabytes of empty lines."""
         if lines > MAX_SHEET_ROWS or characters > MAX_BLANK:
@@ -133,7 +126,7 @@ class File:
             )
 
     def holds_nul(self, line: int) -> ValueError:
-        return self._not_text(f" (line {line} holds a NUL, as utf-16-le and utf-16-be do)")
+        return self._not_text(f" (line {line} holds a NUL)")
 
     def _not_text(self, detail: str) -> ValueError:
         return ValueError(

@@ -34,7 +34,7 @@ VERSION = 4
 _PANEL_ROWS = 512
 _TRIANGLE_TYPES = {"int32": "I32", "int64": "I64"}
 _FREE_LENGTHS = ("labels", "index", "sums", "kept_names")
-_LABEL_TYPES = {None: None, "str": str, "int": int, "bool": bool}
+_LABEL_TYPES = {None: None, "int": int, "bool": bool}
 #: What may be kept of an example besides its id and key, and in which types.
 _NOTES: dict[str, Any] = {"picks": str, "inputs": (str, dict, Path), "lengths": float}
 

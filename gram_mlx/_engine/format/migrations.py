@@ -12,6 +12,10 @@ from gram_mlx._engine.format import codec
 from gram_mlx._engine.format.codec import Header, Layout, Read, count, from_json, to_json
 
 _PANEL_ROWS = 512
+_BLANKS_OF_3 = (
+    *("-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "unknown", "missing"),
+    *("nat", "#div/0!", "#value!", "#ref!", "#num!"),
+)
 #: What `unsure_below` held in format 1 until it was tuned.
 _UNTUNED = 0.4
 #: The fields of the header that format 4 added, with the values that an older model takes.
@@ -34,6 +38,8 @@ def upgraded(header: Header, read: Read) -> tuple[Header, Read]:
 
 
 def _from_3_to_4(header: Header, read: Read) -> tuple[Header, Read]:
+    label_type = None if header["label_type"] == "str" else header["label_type"]
+    header = header | {"table": _schema_of_3(header["table"]), "label_type": label_type}
     return header | _NEW_IN_4 | {"tuning": _with_given(header)}, read
 
 
@@ -44,8 +50,29 @@ def _with_given(header: Header) -> Header:
     return {**tuning, "given": [*tuning["given"], *moved]}
 
 
+def _schema_of_3(table: Header | None) -> Header | None:
+    """Format 3's record of a table, as a schema that reads and hashes its rows as it did."""
+    if not table:
+        return None
+    layout = table["layout"]
+    schema = {name: layout[name] for name in ("labels", "id", "width") if layout[name]}
+    if not layout["is_whole_row"]:
+        roles = {name: role.removesuffix("s") for name, role in layout["roles"].items()}
+        return schema | {"roles": roles, "given": sorted(roles)}
+    encoded = sum(role in ("text", "picture", "sound") for role in layout["roles"].values())
+    return schema | {
+        "roles": layout["roles"],
+        "is_rows": True,
+        "given": layout["given"],
+        "blanks": list(_BLANKS_OF_3),
+        "trace_bytes": min(8, 16 // max(1, encoded)),
+        "encoders": table["encoders"],
+        "blocks": table["blocks"],
+    }
+
+
 def _from_2_to_3(header: Header, read: Read) -> tuple[Header, Read]:
-    """Such a model does not tune itself, and its classes keep their type."""
+    """Such a model does not tune itself."""
     labels = from_json(read("labels")) if header["task"] != "numbers" else []
     label_type = type(labels[0]).__name__ if labels else None
     tuning: Header = {"on": False, "given": [], "chosen": False, "pending": 0}

@@ -40,10 +40,17 @@ class Reader:
         self.warnings = "\n".join(str(warning.message) for warning in caught)
         self.ids = [name for batch in self.batches for name in batch.ids]
         return [
-            (item.tolist() if hasattr(item, "tolist") else item, label)
+            (_plain(item), label)
             for batch in self.batches
             for item, label in zip(batch.items, batch.labels, strict=True)
         ]
+
+
+def _plain(item):
+    """A vector, or a row of nothing but numbers, as a list."""
+    if isinstance(item, dict) and all(type(cell) in (int, float) for cell in item.values()):
+        return list(item.values())
+    return item.tolist() if hasattr(item, "tolist") else item
 
 
 @pytest.fixture(scope="module")

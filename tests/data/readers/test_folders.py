@@ -41,14 +41,17 @@ def test_pictures_that_are_not_on_this_disk_are_told_from_clutter(read, tmp_path
     root = make(tmp_path, "cats/1.jpg", "cats/.2.jpg.icloud", "cats/.DS_Store")
     (root / "dogs").symlink_to(root / "unplugged")
     read.paths(root)
-    assert read.source.skipped.unreachable == [str(root / "cats/.2.jpg.icloud"), str(root / "dogs")]
+    assert [each.own_id for each in read.source.skipped.unread] == [
+        str(root / "cats/2.jpg"),
+        str(root / "dogs"),
+    ]
 
 
 def test_a_folder_is_read_for_its_commonest_kind_of_file(read, tmp_path):
     root = make(tmp_path, "dog/1.wav", "dog/cover.jpg", "rain/1.MP3")
     assert labels_of(read.paths(root)) == ["dog", "rain"]
     assert (read.source.kind, read.source.skipped.counts) == ("sounds", {"not a sound": 1})
-    assert "2 sounds and 1 pictures" in read.warnings
+    assert "1 pictures and 2 sounds" in read.warnings
     assert read.paths(root / "dog/1.wav", label="a") == [(root / "dog/1.wav", "a")]
 
 

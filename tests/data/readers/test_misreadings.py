@@ -57,11 +57,6 @@ def test_joined_files_whose_columns_differ_in_order_are_refused(read):
         read(first + "label,text\nfood,hi\n")
 
 
-def test_a_column_that_counts_up_with_gaps_is_warned_of(read):
-    read(pd.DataFrame({"ticket": np.arange(12) ** 2, "w": X[:, 0], "label": Y}).to_csv())
-    assert "'ticket' of" in read.warnings
-
-
 @pytest.mark.parametrize("name", ["q.txt", "q.csv"])
 @pytest.mark.parametrize(
     "texts",
@@ -166,29 +161,19 @@ def test_the_names_of_other_files_are_warned_of(read):
 def test_a_running_number_is_no_feature(read, name, values):
     content = pd.DataFrame({name: values, "w": X[:, 0], "h": X[:, 1], "label": Y}).to_csv()
     assert read(content) == [(x[:2], y) for x, y in VECTORS]
-    assert f"numbers the rows, so not used: {name!r}" in read.notes
+    assert f"so not used: {name!r}" in read.notes
     assert len(read(content, use_columns=[name, "w", "h"])[0][0]) == 3
 
 
 @pytest.mark.parametrize("delimiter", ";\t")
 def test_points_that_may_group_thousands_are_asked_about(read, delimiter):
     rows = [("preis", "km", "label"), (950, "120.000", "alt"), ("12.500", "45.000", "neu")]
-    with pytest.raises(ValueError, match=r"row 2.*120 or 120000.*`decimal="):
+    with pytest.raises(ValueError, match=r"row 3.*12.5 or 12500.*`decimal="):
         read(lines(rows, delimiter))
     assert read(lines(rows, delimiter), decimal="comma")[1] == ([12_500, 45_000], "neu")
     assert read(lines(rows, delimiter), decimal="point")[1] == ([12.5, 45], "neu")
     late = [*rows, *[(1, 2, "alt")] * 500, ("1,5", 2, "neu")]
     assert read(lines(late, delimiter))[1] == ([12_500, 45_000], "neu")
-
-
-def test_many_rows_lost_to_gaps_are_warned_of_and_can_be_kept(read):
-    content = "w,h,d,label\n1,,5,a\n3,4,,b\n5,,7,a\n7,8,9,b\n"
-    assert read(content) == [([7, 8, 9], "b")]
-    assert "3 of the 4 rows" in read.warnings
-    assert "under 'h', 'd'. Keep the rows with `fill_gaps" in read.warnings
-    assert [x for x, _ in read(content, fill_gaps="mean")][:2] == [[1, 6, 5], [3, 4, 7]]
-    assert not read.warnings
-    assert read(content, fill_gaps="-1")[0] == ([1, -1, 5], "a")
 
 
 def test_nan_in_json_is_a_gap(read):

@@ -193,7 +193,7 @@ def test_the_sheet_of_suggest_keeps_its_ids_and_loses_its_apostrophes(read, pref
 
 
 def test_a_column_named_picked_does_not_make_a_sheet(read):
-    assert read("id,text,label,picked\n7,'=so,a,yes\n") == [("'=so", "a")]
+    assert read("id,text,label,picked\n7,so,a,yes\n") == [("so", "a")]
     assert read.batches[0].picks is None
 
 

@@ -8,7 +8,8 @@ import zipfile
 import pandas as pd
 import pytest
 
-from gram_mlx._data.readers.text_files import MAX_FIELD, MAX_LINE
+from gram_mlx._data.readers.text_files import MAX_LINE
+from gram_mlx._data.tables.cells import MAX_FIELD
 
 
 @pytest.mark.parametrize(

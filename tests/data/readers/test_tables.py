@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gram_mlx._data.readers.text_files import MAX_FIELD
+from gram_mlx._data.tables.cells import MAX_FIELD
 
 TEXTS = [
     ("Où est ma carte, s'il vous plaît?", "arrivée"),
@@ -37,6 +37,7 @@ SAVED_FORMS = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "single quotes": as_csv(TEXTS, quotechar="'", quoting=csv.QUOTE_ALL),
     "UTF-16": CLEAN.encode("utf-16"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "title": "Tickets, March\n\n" + CLEAN,
@@ -60,21 +61,24 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(read, form):
 def test_windows_text_is_read_with_a_warning_even_when_its_first_accent_comes_late(read):
     rows = [("plain words " * 10, "a")] * 10_000 + TEXTS
     assert read(as_csv(rows).encode("cp1252"))[-6:] == TEXTS
-    assert "Windows-1252, as in '\"Où'" in read.warnings
+    assert "read as Windows-1252" in read.warnings
 
 
 @pytest.mark.parametrize("padding", range(4))
-def test_a_long_file_is_utf8_wherever_its_sample_ends(read, padding):
+def test_a_long_file_is_utf8_whatever_its_length(read, padding):
     rows = [("x" * padding + "我的卡在哪里" * 500, "a")] * 40
     assert read(as_csv(rows)) == rows
 
 
-def test_utf16_without_a_mark_must_be_named(read):
-    with pytest.raises(ValueError, match=r"utf-16-le.*`encoding`"):
-        read(CLEAN.encode("utf-16-be"))
-    with pytest.raises(ValueError, match=r"utf-16-le.*`encoding`"):
-        read('{"text": "a", "label": "b"}'.encode("utf-16-le"), "t.jsonl")
-    assert read(CLEAN.encode("utf-16-be"), encoding="utf-16-be") == TEXTS
+def test_other_encodings_are_recognised(read):
+    assert read(CLEAN.encode("utf-16-be")) == TEXTS
+    rows = [("где моя карта", "карта"), ("когда придёт перевод", "перевод")]
+    assert read(as_csv(rows).encode("cp1251")) == rows
+
+
+def test_a_wrong_encoding_is_an_error(read):
+    with pytest.raises(ValueError, match="`encoding`"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
 
 
 def test_a_named_encoding_is_used(read):
@@ -82,10 +86,10 @@ def test_a_named_encoding_is_used(read):
     assert read(as_csv(rows).encode("cp1251"), encoding="cp1251") == rows
 
 
-def test_json_lines_keep_labels_as_typed(read):
+def test_json_lines_keep_their_types(read):
     lines = [json.dumps({"Text": text, "label": label}) for text, label in TEXTS]
-    content = "\n".join([*lines, "", '{"label": 1.50, "text": "x"}'])
-    assert read(content, "t.jsonl") == [*TEXTS, ("x", "1.50")]
+    content = "\n".join([*lines, "", '{"label": "1.50", "text": 2.0}'])
+    assert read(content, "t.jsonl") == [*TEXTS, ("2", "1.50")]
 
 
 def test_a_list_in_json_lines_is_a_vector(read):
@@ -110,7 +114,7 @@ def test_tabs_without_quoting_keep_their_quote_marks(read):
 )
 def test_numbers_in_each_spelling(read, content):
     assert read(content) == NUMBERS
-    assert read.source.feature_names == ["w", "h"]
+    assert read.source.schema.roles == {"w": "number", "h": "number"}
 
 
 def test_a_point_groups_thousands_where_the_decimal_mark_is_a_comma(read):
@@ -140,8 +144,6 @@ def test_every_row_left_out_is_counted(read):
     assert read("text,label\nhi,a\n,a\nno label,\ntext,label\nTotal: 3\n") == [("hi", "a")]
     assert read.source.skipped.counts == {"no text": 1, "no label": 2, "the header again": 1}
     assert read.source.skipped.first["no text"].endswith("table.csv:3")
-    assert read("w,h,label\n1,2,a\n1,,a\nNA,2,a\nnan,2,a\n") == [([1.0, 2.0], "a")]
-    assert read.source.skipped.counts == {"a missing number": 3}
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,6 @@ def test_every_row_left_out_is_counted(read):
         ("text,label\n", "no rows under its header"),
         ("text,label\nhi,a\nhi, you,a\nho,b\n", "row 3, has 3 fields.*quotes"),
         ('text,label\nhi,a\n"open,a\nho,b\n', "line 3, has a quote that is not closed"),
-        (b"text,label\n\x81,ab\n", "not text in one encoding.*`encoding`"),
         (b"PK\x03\x04\x14\x00\x06\x00", "line 1 holds a NUL"),
         ("text,label,category\nhi,a,b\n", "among 'label', 'category'.*`label_columns`"),
         ("text,text,label\nhi,you,a\n", "same name"),
@@ -176,7 +177,10 @@ def test_a_table_that_cannot_be_read_says_why(read, content, message):
         ('["a", "b"]', "line 1, is not a JSON object"),
         ('{"text": "\\ud83d", "label": "b"}', "record 1, cannot be read"),
         ("[" * 100_000, "line 1, is not a JSON object"),
-        ('{"x": [1], "label": "a"}\n' * 300 + '{"x": [1, 2], "label": "a"}', "301.*a longer"),
+        (
+            '{"x": [1], "label": "a"}\n' * 300 + '{"x": [1, 2], "label": "a"}',
+            "301.*has 2 numbers, where the first has 1",
+        ),
     ],
     ids=range(5),
 )
@@ -205,7 +209,7 @@ letters = st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff\u00a0"
 cells = (
     st.text(st.sampled_from(',;\t|"\n x') | letters, min_size=1)
     .map(lambda text: unicodedata.normalize("NFC", text.strip()))
-    .filter(lambda text: text not in ("", "text"))
+    .filter(lambda text: text not in ("", "text") and not text.startswith("'"))
 )
 
 

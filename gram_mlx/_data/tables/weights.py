@@ -9,10 +9,12 @@ tables, and the second on small ones.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from gram_mlx.encoders._rows import Block, Row, encode
+from gram_mlx._data.tables.blocks import Block, Row, encode
+from gram_mlx._engine.sums.task import Task
 
 ITERATIONS, BATCH_ROWS, LEARNING_RATE = 60, 512, 0.25
 #: With fewer rows the columns keep equal weights.
@@ -31,9 +33,9 @@ _LEAST_VARIANCE = 0.1  # Or one rare value would put its row far from all others
 
 
 def weigh(
-    blocks: Sequence[Block], rows: Sequence[Row], targets: Callable[[np.ndarray], np.ndarray]
+    blocks: Sequence[Block], rows: Sequence[Row], labels: Sequence[Any], task: Task
 ) -> list[Block]:
-    """The blocks with their variances and weights. `targets` gives Y for the rows at some places.
+    """The blocks with their variances and weights.
 
     Both are rounded to half an octave, so that rounding errors do not tell two machines apart.
     """
@@ -50,7 +52,9 @@ def weigh(
 
         # More threads gain little on matrices this small, and would change the rounding.
         with threadpool_limits(1, "blas"):
-            logs = _descend(logs, vectors, owner, targets)
+            logs = _descend(
+                logs, vectors, owner, lambda at: _targets([labels[i] for i in at], task)
+            )
     return [
         replace(block, variance=variance, weight=weight)
         for block, variance, weight in zip(blocks, variances, _rounded(logs), strict=True)
@@ -59,10 +63,26 @@ def weigh(
 
 def _start(blocks: Sequence[Block]) -> np.ndarray:
     """Log weights that are equal for all columns, and for the blocks within a column."""
-    sizes = Counter((block.column, block.form == "embedding") for block in blocks)
-    columns = Counter(is_embedding for _, is_embedding in sizes)
-    groups = [(block.column, block.form == "embedding") for block in blocks]
+    groups = [((x.column, *x.others), x.form in ("embedding", "run")) for x in blocks]
+    sizes = Counter(groups)
+    columns = Counter(is_wide for _, is_wide in sizes)
     return np.log([START_WEIGHT / columns[group[1]] / sizes[group] for group in groups])
+
+
+def _targets(labels: list[Any], task: Task) -> np.ndarray:
+    """A column for each class or tag among `labels`, or each number at a spread of one."""
+    if labels[0] is None:
+        return np.zeros((len(labels), 1))
+    if not task.has_classes:
+        numbers = np.array(labels, np.float64)
+        numbers /= np.abs(numbers).max(axis=0).clip(1e-300)
+        return numbers / numbers.std(axis=0).clip(1e-12)
+    names = sorted({name for label in labels for name in task.classes_in(label)})
+    places = {name: at for at, name in enumerate(names)}
+    targets = np.zeros((len(labels), len(names)))
+    for row, label in zip(targets, labels, strict=True):
+        row[[places[name] for name in task.classes_in(label)]] = 1
+    return targets
 
 
 def _descend(

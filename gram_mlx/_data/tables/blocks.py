@@ -12,8 +12,10 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from itertools import combinations
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,10 @@ MAX_STEPS, MAX_SLOTS = 1024, 1536
 SHORT_CODE, LONG_CODE = 16, 64
 #: A shorter vector is taken for separate measurements.
 NARROWEST_EMBEDDING = 32
+#: More columns of numbers than this are one block.
+MOST_SEPARATE_NUMBERS = 100
+#: Up to this many columns of texts, or of pictures, are each compared with the others.
+MOST_COMPARED = 4
 _LARGEST = 1e150  # Its square is finite.
 _EMBEDDING_LEVELS = 2047
 
@@ -51,13 +57,20 @@ class Block:
     #: A key of `FORMS`.
     form: str
     width: int
-    #: The centre and scale of a "line", the edges of "steps", or the hashes that have "slots".
+    #: The centre and scale of a "line", a list of each for a "run", the edges of "steps", or the
+    #: hashes that have "slots".
     points: Sequence[Any] = ()
-    #: Which number of the cell: a key of `DATE_PARTS`, a place in a vector, or None for the cell.
+    #: Which number of the cell: a key of `DATE_PARTS`, a place in a vector, its "cosine" with the
+    #: other column, or None for the cell.
     part: str | int | None = None
     #: The block's variance in the first import, and the variance that its gain gives it.
     variance: float = 1.0
     weight: float = 1.0
+    #: The further columns of a "run" or a "cosine".
+    others: Sequence[str] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "others" or value}
 
 
 def encode(blocks: Sequence[Block], rows: Sequence[Row]) -> np.ndarray:
@@ -65,58 +78,77 @@ def encode(blocks: Sequence[Block], rows: Sequence[Row]) -> np.ndarray:
     vectors = np.empty((len(rows), sum(block.width for block in blocks)), np.float32)
     start, source, values = 0, None, list[Any]()
     for block in blocks:
-        if source != (block.column, block.part):  # Neighbouring blocks read the same values.
-            source = (block.column, block.part)
-            values = _part([row[block.column] for row in rows], block.part)
+        if source != (block.column, block.part, block.others):  # Neighbours read the same values.
+            source, values = (block.column, block.part, block.others), _values(block, rows)
         gain = math.sqrt(block.weight / block.variance)
         vectors[:, start : start + block.width] = FORMS[block.form](block, values) * gain
         start += block.width
     return vectors
 
 
-def choose_blocks(roles: Mapping[str, str], rows: Sequence[Row]) -> list[Block]:
-    """The blocks for columns with these roles, scaled to a sample of rows, and all of weight 1."""
+def choose_blocks(
+    roles: Mapping[str, str], run: Sequence[str], widths: Mapping[str, int], rows: Sequence[Row]
+) -> list[Block]:
+    """The blocks for columns with these roles, scaled to a sample of rows, and all of weight 1.
+
+    `widths` are those of the embeddings that no row has yet.
+    """
     blocks: list[Block] = []
-    numbers: list[tuple[str, str | int | None]] = []
+    lines: list[Block] = []
     categories: dict[str, Counter[str]] = {}
-    for name, role in sorted(roles.items()):
-        cells = [row[name] for row in rows if row[name] is not None]
+    for name in sorted(roles.keys() - set(run)):
+        role, cells = roles[name], [row[name] for row in rows if row[name] is not None]
         if role == "category":
             categories[name] = Counter(_category_hash(cell)[:16] for cell in cells)
         elif role in ("number", "boolean"):
-            numbers.append((name, None))
+            lines.append(Block(name, "line", 1))
         elif role.startswith("date"):
-            numbers += [(name, part) for part in DATE_PARTS]
+            lines += [Block(name, "line", 1, part=part) for part in DATE_PARTS]
+        elif name in widths:
+            blocks.append(Block(name, "embedding", widths[name]))
         elif not cells:
             raise ValueError(f"The column {name!r} is empty. Leave it out with `ignore_columns`.")
         elif role == "vector" and len(cells[0]) < NARROWEST_EMBEDDING:
-            numbers += [(name, at) for at in range(len(cells[0]))]
+            lines += [Block(name, "line", 1, part=at) for at in range(len(cells[0]))]
         else:
             blocks.append(Block(name, "embedding", len(cells[0])))
-    for name, part in numbers:
-        values = _numbers(_part([row[name] for row in rows], part))
-        blocks += _number_blocks(name, part, values, min(STEPS, MAX_STEPS // len(numbers)))
+    for role in ("text", "picture"):
+        alike = sorted(name for name in roles if roles[name] == role)
+        pairs = combinations(alike, 2) if len(alike) <= MOST_COMPARED else ()
+        lines += [Block(one, "line", 1, part="cosine", others=[other]) for one, other in pairs]
+    for line in lines:
+        steps = min(STEPS, MAX_STEPS // len(lines))
+        blocks += _number_blocks(line, _sorted(_numbers(_values(line, rows))), steps)
+    if run:
+        block = Block(run[0], "run", len(run), others=run[1:])
+        scales = (_centre_and_scale(_sorted(x)) for x in _numbers(_values(block, rows)).T)
+        blocks.append(replace(block, points=list(zip(*scales, strict=True))))
+        blocks.append(replace(block, form="gap", width=1))
     return blocks + list(_category_blocks(categories))
 
 
-def _number_blocks(
-    name: str, part: str | int | None, values: np.ndarray, steps: int
-) -> Iterator[Block]:
-    values = np.sort(values[~np.isnan(values)]) + 0.0  # Adding zero turns -0.0 into 0.0.
-    distinct = np.unique(values)
+def _sorted(values: np.ndarray) -> np.ndarray:
+    return np.sort(values[~np.isnan(values)]) + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def _centre_and_scale(values: np.ndarray) -> list[float]:
     centre = float(values[len(values) // 2]) if len(values) else 0.0
-    scale = float(values.std()) if len(distinct) > 1 else abs(centre)
-    yield Block(name, "line", 1, [centre, float(f"{scale:.2g}") or 1.0], part)
+    scale = float(values.std()) if len(values) and values[0] < values[-1] else abs(centre)
+    return [centre, float(f"{scale:.2g}") or 1.0]
+
+
+def _number_blocks(line: Block, values: np.ndarray, steps: int) -> Iterator[Block]:
+    yield replace(line, points=_centre_and_scale(values))
+    edges = distinct = np.unique(values)
     if len(distinct) > 2 and steps > 1:
-        edges = distinct
         if len(distinct) > 2 * steps:
             # Quantiles of the rows alone would all be 0 in a column that is mostly 0.
             extra = np.repeat(distinct, max(1, len(values) // len(distinct) // 2))
             pool = np.sort(np.concatenate([values, extra]))
             edges = np.unique(pool[np.arange(steps + 1) * (len(pool) - 1) // steps])
-        yield Block(name, "steps", len(edges) - 1, edges.tolist(), part)
-    if part in (None, "time") or isinstance(part, int):
-        yield Block(name, "gap", 1, part=part)
+        yield replace(line, form="steps", width=len(edges) - 1, points=edges.tolist())
+    if line.part in (None, "time") or isinstance(line.part, int):
+        yield replace(line, form="gap")
 
 
 def _category_blocks(categories: Mapping[str, Counter[str]]) -> Iterator[Block]:
@@ -129,12 +161,28 @@ def _category_blocks(categories: Mapping[str, Counter[str]]) -> Iterator[Block]:
         yield Block(name, "slots", 1 + len(slots) + code, slots)
 
 
-def _part(cells: list[Any], part: str | int | None) -> list[Any]:
+def _values(block: Block, rows: Sequence[Row]) -> list[Any]:
+    """What the block takes from each row."""
+    cells, part = list(map(itemgetter(block.column, *block.others), rows)), block.part
     if part is None:
         return cells
+    if part == "cosine":
+        return [None if a is None or b is None else _cosine(a, b) for a, b in cells]
     if isinstance(part, int):
         return [cell[part] if cell and part < len(cell) else None for cell in cells]
     return [cell and DATE_PARTS[part](datetime.fromisoformat(cell)) for cell in cells]
+
+
+def _cosine(one: np.ndarray, other: np.ndarray) -> float:
+    """Of the rounded directions, whose product is exact."""
+    first, second = _directions(np.array([one, other], np.float64)).astype(np.int64)
+    return int(first @ second) / _EMBEDDING_LEVELS**2
+
+
+def _directions(vectors: np.ndarray) -> np.ndarray:
+    directions = np.empty(vectors.shape, np.int16)
+    round_rows(np.nan_to_num(vectors, copy=False), _EMBEDDING_LEVELS, directions)
+    return directions
 
 
 def _numbers(values: list[Any]) -> np.ndarray:
@@ -148,9 +196,9 @@ def _category_hash(category: str) -> str:
 
 def _line(block: Block, values: list[Any]) -> np.ndarray:
     """The standard score, squashed to within 4 so that an outlier stays near the other rows."""
-    centre, scale = block.points
+    centre, scale = np.array(block.points)
     score = np.nan_to_num(_numbers(values) - centre).clip(-1e6 * scale, 1e6 * scale) / scale
-    return (score / np.sqrt(1 + score * score / 16))[:, None]
+    return (score / np.sqrt(1 + score * score / 16)).reshape(-1, block.width)
 
 
 def _steps(block: Block, values: list[Any]) -> np.ndarray:
@@ -167,7 +215,7 @@ def _steps(block: Block, values: list[Any]) -> np.ndarray:
 
 
 def _gap(block: Block, values: list[Any]) -> np.ndarray:
-    return np.isnan(_numbers(values))[:, None]
+    return np.isnan(_numbers(values)).reshape(len(values), -1).any(axis=1, keepdims=True)
 
 
 def _slots(block: Block, values: list[Any]) -> np.ndarray:
@@ -197,9 +245,14 @@ def _embedding(block: Block, values: list[Any]) -> np.ndarray:
                 f"{block.width:,} are expected. Use one encoder throughout."
             )
         row[:] = 0 if vector is None else np.array(vector, np.float64)
-    directions = np.empty(vectors.shape, np.int16)
-    round_rows(np.nan_to_num(vectors, copy=False), _EMBEDDING_LEVELS, directions)
-    return directions / _EMBEDDING_LEVELS
+    return _directions(vectors) / _EMBEDDING_LEVELS
 
 
-FORMS = {"line": _line, "steps": _steps, "gap": _gap, "slots": _slots, "embedding": _embedding}
+FORMS = {
+    "line": _line,
+    "run": _line,
+    "steps": _steps,
+    "gap": _gap,
+    "slots": _slots,
+    "embedding": _embedding,
+}

@@ -1,10 +1,8 @@
 """What the names of columns tell."""
 
 import re
-from collections.abc import Sequence
 
-from gram_mlx._data.readers.examples import tidy
-from gram_mlx._data.readers.options import Options
+from gram_mlx._data.tables.cells import tidy
 
 LABELS = {"label", "labels", "class", "category", "intent", "target"}
 TAGS = {"tags", "tag"}
@@ -17,23 +15,6 @@ ROWS = re.compile(r"|index|unnamed: \d+|index level \d|(.* )?id")
 def plain(name: str) -> str:
     """A column's name without the case and spacing that differ between two exports."""
     return " ".join(tidy(name).casefold().replace("_", " ").split())
-
-
-def label_columns(options: Options) -> Sequence[str]:
-    """Those that the user names, or else those that the model remembers and a table may lack."""
-    return options.label_columns or _remembered(options, "labels")
-
-
-def _remembered(options: Options, what: str) -> list[str]:
-    return list((options.expected.columns or {}).get("layout", {}).get(what, ()))
-
-
-def known_names(options: Options) -> set[str]:
-    """Cells that make a row the header. A number given as a column may be its place instead."""
-    given = [*options.text_columns, options.id_column, *options.label_columns, *options.use_columns]
-    given += [*options.carry, *options.ignore_columns, *options.roles]
-    given += [*label_columns(options), *_remembered(options, "roles")]
-    return LABELS | TAGS | TEXTS | {plain(name) for name in given if name and not name.isdigit()}
 
 
 def names_an_id(name: str) -> bool:
