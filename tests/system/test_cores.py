@@ -3,7 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import numpy as np
+import oracle
 import pytest
+from support import run_python, small, weights_of
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gram_mlx import _doctor as doctor
@@ -14,6 +17,32 @@ from gram_mlx._system import cores, hardware
 def test_any_number_of_workers_gives_the_golden_digest(count):
     with mock.patch("gram_mlx._system.cores.workers", return_value=count):
         assert doctor.golden_digest("blas") == doctor.GOLDEN_DIGEST
+
+
+@pytest.mark.parametrize("count", [1, 3, 64])
+def test_any_number_of_workers_solves_alike(count):
+    X, y = np.random.default_rng(0).standard_normal((1300, 32)), np.arange(1300) % 40
+    with mock.patch.object(cores, "cores", return_value=count), threadpool_limits(count, "blas"):
+        model = small(1100).fit(X, y)
+        weights = weights_of(model)
+    right = oracle.ridge(model.feature_map_.transform(X), y, model.alpha)
+    assert np.abs(weights - right).max() < 1e-8
+
+
+def test_a_thread_may_go_on_learning_after_the_main_one_has_ended():
+    code = """
+        import threading
+        import numpy as np
+        from gram_mlx import GramClassifier
+
+        def learn():
+            threading.main_thread().join()
+            X = np.eye(600)
+            print(GramClassifier(1100).fit(X, range(600)).predict(X)[5])
+
+        threading.Thread(target=learn).start()
+    """
+    assert run_python(code) == "5"
 
 
 def test_a_limit_on_blas_limits_the_workers():

@@ -10,7 +10,7 @@ import numpy as np
 
 from gram_mlx._engine.features.arrays import on_cache_line
 from gram_mlx._engine.solve import skinny_matmul as skinny
-from gram_mlx._system.cores import for_each, workers
+from gram_mlx._system.cores import for_each, shares, workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +42,20 @@ class CentredGram:
     def times(self, rows: np.ndarray) -> np.ndarray:
         """`rows @ S`, in float64."""
         columns = skinny.as_columns(rows, np.float64)
-        parts = [on_cache_line(columns.shape, float) for _ in self.integers[: workers()]]
+        products = on_cache_line(columns.shape, float)
 
-        def multiply(worker: int) -> None:
-            # Panels grow in length. Dealt out in the order 0, 1, 1, 0, they load the workers alike.
-            turn, panels = 2 * len(parts), self.integers[::-1]
-            for panel in panels[worker::turn] + panels[turn - 1 - worker :: turn]:
+        def multiply(share: slice) -> None:
+            """These rows of G lie partly in their own panels, and mirrored in those below."""
+            for panel in self.integers:
                 start, stop = panel.shape[1] - len(panel), panel.shape[1]
-                out = parts[worker]
-                skinny.add_product(out[start:stop], panel, columns[:stop])
-                skinny.add_product(out[:start], panel[:, :start].T, columns[start:stop])
+                top, bottom = max(share.start, start), min(share.stop, stop)
+                if top < bottom:
+                    own = panel[top - start : bottom - start]
+                    skinny.add_product(products[top:bottom], own, columns[:stop])
+                if share.start < start:
+                    above = slice(share.start, min(share.stop, start))
+                    skinny.add_product(products[above], panel[:, above].T, columns[start:stop])
 
-        for_each(multiply, range(len(parts)))
-        products = sum(parts[1:], parts[0]).T[: len(rows)]
+        for_each(multiply, shares(len(self), workers()))
         centring = np.outer(self.sums, np.einsum("ij,j->i", rows, self.sums) / self.mass).T
-        return products * self.unit**2 - centring + self.alpha * rows
+        return products.T[: len(rows)] * self.unit**2 - centring + self.alpha * rows

@@ -93,6 +93,18 @@ def test_mlx_by_name_raises_and_the_call_can_be_made_again(size):
         assert_same(found, right)
 
 
+def test_sums_on_a_gpu_that_will_run_nothing_more_are_not_lost(monkeypatch):
+    def refuse(work):
+        raise device.DeviceError("further submissions are ignored")
+
+    with failing():
+        model = small(40).fit(X[::2], y[::2])
+        monkeypatch.setattr(device, "run", refuse)
+        with pytest.warns(UserWarning, match="CPU"):
+            digest = model.partial_fit(X[1::2], y[1::2]).digest()
+    assert digest == small(40, backend="blas").fit(X, y).digest()
+
+
 def test_a_failure_in_the_probe_gives_way_too(monkeypatch):
     monkeypatch.setattr(kernels, "probe_mlx", kernels.probe_mlx.__wrapped__)
     with failing(0, onward=True), pytest.warns(UserWarning, match="CPU") as caught:
