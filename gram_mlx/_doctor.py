@@ -288,7 +288,7 @@ def _timed(backend: str, size: int) -> tuple[dict[str, dict[str, float]], str | 
 
 
 def _warm_up_solver(backend: str) -> None:
-    """A first solve imports SciPy."""
+    """A first solve imports the solver, and tries its fast paths."""
     model = _empty_model(backend, size=16, width=64)
     model.add(model.batch(*fixed_rows(32, 64)))
     model.readout()

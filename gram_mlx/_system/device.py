@@ -60,7 +60,10 @@ def job(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 
 def to_numpy(array: Any, copy: bool = True) -> np.ndarray:
-    """An MLX array's values. NumPy's own conversion would swallow a failure, and return garbage."""
+    """An MLX array's values. NumPy's own conversion would swallow a failure, and return garbage.
+
+    Call it inside a job, unless the array is already evaluated or was built by the calling thread.
+    """
     _mlx().eval(array)
     return np.array(array) if copy else np.asarray(array)
 
