@@ -1,36 +1,84 @@
-"""Our encoders beside sentence-transformers and transformers, in one process.
+"""Our encoders beside the libraries, with the same networks on both sides, as Markdown.
 
-python -m benchmarks.encoders               # speed; MLX too where it has a GPU
-python -m benchmarks.encoders --agreement   # MLX's vectors and accuracy, on any device
+encoding: in one process, against sentence-transformers, transformers and a published ONNX graph
+processes: whole scripts, against sentence-transformers with logistic regression
 """
 
 import argparse
 import csv
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.data import BANKING, SHARED, Data
+from benchmarks.data import SHARED
 from benchmarks.report import table
-from gram_mlx import GramClassifier
 from gram_mlx.encoders import ImageEncoder, TextEncoder
 from gram_mlx.encoders._pictures import square_pixels
-from gram_mlx.encoders._runtime import MLX, choose_device
-from gram_mlx.encoders._torch import torch_device as pytorch_device
+from gram_mlx.encoders._runtime import choose_device
+from gram_mlx.encoders._text import DEFAULT
+from gram_mlx.encoders._torch import torch_device
 
 Encode = Callable[[Sequence[Any]], np.ndarray]
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MINILM, PUBLISHED = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
+DINOV2 = "facebook/dinov2-small"
 PEER_BATCH = 32  # sentence-transformers' default
 
+# Each script takes the name of the encoder. The first of a side learns, and the second asks.
+OUR_SCRIPTS = (
+    """
+import sys
+from gram_mlx import Learner
+learner = Learner(sys.argv[1], cache=False)
+learner.learn("train.csv")
+learner.save("model.gram")
+print(*learner.predict("test.csv"), sep="\\n")
+""",
+    """
+from gram_mlx import Learner
+print(Learner.load("model.gram").predict(["Where is my new card?"]))
+""",
+)
+PEER_START = """
+import csv, pickle, sys
+import numpy as np
+from sentence_transformers import SentenceTransformer
+models = {name: SentenceTransformer(name, local_files_only=True) for name in sys.argv[1].split("+")}
+def encode(texts):
+    return np.hstack([
+        model.encode(texts, prompt="query: " if "e5" in name else None, normalize_embeddings=True)
+        for name, model in models.items()
+    ])
+"""
+PEER_SCRIPTS = (
+    PEER_START
+    + """
+from sklearn.linear_model import LogisticRegressionCV
+def read(path):
+    return zip(*list(csv.reader(open(path, newline="", encoding="utf-8")))[1:])
+texts, labels = read("train.csv")
+head = LogisticRegressionCV().fit(encode(list(texts)), labels)
+pickle.dump(head, open("head.pickle", "wb"))
+print(*head.predict(encode(list(next(read("test.csv"))))), sep="\\n")
+""",
+    PEER_START
+    + """
+print(pickle.load(open("head.pickle", "rb")).predict(encode(["Where is my new card?"])))
+""",
+)
 
-def read_texts(split: str) -> tuple[list[str], list[str]]:
-    with open(SHARED / "banking77" / f"{split}.csv", newline="", encoding="utf-8") as file:
-        rows = list(csv.reader(file))[1:]
-    return [text for text, _ in rows], [label for _, label in rows]
+
+def read_columns(path: str, *names: str) -> list[tuple[str, ...]]:
+    with open(SHARED / path, newline="", encoding="utf-8") as file:
+        return [tuple(row[name] for name in names) for row in csv.DictReader(file)]
 
 
 def read_photos(split: str) -> tuple[list[Path], list[str]]:
@@ -42,19 +90,35 @@ def spread(items: Sequence[Any], count: int) -> list[Any]:
     return [items[at * len(items) // count] for at in range(count)]
 
 
-def sentence_transformers_on(device: str) -> Encode:
-    from sentence_transformers import SentenceTransformer
+def published_graph(tokenizer: Any) -> Encode:
+    """ONNX Runtime with its defaults, on batches sorted by length as sentence-transformers' are."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
 
-    model = SentenceTransformer(MINILM, device=device)
-    return lambda texts: model.encode(texts, batch_size=PEER_BATCH)
+    session = onnxruntime.InferenceSession(hf_hub_download(PUBLISHED, "onnx/model.onnx"))
+
+    def encode(texts: Sequence[str]) -> np.ndarray:
+        order, parts = np.argsort([-len(text) for text in texts]), []
+        for start in range(0, len(texts), PEER_BATCH):
+            batch = [texts[at] for at in order[start : start + PEER_BATCH]]
+            inputs = dict(tokenizer(batch, padding=True, truncation=True, return_tensors="np"))
+            sums = np.einsum(
+                "nt,ntw->nw",
+                inputs["attention_mask"].astype(np.float32),
+                session.run(None, inputs)[0],
+            )
+            parts.append(sums / np.linalg.norm(sums, axis=1, keepdims=True))
+        return np.concatenate(parts)[np.argsort(order)]
+
+    return encode
 
 
 def transformers_on(device: str) -> Encode:
-    """transformers' DINOv2 in batches, after our decoding."""
+    """transformers' DINOv2 in batches, after the same decoding as ours."""
     import torch
     from transformers import AutoModel
 
-    model = AutoModel.from_pretrained(ImageEncoder().name).eval().to(device)
+    model = AutoModel.from_pretrained(DINOV2).eval().to(device)
 
     def encode_batch(paths: Sequence[Path]) -> np.ndarray:
         pixels = torch.from_numpy(np.stack([square_pixels(path) for path in paths]))
@@ -66,92 +130,136 @@ def transformers_on(device: str) -> Encode:
     )
 
 
-def race(contenders: dict[str, Encode], calls: list[list[Any]]) -> dict[str, float]:
-    """The median seconds of a call. They take turns, so that a busy spell slows them alike."""
+def race(contenders: dict[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[float, Any]]:
+    """Each one's median seconds and result. They take turns, so that a busy spell slows all."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for encode in contenders.values():
-        encode(calls[0][:PEER_BATCH])
-    for items in calls:
-        for name, encode in contenders.items():
+    results = {}
+    for _ in range(repeats):
+        for name, work in contenders.items():
+            time.sleep(0.1)  # The last one's idle threads spin for a while.
             start = time.perf_counter()
-            encode(items)
+            results[name] = work()
             seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times) for name, times in seconds.items()}
+    return {name: (statistics.median(seconds[name]), results[name]) for name in contenders}
 
 
-def speed(repeats: int) -> str:
-    torch_device = pytorch_device(None, "text")
-    devices = dict.fromkeys(["cpu", choose_device(None)])
-    for_texts = {"sentence-transformers": sentence_transformers_on(torch_device)}
-    for_photos = {"transformers": transformers_on(torch_device)}
-    for device in devices:
-        for_texts[f"ours, {device}"] = TextEncoder(MINILM, device=device).encode
-        for_photos[f"ours, {device}"] = ImageEncoder(device=device).encode
-
-    texts, photos = read_texts("test")[0], read_photos("train")[0]
-    paragraphs = [" ".join(texts[at : at + 4 + at % 7]) for at in spread(range(3000), 32)]
-    many_texts, many_photos = (512, 16) if torch_device == "cpu" else (3080, 100)
-    works = [
-        ("one string", for_texts, [[text] for text in spread(texts, 20 * repeats)]),
-        ("32 texts", for_texts, [spread(texts, 32)] * repeats),
-        (f"{many_texts:,} texts", for_texts, [spread(texts, many_texts)] * repeats),
-        ("32 paragraphs", for_texts, [paragraphs] * repeats),
-        ("one photo", for_photos, [[photo] for photo in spread(photos, 2 * repeats)]),
-        (f"{many_photos} photos", for_photos, [spread(photos, many_photos)] * repeats),
-    ]
-    rows = []
-    for work, contenders, calls in works:
-        seconds = race(contenders, calls)
-        peer = next(iter(seconds.values()))
-        for name, taken in seconds.items():
-            rate = len(calls[0]) / taken
-            rows.append([work, name, f"{1000 * taken:,.1f}", f"{rate:,.0f}", f"{taken / peer:.2f}"])
-    return table(["work", "encoder", "ms", "a second", "time / peer's"], rows)
+def peak() -> float:
+    """The CPU's float32 operations a second, in the best of some large products by NumPy's BLAS."""
+    square = np.ones((3072, 3072), np.float32)
+    seconds = min(race({"": lambda: square @ square}, 1)[""][0] for _ in range(6))
+    return 2 * len(square) ** 3 / seconds
 
 
-def agreement(texts: int, photos: int) -> str:
-    """A model learns the peer's vectors, and is tested on the peer's and on MLX's."""
-    rows = []
-    if texts:
-        banking, intents = Data.read(BANKING), np.load(BANKING)["classes"]
-        model = GramClassifier(2000).fit(banking.x_train, intents[banking.y_train])
-        sample = (spread(part, texts) for part in read_texts("test"))
-        rows.append(
-            compare(
-                model, TextEncoder(MINILM, device=MLX), sentence_transformers_on("cpu"), *sample
-            )
-        )
-    if photos:
-        peer = transformers_on("cpu")
-        flowers, kinds = (spread(part, 25) for part in read_photos("train"))
-        model = GramClassifier(2000).fit(peer(flowers), kinds)
-        sample = (spread(part, photos) for part in read_photos("test"))
-        rows.append(compare(model, ImageEncoder(device=MLX), peer, *sample))
-    header = ["model", "examples", "least cosine", "accuracy, peer", "accuracy, MLX", "recognised"]
-    return table(header, rows)
+def operations(lengths: Sequence[int], layers: float, width: int = 384) -> float:
+    """In the products of a transformer's layers, for these numbers of tokens and no padding."""
+    return layers * sum(24 * tokens * width**2 + 4 * tokens**2 * width for tokens in lengths)
 
 
-def compare(model: GramClassifier, encoder: Any, peer: Encode, items: list, labels: list) -> list:
-    theirs, ours = (encode(items).astype(float) for encode in (peer, encoder.encode))
-    lengths = np.linalg.norm(theirs, axis=1) * np.linalg.norm(ours, axis=1)
-    distance = 1 - ((theirs * ours).sum(axis=1) / lengths).min()
-    scores = [f"{model.score(vectors, labels):.1%}" for vectors in (theirs, ours)]
-    known = GramClassifier(64).fit(theirs, labels).has_learned(ours, labels).sum()
-    return [encoder.name, len(items), f"1 - {distance:.0e}", *scores, known]
+def encoding(repeats: int) -> Iterator[list[str]]:
+    from sentence_transformers import SentenceTransformer
+
+    device = torch_device(None, "text")
+    library = SentenceTransformer(MINILM, device=device)
+    for_texts = {
+        "sentence-transformers": library.encode,
+        "published ONNX graph": published_graph(library.tokenizer),
+    }
+    for_photos = {"transformers": transformers_on(device)}
+    for ours in dict.fromkeys(["cpu", choose_device(None)]):
+        for_texts[f"ours, {ours}"] = TextEncoder(MINILM, device=ours).encode
+        for_photos[f"ours, {ours}"] = ImageEncoder(DINOV2, device=ours).encode
+
+    short = spread([text for (text,) in read_columns("banking77/test.csv", "text")], 2500)
+    long = spread(
+        [text for (text,) in read_columns("reviews/test.csv", "Review Text") if text], 500
+    )
+    photos, fastest = read_photos("train")[0][::2], peak()
+    for work, contenders, items, turns in [
+        ("2,500 short texts", for_texts, short, repeats),
+        ("500 reviews", for_texts, long, repeats),
+        ("one text", for_texts, short[:1], 5 * repeats),
+        ("50 photos", for_photos, photos, repeats),
+        ("one photo", for_photos, photos[:1], 2 * repeats),
+    ]:
+        if contenders is for_texts:
+            needed = operations([len(ids) for ids in library.tokenizer(items)["input_ids"]], 6)
+        else:  # Of the last layer, only the keys and values are needed: a sixth.
+            needed = operations([257] * len(items), 11 + 1 / 6)
+        for encode in contenders.values():
+            encode(items[:4])
+        results = race({name: partial(each, items) for name, each in contenders.items()}, turns)
+        peer_seconds, right = next(iter(results.values()))
+        for name, (seconds, vectors) in results.items():
+            gap = (np.linalg.norm(vectors - right, axis=1) / np.linalg.norm(right, axis=1)).max()
+            share = f"{needed / seconds / fastest:.0%} of {fastest / 1e9:.0f} GFLOP/s"
+            yield [
+                work,
+                name,
+                f"{seconds:.3g}",
+                f"{peer_seconds / seconds:.2f}",
+                share,
+                f"{gap:.0e}",
+            ]
+
+
+def processes(name: str, repeats: int) -> Iterator[list[str]]:
+    """2,500 texts of Banking77 are learned, and 500 others predicted."""
+    TextEncoder(name).encode(["Download it first."])
+    train, test = (
+        read_columns(f"banking77/{part}.csv", "text", "category") for part in ("train", "test")
+    )
+    train, test = spread(train, 2500), spread(test, 500)
+    settings = os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parents[1])}
+    with tempfile.TemporaryDirectory() as folder:
+        for part, rows in {"train": train, "test": test}.items():
+            with open(f"{folder}/{part}.csv", "w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows([("text", "label"), *rows])
+
+        def run(script: str) -> list[str]:
+            if script is OUR_SCRIPTS[0]:
+                Path(folder, "model.gram").unlink(missing_ok=True)
+            command = [sys.executable, "-c", script, name]
+            done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
+            if done.returncode:
+                raise RuntimeError(done.stderr)
+            return done.stdout.splitlines()
+
+        for work, theirs, ours in zip(
+            ("a CSV", "one new text"), PEER_SCRIPTS, OUR_SCRIPTS, strict=True
+        ):
+            results = race({"peer": partial(run, theirs), "ours": partial(run, ours)}, repeats)
+            for side, (seconds, found) in results.items():
+                right = np.equal(found, [label for _, label in test]) if work == "a CSV" else None
+                accuracy = "" if right is None else f"{right.mean():.1%}"
+                speed = results["peer"][0] / seconds
+                yield [
+                    work,
+                    "the pair" if name == DEFAULT else name,
+                    side,
+                    f"{seconds:.1f}",
+                    f"{speed:.2f}",
+                    accuracy,
+                ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
+    parser.add_argument(
+        "part", nargs="?", choices=["encoding", "processes"], help="by default both"
+    )
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--agreement", action="store_true")
-    parser.add_argument("--texts", type=int, default=77, help="for --agreement, of 3,080")
-    parser.add_argument("--photos", type=int, default=5, help="for --agreement, of 50")
+    parser.add_argument("--encoder", nargs="+", default=[MINILM, DEFAULT], help="for the processes")
     args = parser.parse_args()
-    if not BANKING.exists():
+    if not SHARED.exists():
         parser.error(f"it needs the real data sets in {SHARED}")
-    print(agreement(args.texts, args.photos) if args.agreement else speed(args.repeats))
+    if args.part != "processes":
+        header = ["work", "encoder", "s", "speed", "share of the CPU's peak", "gap from the peer"]
+        print(table(header, encoding(args.repeats)), end="\n\n")
+    if args.part != "encoding":
+        rows = [row for name in args.encoder for row in processes(name, args.repeats)]
+        print(table(["from", "networks", "script", "s", "speed", "accuracy"], rows))
 
 
 if __name__ == "__main__":

@@ -8,18 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._data.embedding.embedder import Embedder, Stream
 from gram_mlx._engine.format import storage
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.task import Task
 from gram_mlx._learner.paths import writing
+from gram_mlx._learner.reading import expected_by
 from gram_mlx._system.atomic import StrPath, replacing
 
 
-def export(model: Model, path: StrPath) -> None:
-    """Only an earlier export is replaced, since that can be made again."""
+def export(model: Model, path: StrPath, embedder: Embedder | None, int8: bool) -> None:
+    """With an `embedder`, its encoder goes in too. Only an earlier export is ever replaced."""
     from gram_mlx._engine.format import onnx
 
+    if embedder:
+        return _export_with_encoder(model, path, embedder, int8)
+    if int8:
+        raise ValueError("`int8` is for the encoder's weights, so it needs `with_encoder`.")
     as_onnx = os.fspath(path).lower().endswith(".onnx")
     with writing(path):
         if os.path.exists(path) and not (_is_readout(path) or (as_onnx and onnx.is_export(path))):
@@ -30,6 +35,33 @@ def export(model: Model, path: StrPath) -> None:
             onnx.save(model, path)
         else:
             storage.save(model, path, readout_only=True)
+
+
+def _export_with_encoder(model: Model, folder: StrPath, embedder: Embedder, int8: bool) -> None:
+    """A folder that takes raw texts or pictures."""
+    from gram_mlx._engine.format import onnx
+    from gram_mlx.encoders import _export
+
+    expected = expected_by(model)
+    if expected.kind in ("rows", "sounds"):
+        what = "whole rows" if expected.kind == "rows" else "sounds"
+        raise ValueError(
+            f"`with_encoder` is for texts and pictures. For {what}, export without it to a file "
+            "such as small.gram, which gram-mlx loads or serves with no PyTorch."
+        )
+    if expected.kind is None:
+        raise ValueError(
+            "`with_encoder` needs a model whose texts or pictures gram-mlx encoded. This one "
+            "learned vectors, or has an encoder of your own: export the head alone, as OUT.onnx."
+        )
+    if os.fspath(folder).lower().endswith(".onnx"):
+        raise ValueError(f"`with_encoder` writes a folder. Name one, and not {folder}.")
+    encoder = embedder.encoder(expected.kind, expected.encoder, embedder.given, False, None)
+    answers = {"task": model.task.name, "classes": list(model.counts())}
+    if not model.task.has_classes:
+        answers["classes"] = model.target_names
+    with writing(folder):
+        _export.write(Path(folder), encoder, onnx.head(model), answers, int8)
 
 
 def _is_readout(path: StrPath) -> bool:

@@ -44,7 +44,7 @@ class Dinov2:
     prepare = staticmethod(square_pixels)
 
     def __init__(self, network: _networks.Network, device: str | None):
-        self._run = Runner(network, device)
+        self.network, self._run = network, Runner(network, device)
 
     def encode(self, prepared: list[Any]) -> np.ndarray:
         return self._run(prepared)

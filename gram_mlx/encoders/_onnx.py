@@ -1,5 +1,6 @@
 """The back end that records a network as an ONNX graph, which ONNX Runtime runs on the CPU."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,9 @@ from gram_mlx.encoders._batching import CPU, batches, in_order
 from gram_mlx.encoders._networks import Network
 from gram_mlx.encoders._weights import Weights
 
+#: A batch is too small to share among more.
+_MOST_THREADS = 8
+
 
 class Graph:
     """A network as ONNX's standard operators, from `input` to `output`.
@@ -22,7 +26,7 @@ class Graph:
     """
 
     def __init__(self, network: Network, prefix: str = "") -> None:
-        self.network, self._prefix = network, prefix
+        self.network, self.prefix = network, prefix
         self.nodes: list[bytes] = []
         #: What the nodes read: the tables of `lookup`, the other weights, and small constants.
         self.tables: Weights = {}
@@ -37,17 +41,17 @@ class Graph:
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node. An input that is no tensor becomes a constant."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        output = f"{self._prefix}{operator}{len(self.nodes)}"
+        output = f"{self.prefix}{operator}{len(self.nodes)}"
         self.nodes.append(_onnx_bytes.node(operator, names, output, attributes))
         return output
 
     def weight(self, name: str) -> str:
-        self.weights[self._prefix + name] = self.network.weights[name]
-        return self._prefix + name
+        self.weights[self.prefix + name] = self.network.weights[name]
+        return self.prefix + name
 
     def lookup(self, ids: str, name: str) -> str:
-        self.tables[self._prefix + name] = self.network.weights[name]
-        return self.node("Gather", self._prefix + name, ids)
+        self.tables[self.prefix + name] = self.network.weights[name]
+        return self.node("Gather", self.prefix + name, ids)
 
     def positions(self, x: str, name: str) -> str:
         return self.node("Slice", self.weight(name), [0], self.node("Shape", x, start=1, end=2))
@@ -104,7 +108,7 @@ class Graph:
         return self.node("Div", total, count)
 
     def _constant(self, value: Any) -> str:
-        self.constants[name := f"{self._prefix}constant{len(self.constants)}"] = np.asarray(value)
+        self.constants[name := f"{self.prefix}constant{len(self.constants)}"] = np.asarray(value)
         return name
 
 
@@ -112,6 +116,8 @@ class OnnxRuntime:
     """Examples to a network's outputs, whose bits depend on neither neighbours nor threads."""
 
     def __init__(self, graph: Graph) -> None:
+        # ONNX Runtime would report its use to Microsoft. Its function to stop that comes too late.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         self._runtime = require("onnxruntime", "encoders")
         self._graph, self._model = graph, _without_weights(graph)
         wrap = self._runtime.OrtValue.ortvalue_from_numpy
@@ -123,8 +129,8 @@ class OnnxRuntime:
         graph, cores = self._graph, workers()
         groups = list(batches([len(example) for example in examples], CPU))
         # A batch for each core is quicker than all cores on each batch, if there are enough.
-        is_few = len(groups) < cores
-        session = self._session(threads=cores if is_few else 1)
+        is_few = 2 * len(groups) <= cores
+        session = self._session(threads=min(cores, _MOST_THREADS) if is_few else 1)
 
         def run(group: list[int]) -> np.ndarray:
             batch: np.ndarray = np.array([examples[at] for at in group], graph.network.dtype)

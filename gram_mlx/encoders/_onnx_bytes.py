@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 OPSET, IR_VERSION = 17, 8
-_TYPES = {"float32": 1, "int8": 3, "int64": 7}
+_TYPES = {"float32": 1, "int64": 7}
 
 
 def model(nodes: list[bytes], tensors: list[bytes], inputs: list[bytes], output: bytes) -> bytes:

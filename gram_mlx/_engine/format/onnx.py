@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from typing import Any
 
 from gram_mlx import __version__
 from gram_mlx._engine.format import storage
@@ -20,29 +21,36 @@ _MAX_BYTES = 2**31 - 2**20
 
 def save(model: Model, path: StrPath) -> None:
     """Write the graph of `model` to `path`, whole or not at all."""
-    onnx = require("onnx", "onnx")
     with replacing(path) as draft:
         if _is_model_file(path):
             raise ValueError(f"{path} is a saved model, which would be lost. Use another name.")
-        with model.lock:
-            (graph, constants), metadata = graph_of(model.predictor()), _metadata(model)
-        if (size := sum(array.nbytes for array in constants.values())) > _MAX_BYTES:
-            raise ValueError(
-                f"The graph would take {size / 1e9:.1f} GB, and an ONNX file ends at 2.1 GB. "
-                "Export a readout-only model instead, or learn with a smaller n_components."
-            )
-        exported = onnx.parser.parse_model(_VERSIONS + graph)
-        for name, array in constants.items():
-            exported.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-        exported.producer_name, exported.producer_version = _PRODUCER, __version__
-        onnx.helper.set_model_props(exported, metadata)
+        exported = head(model)
         draft.write_bytes(exported.SerializeToString())
+    metadata = {entry.key: entry.value for entry in exported.metadata_props}
     if "input" in metadata:
         warnings.warn(
             f"{path} takes {metadata['input']}. To predict from the columns themselves, export a "
             "readout-only model instead.",
             stacklevel=2,
         )
+
+
+def head(model: Model) -> Any:
+    """The ONNX model that goes from vectors to answers."""
+    onnx = require("onnx", "onnx")
+    with model.lock:
+        (graph, constants), metadata = graph_of(model.predictor()), _metadata(model)
+    if (size := sum(array.nbytes for array in constants.values())) > _MAX_BYTES:
+        raise ValueError(
+            f"The graph would take {size / 1e9:.1f} GB, and an ONNX file ends at 2.1 GB. "
+            "Export a readout-only model instead, or learn with a smaller n_components."
+        )
+    exported = onnx.parser.parse_model(_VERSIONS + graph)
+    for name, array in constants.items():
+        exported.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    exported.producer_name, exported.producer_version = _PRODUCER, __version__
+    onnx.helper.set_model_props(exported, metadata)
+    return exported
 
 
 def is_export(path: StrPath) -> bool:
