@@ -95,7 +95,7 @@ def follow(advice):
 
 def test_what_the_archives_hold(dist):
     names = zipfile.ZipFile(dist["wheel"]).namelist()
-    assert "gram_mlx/py.typed" in names
+    assert {"gram_mlx/py.typed", "gram_mlx/encoders/_export/predict.mjs"} <= set(names)
     assert all(name.startswith("gram_mlx") for name in names)
     with tarfile.open(dist["sdist"]) as sdist:
         assert not [name for name in sdist.getnames() if name.endswith((".so", ".o"))]

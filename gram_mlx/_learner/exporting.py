@@ -57,9 +57,8 @@ def _export_with_encoder(model: Model, folder: StrPath, embedder: Embedder, int8
     if os.fspath(folder).lower().endswith(".onnx"):
         raise ValueError(f"`with_encoder` writes a folder. Name one, and not {folder}.")
     encoder = embedder.encoder(expected.kind, expected.encoder, embedder.given, False, None)
-    answers = {"task": model.task.name, "classes": list(model.counts())}
-    if not model.task.has_classes:
-        answers["classes"] = model.target_names
+    classes = list(model.counts()) if model.task.has_classes else model.target_names
+    answers = {"task": model.task.name, "classes": classes}
     with writing(folder):
         _export.write(Path(folder), encoder, onnx.head(model), answers, int8)
 

@@ -188,10 +188,15 @@ class Learner:
             storage.save(settled(self._live.existing()), path)
             self._path = os.fspath(path)
 
-    def export(self, path: StrPath) -> None:
-        """Write a small file that only predicts and holds no example: ONNX, if named `*.onnx`."""
+    def export(self, path: StrPath, *, with_encoder: bool = False, int8: bool = False) -> None:
+        """Write a small file that only predicts and holds no example: ONNX, if named `*.onnx`.
+
+        `with_encoder` writes a folder instead, whose scripts for Python and Node go from raw texts
+        or pictures to answers. `int8` stores that encoder's weights in a quarter of the size.
+        """
+        embedder = self._reader.embedder if with_encoder else None
         with self._live.changing():
-            exporting.export(settled(self._live.fitted()), path)
+            exporting.export(settled(self._live.fitted()), path, embedder, int8)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, so that a pickle opens in later releases."""

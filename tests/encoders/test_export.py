@@ -199,7 +199,7 @@ def test_onnx_runtime_keeps_no_telemetry(ask, small_bert, tmp_path, monkeypatch)
 
 def test_other_models_are_told_what_to_use(small_whisper):
     noise = np.random.default_rng(0).normal(0, 0.1, (2, 8000))
-    rows = [{"size": at, "shop": "ab"[at % 2]} for at in range(20)]
+    rows = [{"size": at * 7 % 11, "shop": "ab"[at % 2]} for at in range(20)]
     for learner, advice in [
         (learned(small_whisper, [(each, 8000) for each in noise], ["a", "b"]), "For sounds"),
         (learned(None, rows, ["a", "b"] * 10), "For whole rows"),

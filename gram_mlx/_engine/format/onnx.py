@@ -21,10 +21,10 @@ _MAX_BYTES = 2**31 - 2**20
 
 def save(model: Model, path: StrPath) -> None:
     """Write the graph of `model` to `path`, whole or not at all."""
+    exported = head(model)
     with replacing(path) as draft:
         if _is_model_file(path):
             raise ValueError(f"{path} is a saved model, which would be lost. Use another name.")
-        exported = head(model)
         draft.write_bytes(exported.SerializeToString())
     metadata = {entry.key: entry.value for entry in exported.metadata_props}
     if "input" in metadata:

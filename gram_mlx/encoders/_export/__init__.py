@@ -42,6 +42,7 @@ def write(folder: Path, encoder: Any, head: Any, answers: dict[str, Any], int8: 
         (draft := Path(scratch, "export")).mkdir()
         with open(draft / WEIGHTS_FILE, "wb") as weights:
             front = Front(head, weights, int8)
+            inputs: dict[str, Any]
             if is_text:
                 parts = {f"network{at}_tokens": part for at, part in enumerate(loaded, 1)}
                 model, inputs = front.text(parts), {"texts": _write_tokenizers(draft, parts)}

@@ -161,7 +161,7 @@ class Front:
 
     def _fill_in(self, stage: Any, graph: Graph) -> None:
         """Put the network's nodes in the place of the operator Network."""
-        nodes = []
+        nodes: list[Any] = []
         for node in stage.node:
             if node.op_type == "Loop":
                 self._fill_in(node.attribute[0].g, graph)
