@@ -1,8 +1,11 @@
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime before we do.
 
 # `pytest --hypothesis-profile=explore` searches longer, with fresh seeds.
 settings.register_profile(

@@ -6,8 +6,7 @@ import numpy as np
 
 from gram_mlx._system import device
 from gram_mlx.encoders._batching import CPU, GPU, batches, in_order
-from gram_mlx.encoders._networks import Network
-from gram_mlx.encoders._weights import Weights
+from gram_mlx.encoders._networks import Network, Weights
 
 #: Within a job, a batch's graph is built while the last one runs. Ctrl-C waits for a job's end.
 BATCHES_A_JOB = 8

@@ -3,18 +3,22 @@
 Layers have the names that transformers gives them, so the hub's own files load as they are.
 """
 
+import json
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gram_mlx.encoders._weights import Weights, read_weights
-
 Config = dict[str, Any]
 #: A back end's own array, usually of shape (examples, tokens, width).
 Tensor = Any
+Weights = dict[str, np.ndarray]
+
+_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
 class Operations(Protocol):
@@ -71,7 +75,7 @@ def bert(config: Config, path: Path, pooling: str) -> Network:
     """BERT (Devlin et al., 2019), which MiniLM and e5 are. Token ids to their "mean" or "cls"."""
     heads, width = config["num_attention_heads"], config["hidden_size"]
     epsilon = config.get("layer_norm_eps", 1e-12)
-    weights = read_weights(path, r"(bert\.)?")
+    weights = _read_weights(path, r"(bert\.)?")
     weights["first_type"] = weights["embeddings.token_type_embeddings.weight"][0]
 
     def layer(ops: Operations, x: Tensor, name: str) -> Tensor:
@@ -102,7 +106,7 @@ def dinov2(config: Config, path: Path, side: int) -> Network:
     pixels = np.arange(side * side).reshape(side, side)[: grid * patch, : grid * patch]
     patches = pixels.reshape(grid, patch, grid, patch).swapaxes(1, 2).reshape(grid**2, -1)
 
-    weights = read_weights(path, r"(dinov2\.)?")
+    weights = _read_weights(path, r"(dinov2\.)?")
     trained = weights["embeddings.position_embeddings"][0]
     class_token = trained[:1] + weights["embeddings.cls_token"][0]
     weights["positions"] = np.concatenate([class_token, _resized(trained[1:], grid)])
@@ -148,7 +152,7 @@ def whisper(config: Config, path: Path, frames: int) -> Network:
     """
     heads, width, epsilon = config["encoder_attention_heads"], config["d_model"], 1e-5
     windows = np.arange(frames)[:, None] + np.arange(3)
-    weights = read_weights(path, r"(model\.)?encoder\.")
+    weights = _read_weights(path, r"(model\.)?encoder\.")
     _flatten_kernel(weights, "conv1")
     _flatten_kernel(weights, "conv2")
 
@@ -169,6 +173,31 @@ def whisper(config: Config, path: Path, frames: int) -> Network:
         return ops.concatenate(states)
 
     return Network(forward, weights, np.float32, (frames, config["num_mel_bins"]))
+
+
+def _read_weights(path: Path, prefix: str) -> Weights:
+    """The weights whose names match the pattern `prefix`, in float32 and named without it.
+
+    The safetensors package would copy them all, and most of a multilingual model is a table of
+    words of which a text needs a few rows.
+    """
+    content = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int.from_bytes(content[:8], "little")
+    if start > len(content):
+        raise ValueError(f"{path.name} is damaged")
+    weights = {}
+    for name, entry in json.loads(content[8:start].tobytes()).items():
+        if (match := re.match(prefix, name)) and entry.get("dtype") in _FLOATS:
+            first, end = entry["data_offsets"]
+            if start + end > len(content):
+                raise ValueError(f"{path.name} is cut short")
+            array = content[start + first : start + end].view(_FLOATS[entry["dtype"]])
+            if entry["dtype"] == "BF16":  # the upper half of a float32
+                array = (array.astype(np.uint32) << 16).view(np.float32)
+            layer, dot, part = name[match.end() :].rpartition(".")
+            name = layer + dot + _OLD_NAMES.get(part, part)
+            weights[name] = np.require(array.reshape(entry["shape"]), np.float32, "A")
+    return weights
 
 
 def _convolve(ops: Operations, x: Tensor, windows: np.ndarray, name: str) -> Tensor:

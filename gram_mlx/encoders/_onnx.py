@@ -11,8 +11,7 @@ from gram_mlx._system.cores import workers
 from gram_mlx._system.extras import require
 from gram_mlx.encoders import _onnx_bytes
 from gram_mlx.encoders._batching import CPU, batches, in_order
-from gram_mlx.encoders._networks import Network
-from gram_mlx.encoders._weights import Weights
+from gram_mlx.encoders._networks import Network, Weights
 
 #: A batch is too small to share among more.
 _MOST_THREADS = 8

@@ -16,7 +16,7 @@ from gram_mlx import Learner
 from gram_mlx._cli import main
 from gram_mlx.encoders import TextEncoder
 
-pytest.importorskip("onnx")
+onnx = pytest.importorskip("onnx")
 pytestmark = pytest.mark.filterwarnings("ignore:Some texts are largely", "ignore:.* cuts long")
 
 ASKED = ["", " My CARD\tis lost? ", "query: rain", "-- café 👍", "rain " * 10, "rain " * 11]
@@ -162,10 +162,11 @@ def test_the_default_pair_in_several_languages(ask):
     assert_same_classes(ask("out", asked), learner, asked)
 
 
-def test_it_holds_no_example_and_replaces_only_its_own_files(small_bert):
+def test_it_is_valid_holds_no_example_and_replaces_only_its_own_files(small_bert):
     learner = Learner(small_bert, n_components=300, keep_inputs=True)
     learner.learn(["my card is lost", "will it rain"], ["a", "b"], ids=["ticket-1", "ticket-2"])
     learner.export("out", with_encoder=True)
+    onnx.checker.check_model("out/model.onnx", full_check=True)
     content = b"".join(path.read_bytes() for path in Path("out").iterdir())
     assert b"card is lost" not in content
     assert b"ticket-1" not in content
