@@ -11,6 +11,7 @@ from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._engine.format import codec
 from gram_mlx._engine.model import Model, checks
+from gram_mlx._engine.sums import ids
 from gram_mlx._engine.sums.ledger import Ledger
 from gram_mlx._engine.sums.row_buffer import RowBuffer
 from gram_mlx._engine.sums.statistics import Statistics
@@ -85,7 +86,7 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         total, *sums = peers.sum(np.array([own.total, *(own.sums.get(k, zeros) for k in keys)]))
         # A rank's own examples keep their inputs, even if those were not sent.
         parts = [own.kept.batches if at == peers.rank else [r.kept] for at, r in enumerate(ranks)]
-        kept = RowBuffer().plus(*chain(*parts))
+        kept = ids.plus(RowBuffer(), list(chain(*parts)))
         joint = Totals(ledger, total, kept=kept).plus_sums(zip(keys, sums, strict=True))
         # Each rank's sums may fit in int32 when their total does not.
         panels = [peers.sum(panel.astype(dtype_for(rows), copy=False)) for panel in panels]

@@ -4,9 +4,10 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Any
 
-from gram_mlx._system.wording import count, table
+from gram_mlx._system.wording import table
 
 if TYPE_CHECKING:
+    from gram_mlx._learner.learner import Confirm
     from gram_mlx._learner.results import Change
 
 EDITS_SHOWN = 20
@@ -19,22 +20,26 @@ def add_dry_run(parser: argparse.ArgumentParser) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dry_run(parser)
     parser.add_argument(
-        "--yes", action="store_true", help="do not ask before a class, or most of the model, goes"
+        "--yes",
+        dest="confirm",
+        action="store_true",
+        help="do not ask before a class, or most of the model, goes",
     )
 
 
-def confirm(args: argparse.Namespace, change: "Change") -> bool:
-    """Ask only a person who can see the question: a script goes ahead."""
-    from gram_mlx._data.readers.examples import listing
-
-    held = change.examples - change.added + change.removed
-    is_large = change.removed > held / 2 or (change.removed and change.removed_classes)
-    if args.yes or not is_large or not all(s and s.isatty() for s in (sys.stdin, sys.stderr)):
+def confirmation(args: argparse.Namespace) -> "Confirm | None":
+    """Ask only a person who can see the question. For a script, the library's default holds."""
+    if args.confirm:
         return True
-    loss = f"This removes {change.removed:,} of the {count(held, 'example')} of {args.model}"
-    if change.removed_classes:
-        loss += f", and leaves none of {listing(change.removed_classes)}"
-    print(f"{loss}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    return _ask if all(each and each.isatty() for each in (sys.stdin, sys.stderr)) else None
+
+
+def _ask(change: "Change") -> bool:
+    from gram_mlx._learner.changes import large_loss
+
+    if not (loss := large_loss(change)):
+        return True
+    print(f"This {loss}. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise ValueError("Nothing was changed.")
     return True

@@ -1,13 +1,15 @@
-"""Put files into a folder for each class. No file is ever moved or overwritten."""
+"""Put files into a folder for each class. No file of the user's is moved, replaced or deleted."""
 
 import filecmp
 import hashlib
 import itertools
+import json
 import os
 import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from gram_mlx._learner.results import Prediction
 
 UNSURE, UNTAGGED = "_unsure", "_untagged"
+#: Lists the copies and links that sorting made, so that a later run can tell them from the user's.
+_RECORD = ".gram-mlx-sorted"
 #: What a file system would read as a path, refuse or hide, and what marks our own folders.
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[._ ]|[. ]$')
 _LONGEST_NAME = 50  # characters, of up to four bytes each
@@ -25,6 +29,9 @@ class Sorter:
         self._folder, self._link = Path(folder), link
         self._names = _folder_names(list(classes))
         self.copies = 0
+        #: The files of this run, and the class folders that each belongs in, by its fingerprints.
+        self._sources: set[Path] = set()
+        self._belongs: dict[str, set[str]] = {}
 
     def place(self, prediction: "Prediction") -> None:
         source = Path(prediction.id)
@@ -35,12 +42,31 @@ class Sorter:
             )
         labels = prediction.label if isinstance(prediction.label, tuple) else [prediction.label]
         names = [UNSURE] if prediction.unsure else [self._names[label] for label in labels]
+        self._sources.add(source.parent.resolve() / source.name)
+        for fingerprint in (_fingerprint(source.resolve()), str(source.resolve())):
+            self._belongs.setdefault(fingerprint, set()).update(names or [UNTAGGED])
         for name in names or [UNTAGGED]:
             folder = self._folder / name
             if folder.is_symlink():
                 raise ValueError(f"{folder} is a link, which may lead elsewhere. Use a new folder.")
             folder.mkdir(parents=True, exist_ok=True)
             self._put(source, folder)
+
+    def remove_stale(self) -> int:
+        """Delete what earlier runs put in other classes for these files, unless it was edited."""
+        record, removed = self._folder / _RECORD, 0
+        for line in record.read_text().splitlines() if record.exists() else ():
+            with suppress(ValueError, OSError):  # A line that was cut off, or a copy that is gone.
+                name, file, fingerprint = json.loads(line)
+                if name in self._belongs.get(fingerprint, [name]):
+                    continue
+                copy = (self._folder / name).resolve() / Path(file).name
+                is_inside = copy.parent.parent == self._folder.resolve()
+                if is_inside and copy not in self._sources and _fingerprint(copy) == fingerprint:
+                    copy.unlink()
+                    removed += 1
+                    copy.parent.rmdir()  # It fails unless the folder is empty.
+        return removed
 
     def _put(self, source: Path, folder: Path) -> None:
         """A file that is there already stays, and another of the same name gets a number."""
@@ -57,7 +83,16 @@ class Sorter:
         else:
             target.touch(exist_ok=False)  # It fails if another program has taken the name.
             shutil.copy2(source, target)
+        with (self._folder / _RECORD).open("a") as record:
+            print(json.dumps([folder.name, target.name, _fingerprint(target)]), file=record)
         self.copies += 1
+
+
+def _fingerprint(path: Path) -> str:
+    """Where a link leads, or the hash of a file's content."""
+    if path.is_symlink():
+        return os.readlink(path)
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _folder_names(classes: list[Any]) -> dict[Any, str]:

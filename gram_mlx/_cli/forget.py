@@ -1,14 +1,10 @@
 """Take examples, or a whole class, out of a model as if it had never seen them."""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from gram_mlx._cli import _flags, _removing
 from gram_mlx._cli._output import note, show
 from gram_mlx._system.wording import count
-
-if TYPE_CHECKING:
-    from gram_mlx._learner.results import Change
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="forget the example with this id; may be repeated",
     )
     parser.add_argument(
+        "--keep-last", type=int, metavar="N", help="forget all but the N learned or corrected last"
+    )
+    parser.add_argument(
         "--ignore-missing", action="store_true", help="pass over what the model does not hold"
     )
     _removing.add_arguments(parser)
@@ -34,20 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
 
-    def confirm(change: "Change") -> bool:
-        if args.inputs and args.whole_class is not None:
-            note(f"--label takes out all of {args.whole_class!r}, not only what the inputs hold.")
-        return _removing.confirm(args, change)
-
+    if args.inputs and args.whole_class is not None:
+        note(f"--label takes out all of {args.whole_class!r}, not only what the inputs hold.")
     with _files.changing(args) as learner:
         classes = len(learner.info().counts)
         change = learner.forget(
             _files.inputs(args),
             ids=args.ids,
             label=args.whole_class,
+            keep_last=args.keep_last,
             ignore_missing=args.ignore_missing,
             dry_run=args.dry_run,
-            confirm=confirm,
+            confirm=_removing.confirmation(args),
         )
 
     forgotten = count(change.removed, "example")

@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from gram_mlx._cli import _flags, _settings
+from gram_mlx._cli import _flags, _removing, _settings
 from gram_mlx._cli._messages import Messages
 from gram_mlx._cli._output import show, totals
 from gram_mlx._system.wording import count
@@ -38,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
         f"Added {count(change.added, 'example') if change.added else 'nothing'}; "
         f"{change.already_known:,} already known; {change.skipped:,} skipped."
     ]
+    if change.moved:
+        lines += [f"Moved {count(change.moved, 'example')}:", *_removing.edit_lines(change)]
     if change.new_classes:
         lines.append(f"New {info.task}: {listing(change.new_classes)}.")
     if created:
@@ -47,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
     result = {
         "created": created,
         "added": change.added,
+        "moved": change.moved,
         "already_known": change.already_known,
         "skipped": change.skipped,
         "new_classes": change.new_classes,

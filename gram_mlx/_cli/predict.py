@@ -79,6 +79,8 @@ def _sorted(
         sorter.place(prediction)
         yield prediction
     note(f"Put {count(sorter.copies, 'link' if args.link else 'file')} in {args.sort_into}.")
+    if stale := sorter.remove_stale():
+        note(f"Removed {stale:,} that an earlier run had put in other classes.")
 
 
 def _record(prediction: Prediction, learner: Learner, args: argparse.Namespace) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Make a model follow its data: add what is new, remove what is gone, move what is relabelled."""
 
 import argparse
-from functools import partial
 
 from gram_mlx._cli import _flags, _removing, _settings
 from gram_mlx._cli._output import show
@@ -21,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     from gram_mlx._data.readers.examples import listing
 
     with _files.changing(args, create=True, **_settings.given(args)) as learner:
-        confirm = partial(_removing.confirm, args)
+        confirm = _removing.confirmation(args)
         change = learner.sync(_files.inputs(args), dry_run=args.dry_run, confirm=confirm)
 
     lines = _removing.edit_lines(change)

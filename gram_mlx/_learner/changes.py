@@ -5,24 +5,36 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from gram_mlx._data.readers.examples import listing
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
+from gram_mlx._engine.sums.row_buffer import RowBuffer
 from gram_mlx._learner.results import Change
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`model.update(remove, add)` makes `change`. `gone` are the examples that leave for good."""
+    """`model.update(remove, add)` makes `change`."""
 
     model: Model
     remove: Batch
     add: Batch
-    gone: Batch
-    #: Examples that stay, and may share cached vectors with those that are gone.
-    staying: Batch
     change: Change
     #: The model's `label_type` afterwards.
     label_type: type | None
+    #: The examples that leave for good, and some that stay and may share vectors with them.
+    gone: Batch | None = None
+    staying: Batch | None = None
+    #: All the kept examples afterwards, if they are to have another order than `update` leaves.
+    kept: Batch | None = None
+
+    def apply(self) -> None:
+        if len(self.remove) or len(self.add) or self.kept is not None:
+            self.model.update(self.remove, self.add)
+        if self.kept is not None:
+            self.model.statistics("sync").replace_kept(RowBuffer().plus(self.kept))
+        self.model.configure(label_type=self.label_type)
+        self.model.index().prepare()
 
 
 def outcome(model: Model, removed: Iterable[Any], added: Iterable[Any]) -> dict[str, Any]:
@@ -47,3 +59,15 @@ def edits(old: Batch | None, new: Batch | None) -> Iterator[tuple[str | None, An
     assert either is not None
     before, after = ([None] * len(either) if side is None else side.labels for side in (old, new))
     return zip(either.ids, before, after, strict=True)
+
+
+def large_loss(change: Change) -> str | None:
+    """In words, if `change` removes most of a model, or the last examples of a class."""
+    held = change.examples - change.added + change.removed
+    labels = {before for _, before, after in change.edits if after is None}
+    names = {name for label in labels for name in (label if isinstance(label, tuple) else [label])}
+    lost = [name for name in change.removed_classes if name in names]
+    if not lost and change.removed <= held / 2:
+        return None
+    loss = f"removes {change.removed:,} of the model's {held:,} examples"
+    return f"{loss}, and leaves none of {listing(lost)}" if lost else loss

@@ -20,14 +20,14 @@ from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
 from gram_mlx._evaluation import leave_one_out, tuning
-from gram_mlx._evaluation.active_learning import with_picks
-from gram_mlx._evaluation.audit import Audit, audit_batch, is_held
+from gram_mlx._evaluation.audit import Audit, audit_batch
 from gram_mlx._evaluation.evaluation import Context, Evaluation, column_names
 from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text
 from gram_mlx._evaluation.report import Preview
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.label_space import LabelSpace
+from gram_mlx._learner.matching import as_held
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._system.errors import InputWarning
@@ -215,8 +215,8 @@ def items_of(examples: Examples, model: Model) -> list[Any]:
 
 
 def kept_item(model: Model, kept: Batch, at: int) -> Any:
-    """Its kept input. A file is also found by its id, and only while it is what was learned."""
-    item, name = kept.inputs[at], kept.ids[at]
+    """Its kept input. A file is also found by its source, and only while it is what was learned."""
+    item, name = kept.inputs[at], kept.sources[at]
     if isinstance(item, dict):
         return Schema.of(model.columns).with_paths(item)
     if item is None and name and kind_of_file(name):
@@ -264,7 +264,7 @@ def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, list[str]]:
             "Use `evaluate` for new examples, or `sync` to make the model learn these."
         )
     # A repeat of an example that the model holds once is passed over, as in `learn`.
-    once, notes = with_picks(model, batch[is_held(model, batch)]), _skipped_notes(stream)
+    once, notes = as_held(index, batch), _skipped_notes(stream)
     covered = f"The audit covers {len(once):,} of the model's {count(model.rows(), 'example')}."
     if unknown:
         notes.append(

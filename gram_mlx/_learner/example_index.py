@@ -1,43 +1,38 @@
-"""Which of some examples a model holds, and under which labels and ids."""
+"""Look examples up in a model, and put them in the form in which it keeps them."""
 
 import os
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._data.readers.examples import Examples
+from gram_mlx._data.tables.cells import tidy
 from gram_mlx._engine.features.rounding_search import as_learned
 from gram_mlx._engine.features.rows import Batch, Rows, objects
 from gram_mlx._engine.model import Model
 from gram_mlx._learner.label_space import LabelSpace
 
-
-@dataclass(frozen=True)
-class Copies:
-    """The copies of one example that a model holds."""
-
-    #: For each label, the id of each kept copy by its position in the model's index.
-    kept: dict[Any, dict[int, str | None]] = field(default_factory=dict)
-    #: For each label, the copies that are in the sums but are not kept.
-    unkept: Counter[Any] = field(default_factory=Counter)
-
-    def labels(self) -> list[Any]:
-        return list(dict.fromkeys([*self.kept, *self.unkept]))
+#: A number of copies for each row hash and label.
+Copies = Counter[tuple[int, Any]]
 
 
-_NO_COPIES = Copies()
+def contents(*batches: Batch) -> list[Sequence[Hashable]]:
+    """For each batch, marks that are equal just for examples of equal content.
+
+    They are the content hashes or, unless all examples have one, the hashes of the rounded vectors.
+    """
+    keys: list[Sequence[Hashable]] = [batch.keys.tolist() for batch in batches]
+    if any(None in own for own in keys):
+        return [batch.rows.hashes().tolist() for batch in batches]
+    return keys
 
 
 class ExampleIndex:
-    """Looks examples up in a model as it is now. Making one costs nothing: the indexes last.
-
-    An example is known by its content hash. Where either side has none, as with vectors and with
-    rows that the model does not keep, it is known by its quantised vector.
-    """
+    """Looks examples up in a model as it is now. Making one costs nothing: the indexes last."""
 
     def __init__(self, model: Model, space: LabelSpace | None = None) -> None:
         self.model, self.space = model, space or LabelSpace(model)
@@ -45,9 +40,6 @@ class ExampleIndex:
         self._ledger = model.statistics("look for examples").ledger
         self._keeps_all = len(self.kept) == self._ledger.rows()
         self.all_have_keys = self._keeps_all and self.kept.has_all_keys()
-        # What was found before. An example with many copies must be gathered only once.
-        self._found: dict[tuple[bytes | None, int], Copies] = {}
-        self._kept_labels: dict[int, Counter[Any]] = {}
 
     def known(self, keys: Sequence[bytes]) -> list[bool]:
         """For each content hash, whether a kept example has it."""
@@ -58,21 +50,22 @@ class ExampleIndex:
         """The kept examples at ascending `positions`."""
         return self.kept.take(positions) if self.kept else Batch.empty(self.model.feature_map.width)
 
+    def with_ids(self, ids: Sequence[str]) -> Batch:
+        """The kept examples that have any of these ids, in the model's order."""
+        return self.take(self.kept.find("ids", ids))
+
     def batch(self, examples: Examples) -> Batch:
-        """`examples` as the model would keep them."""
+        """`examples` as the model would keep them, except that some may have no id yet."""
         model, nothing = self.model, [None] * len(examples)
-        sides = zip(examples.own_ids or nothing, examples.origins or (), strict=True)
-        is_named = (own is not None or not origin.is_in_memory for own, origin in sides)
-        ids = zip(examples.ids, is_named, strict=True)
+        inputs = _inputs(examples, model.feature_names) if model.settings.keep_inputs else nothing
         batch = Batch(
             self._rows(examples),
             self.space.labels(examples.labels),
-            objects(name if is_named else None for name, is_named in ids),
-            objects(examples.keys or nothing),
-            objects(examples.picks or nothing),
-            objects(
-                _inputs(examples, model.feature_names) if model.settings.keep_inputs else nothing
-            ),
+            ids=objects(examples.own_ids or nothing),
+            keys=objects(examples.keys or nothing),
+            picks=objects(examples.picks or nothing),
+            inputs=objects(inputs),
+            sources=objects(sources_of(examples)),
         )
         is_complete = len(examples.vectors) == len(examples)
         if model.feature_map.scaler and model.settings.keep_examples and is_complete:
@@ -81,28 +74,53 @@ class ExampleIndex:
             return batch
         # Another device may have rounded a vector another way when the model learned it.
         if len(encoded := np.flatnonzero(examples.has_vector or ())):
-            found = as_learned(batch[encoded], examples.vectors, model.feature_map, self._has_rows)
+            vectors = Batch(batch.rows[encoded], batch.labels[encoded])
+            found = as_learned(vectors, examples.vectors, model.feature_map, self.has)
             _put(batch.rows, encoded, found.rows)
         return replace(batch, rows=Rows(batch.rows.directions, batch.rows.steps))
 
-    def copies(self, batch: Batch) -> list[Copies]:
-        """What the model holds of each row.
+    def copies(self, batch: Batch, claimed: Copies | None = None) -> Batch:
+        """The examples of the model that have the content of any in `batch`.
 
-        A regressor's hashes hide its targets, so of the rows that it does not keep it can only
-        confirm those whose label is given.
+        Those that are only in its sums come last, less the `claimed`, and have no id or key.
         """
-        hashes = batch.rows.hashes().tolist()
-        contents = list(zip(batch.keys, hashes, strict=True))
-        self._gather(set(contents) - self._found.keys())
-        found = [self._found.get(content, _NO_COPIES) for content in contents]
+        kept = self.kept_copies(batch)
+        if not (unkept := self.unkept_copies(batch) - (claimed or Counter())):
+            return kept
+        places = {digest: at for at, digest in enumerate(batch.rows.hashes().tolist())}
+        digests, labels = zip(*unkept.elements(), strict=True)
+        rows = batch.rows[np.array([places[digest] for digest in digests])]
+        return Batch.join([kept, Batch(rows, objects(labels))])
+
+    def kept_copies(self, batch: Batch) -> Batch:
+        positions = self.kept.find("keys", batch.keys)
+        if not self.all_have_keys or None in batch.keys.tolist():
+            positions = np.union1d(positions, self.kept.find("hashes", batch.rows.hashes()))
+        return self.take(positions)
+
+    def unkept_copies(self, batch: Batch) -> Copies:
+        """The copies of these vectors that are in the sums, but are not kept.
+
+        A regressor's hashes hide its targets, so it can only confirm those whose label is given.
+        """
         if self._keeps_all or not self._ledger.tracked:
-            return found
-        return [
-            Copies(own.kept, Counter(held) - self._kept_labels.get(digest, Counter()))
-            if held
-            else own
-            for own, held, digest in zip(found, self._summed(batch), hashes, strict=True)
-        ]
+            return Counter()
+        if self.model.task.has_classes:
+            holders = self._ledger.holders(batch.rows).items()
+            held = {(row, label): n for row, labels in holders for label, n in labels.items()}
+        elif None in batch.labels.tolist():
+            return Counter()
+        else:
+            held = dict(zip(labelled_rows(batch), self._ledger.copies(batch).tolist(), strict=True))
+        kept = self.take(self.kept.find("hashes", batch.rows.hashes()))
+        return Counter(held) - Counter(labelled_rows(kept))
+
+    def has(self, batch: Batch) -> np.ndarray:
+        """For each example, whether the model has its content under any label."""
+        held, given = contents(self.kept_copies(batch), batch)
+        kept, unkept = set(held), {row for row, _ in self.unkept_copies(batch)}
+        pairs = zip(given, batch.rows.hashes().tolist(), strict=True)
+        return np.array([content in kept or row in unkept for content, row in pairs], bool)
 
     def holds(self, batch: Batch) -> np.ndarray:
         """For each row, whether the model has its vector under its label."""
@@ -132,42 +150,34 @@ class ExampleIndex:
             _put(rows, np.array(known), kept.rows[own])
         return rows
 
-    def _gather(self, contents: set[tuple[bytes | None, int]]) -> None:
-        """Look up the kept copies of these pairs of a content hash and a row hash."""
-        by_key = self._by("keys", {key for key, _ in contents})
-        needs_rows = not self.all_have_keys or any(key is None for key, _ in contents)
-        by_row = self._by("hashes", {digest for _, digest in contents}) if needs_rows else {}
-        for digest, rows in by_row.items():
-            self._kept_labels[digest] = Counter(label for _, label, _, _ in rows)
-        for key, digest in contents:
-            alike = [row for row in by_row.get(digest, ()) if key is None or row[-1] is None]
-            for position, label, name, _ in by_key.get(key, []) + alike:
-                copies = self._found.setdefault((key, digest), Copies())
-                copies.kept.setdefault(label, {})[position] = name
 
-    def _by(self, column: Any, values: set[Any]) -> dict[Any, list[tuple[int, Any, Any, Any]]]:
-        """The position, label, id and content hash of the kept examples with each value."""
-        positions = self.kept.find(column, list(values))
-        found, groups = self.take(positions), dict[Any, list[Any]]()
-        own = found.rows.hashes().tolist() if column == "hashes" else found.keys
-        rows = zip(positions.tolist(), found.labels, found.ids, found.keys, strict=True)
-        for value, row in zip(own, rows, strict=True):
-            groups.setdefault(value, []).append(row)
-        return groups
+def labelled_rows(batch: Batch) -> list[tuple[int, Any]]:
+    return list(zip(batch.rows.hashes().tolist(), batch.labels, strict=True))
 
-    def _summed(self, batch: Batch) -> list[dict[Any, int]]:
-        """For each row, how many times the ledger has its vector under each label."""
-        if self.model.task.has_classes:
-            holders = self._ledger.holders(batch.rows)
-            return [holders.get(digest, {}) for digest in batch.rows.hashes().tolist()]
-        if any(label is None for label in batch.labels):
-            return [{}] * len(batch)
-        pairs = zip(batch.labels, self._ledger.copies(batch).tolist(), strict=True)
-        return [{label: copies} if copies else {} for label, copies in pairs]
 
-    def _has_rows(self, batch: Batch) -> np.ndarray:
-        found = self.copies(Batch(batch.rows, batch.labels))
-        return np.array([bool(copies.labels()) for copies in found])
+def are_new(batch: Batch, held: Copies, claimed: Copies) -> np.ndarray:
+    """False for each example that finds one of the `held` copies unclaimed, and claims it."""
+    is_new = np.ones(len(batch), bool)
+    for at, example in enumerate(labelled_rows(batch) if held else ()):
+        if claimed[example] < held[example]:
+            claimed[example] += 1
+            is_new[at] = False
+    return is_new
+
+
+def sources_of(examples: Examples) -> list[str | None]:
+    """Where each was read: its path, or `file:row`. An item of a list has none."""
+    ids = examples.own_ids or [None] * len(examples)
+    items = examples.items if isinstance(examples.items, list) else [None] * len(examples)
+    return list(map(source_of, examples.sources, ids, items))
+
+
+def source_of(source: str, name: str | None, item: Any) -> str | None:
+    is_position = source.isdigit()
+    if isinstance(item, os.PathLike) and (is_position or source != name):
+        return os.fsencode(item).decode(errors="backslashreplace")
+    # A text from the command line is its own source, and only `keep_inputs` may keep it.
+    return None if is_position or (isinstance(item, str) and tidy(source) == item) else source
 
 
 def _put(rows: Rows, places: np.ndarray, others: Rows) -> None:

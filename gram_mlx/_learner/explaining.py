@@ -34,20 +34,24 @@ class Vote:
 
     Attributes
     ----------
-    id : str or None
+    id : str
+        What `correct` and `forget` take.
     label
         Its own class, tags or number.
     vote : float
         z' (Z'Z + alpha I)^-1 e, for the features z of the question and e of this example. It goes
         to the score of each of its classes or tags, or is the weight of its number.
     example : str, Path, dict or None
-        With `keep_inputs`, its text, path or cells. A file is also found by its id.
+        With `keep_inputs`, its text, path or cells. A file is also found by its source.
+    source : str or None
+        Where it was read: a path, or a row such as `tickets.csv:5`.
     """
 
-    id: str | None
+    id: str
     label: Any
     vote: float
     example: Any
+    source: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,7 +169,11 @@ def _explanation(model: Model, name: str, row: Rows, top: int | None) -> Explana
         chosen = [at for group in groups for at in group]
     evidence = [
         Vote(
-            kept.ids[at], task.shown(kept.labels[at]), float(votes[at]), kept_item(model, kept, at)
+            kept.ids[at],
+            task.shown(kept.labels[at]),
+            float(votes[at]),
+            kept_item(model, kept, at),
+            kept.sources[at],
         )
         for at in dict.fromkeys(chosen)  # An example may have several of the tags.
     ]

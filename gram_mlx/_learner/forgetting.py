@@ -1,19 +1,21 @@
 """Find in a model the examples that are to be forgotten, before anything is changed."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Stream
+from gram_mlx._data.readers.examples import listing
 from gram_mlx._engine.features.arrays import to_host
-from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
 from gram_mlx._learner.changes import Plan, edits, outcome
-from gram_mlx._learner.example_index import ExampleIndex
+from gram_mlx._learner.example_index import Copies, ExampleIndex, contents, labelled_rows
 from gram_mlx._learner.files import Files, as_files
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.results import Change
@@ -22,7 +24,7 @@ from gram_mlx.encoders._protocol import UnreadableError
 
 
 class Selection:
-    """Examples of a model, each taken at most once. `missing` names those that it lacks."""
+    """Examples of a model, each selected at most once. `missing` names those that it lacks."""
 
     def __init__(self, model: Model) -> None:
         model.statistics("forget")
@@ -32,58 +34,68 @@ class Selection:
         self.missing: list[str] = []
         #: The missing files, which may have been hashed but never decoded.
         self._unopened: dict[str, Path] = {}
-        self._positions: set[int] = set()
+        self._ids: set[str] = set()
+        #: The selected examples that are only in the sums, and how many copies of each that is.
         self._unkept: list[Batch] = []
-        #: Marks of the sets of copies that have been taken, so that no repeat takes them again.
-        self._seen: set[tuple[Any, ...]] = set()
+        self._claimed: Copies = Counter()
 
     def known(self, keys: Sequence[bytes]) -> list[bool]:
         """Which examples need not be encoded to be found, or to be found missing."""
         return [True] * len(keys) if self._index.all_have_keys else self._index.known(keys)
 
-    def take_ids(self, ids: Any) -> None:
+    def add_ids(self, ids: Any) -> None:
         names = as_ids(ids)
-        positions = self._index.kept.find("ids", names)
-        self._positions.update(positions.tolist())
-        held = set(self._index.take(positions).ids)
-        self.missing += [name for name in names if name not in held]
+        self._ids.update(self._index.with_ids(names).ids)
+        self.missing += [name for name in names if name not in self._ids]
 
-    def take_from_absent(self, examples: Any, may_lack: bool) -> Any:
-        """Take what was learned from files that are gone, by the ids. Return the other examples."""
+    def add_all_but_last(self, n: int) -> None:
+        self._ids.update(self._index.kept.ids()[:-n])
+
+    def add_absent_files(self, examples: Any, may_lack: bool) -> Any:
+        """Select what was learned from files that are gone. Return the other examples."""
         if (files := as_files(examples)) is None:
             return examples
         rest = []
         for path in files.paths:
             if path == "-" or files.reading.get("literal") or os.path.exists(path):
                 rest.append(path)
-            elif not self._take_from(path):
+            elif not self._add_read_from(path):
                 # Otherwise reading it gives the usual error for a mistyped name.
                 (self.missing if may_lack else rest).append(path)
         if len(rest) == len(files.paths):
             return examples
         return Files(*rest, **files.reading) if rest else None
 
-    def take_examples(self, stream: Stream) -> None:
-        """Take every copy of each example: under its label if the model knows that, or any."""
+    def add_examples(self, stream: Stream) -> None:
+        """Select the example with each one's id and content, or else every copy of it.
+
+        Copies under another label stay, unless the given label is no class of the model.
+        """
         for examples in stream:
             batch = self._index.batch(examples)
-            unkept = []
-            for at, copies in enumerate(self._index.copies(batch)):
-                labels = copies.labels()
-                if self._names_classes(batch.labels[at]):
-                    labels = [label for label in labels if label == batch.labels[at]]
-                for label in labels:
-                    kept = copies.kept.get(label, {})
-                    if kept and self._is_first("kept", next(iter(kept)), len(kept)):
-                        self._positions.update(kept)
-                unkept.append({label: copies.unkept[label] for label in labels})
-                if not labels:
+            held = self._index.copies(batch)
+            ours, theirs = contents(held, batch)
+            copies: dict[Any, list[int]] = {}
+            for at, (content, label) in enumerate(zip(ours, held.labels, strict=True)):
+                for mark in ((content, None), (content, label)):
+                    copies.setdefault(mark, []).append(at)
+            by_id = {name: at for at, name in enumerate(held.ids) if name is not None}
+            chosen, marks = set[int](), set[Any]()
+            for at, (content, label) in enumerate(zip(theirs, batch.labels, strict=True)):
+                label = label if self._names_classes(label) else None
+                own = by_id.get(batch.ids[at])
+                if own is not None and ours[own] == content and label in (None, held.labels[own]):
+                    chosen.add(own)
+                elif (content, label) in copies:
+                    marks.add((content, label))
+                else:
                     self.missing.append(examples.ids[at])
                     if isinstance(examples.items[at], Path):
                         self._unopened[examples.ids[at]] = examples.items[at]
-            self._take_unkept(batch, unkept)
+            chosen.update(*map(copies.__getitem__, marks))
+            self._add(held[np.array(sorted(chosen), np.intp)], batch)
 
-    def take_class(self, name: Any, stream: Stream | None, may_lack: bool) -> None:
+    def add_class(self, name: Any, stream: Stream | None, may_lack: bool) -> None:
         """Examples that the model does not keep are looked for in `stream`."""
         model, index = self._model, self._index
         if not model.task.has_classes:
@@ -92,13 +104,18 @@ class Selection:
             )
         if may_lack and index.space.find(name) is None:
             return
-        label, classes_in = index.space.require(name), model.task.classes_in
-        positions = index.kept.where(lambda part: (label in classes_in(y) for y in part.labels))
-        self._positions.update(positions.tolist())
-        size, found = model.counts()[label], len(positions)
-        for examples in stream if stream and found < size else ():
-            found += self._take_members(label, index.batch(examples))
-        if found < size:
+        label = index.space.require(name)
+
+        def are_members(part: Batch) -> np.ndarray:
+            return np.array([label in model.task.classes_in(y) for y in part.labels], bool)
+
+        kept = index.take(index.kept.where(are_members))
+        self._ids.update(kept.ids)
+        size = model.counts()[label]
+        for batch in map(index.batch, stream if stream and len(kept) < size else ()):
+            held = index.copies(batch, self._claimed)
+            self._add(held[are_members(held)], batch)
+        if (found := len(kept) + self._claimed.total()) < size:
             raise ValueError(
                 f"nothing was forgotten: a class is taken out by subtracting its examples, and "
                 f"only {found:,} of the {size:,} of {label!r} are kept in the model or are in the "
@@ -107,51 +124,50 @@ class Selection:
 
     def require_all(self) -> None:
         missing = self.missing
-        if self._unopened and (self._positions or self._unkept):
+        if self._unopened and (self._ids or self._unkept):
             # A damaged picture is passed over, as by `learn`, unless it was intact when learned.
-            learned = self._index.take(self._index.kept.find("ids", list(self._unopened))).ids
-            unlearned = self._unopened.keys() - set(learned)
+            unlearned = self._unopened.keys() - set(self._index.with_ids(list(self._unopened)).ids)
             missing = [name for name in missing if name not in unlearned or self._is_intact(name)]
-        if not missing:
-            return
-        hint = "A file that has changed since it was learned is found by its id (`ids`)."
-        if not self._model.keeps_all():
-            hint = (
-                "The model does not keep all its examples, so it finds those by their vectors, "
-                "never by id. If another machine encoded them, forget them there."
+        if missing:
+            examples = "1 example" if len(missing) == 1 else f"{len(missing):,} examples"
+            raise ValueError(
+                f"nothing was forgotten: the model does not hold {examples} of these, or not under "
+                f"that label: {first_of(missing)}. Leave such out, or pass `ignore_missing=True`. "
+                + advice_on_id(self._index, missing[0])
             )
-        examples = "1 example" if len(missing) == 1 else f"{len(missing):,} examples"
-        raise ValueError(
-            f"nothing was forgotten: the model does not hold {examples} of these, or not under "
-            f"that label: {first_of(missing)}. Leave such out, or pass `ignore_missing=True`. "
-            + hint
-        )
 
     def plan(self, skipped: int) -> Plan:
-        kept = self._index.take(np.array(sorted(self._positions), np.intp))
-        gone = Batch.join([kept, *self._unkept])
+        gone = Batch.join([self._index.with_ids(list(self._ids)), *self._unkept])
+        alike = self._index.kept_copies(gone)
+        staying = alike[np.array([name not in self._ids for name in alike.ids], bool)]
         change = Change(
             removed=len(gone),
             skipped=skipped + len(self.missing),
             edits=list(edits(gone, None)),
             **outcome(self._model, gone.labels, ()),
         )
-        alike = np.union1d(
-            self._index.kept.find("keys", gone.keys),
-            self._index.kept.find("hashes", gone.rows.hashes()),
-        )
-        staying = self._index.take(np.setdiff1d(alike, list(self._positions)))
-        return Plan(self._model, gone, gone[:0], gone, staying, change, self._model.label_type)
+        return Plan(self._model, gone, gone[:0], change, self._model.label_type, gone, staying)
 
-    def _take_from(self, path: str) -> bool:
+    def _add(self, held: Batch, given: Batch) -> None:
+        """Those that are only in the sums take their content hashes from `given`, for the cache."""
+        self._ids.update(name for name in held.ids if name is not None)
+        marks = zip(held.ids, labelled_rows(held), strict=True)
+        is_new = [name is None and mark not in self._claimed for name, mark in marks]
+        if len(unkept := held[np.array(is_new, bool)]):
+            keys = dict(zip(given.rows.hashes().tolist(), given.keys, strict=True))
+            own = objects(map(keys.get, unkept.rows.hashes().tolist()))
+            self._unkept.append(replace(unkept, keys=own))
+            self._claimed.update(labelled_rows(unkept))
+
+    def _add_read_from(self, path: str) -> bool:
         starts = tuple(os.path.normpath(path) + mark for mark in "/:")
 
         def are_from_path(part: Batch) -> Iterable[bool]:
-            return (name and f"{os.path.normpath(name)}/".startswith(starts) for name in part.ids)
+            return (x and f"{os.path.normpath(x)}/".startswith(starts) for x in part.sources)
 
-        positions = self._index.kept.where(are_from_path)
-        self._positions.update(positions.tolist())
-        return bool(len(positions))
+        found = self._index.take(self._index.kept.where(are_from_path))
+        self._ids.update(found.ids)
+        return bool(len(found))
 
     def _is_intact(self, name: str) -> bool:
         try:
@@ -167,33 +183,14 @@ class Selection:
         names = self._model.task.classes_in(label)
         return bool(names) and all(self._index.space.find(name) is not None for name in names)
 
-    def _is_first(self, *mark: Any) -> bool:
-        is_first = mark not in self._seen
-        self._seen.add(mark)
-        return is_first
 
-    def _take_members(self, label: Label, batch: Batch) -> int:
-        classes_in = self._model.task.classes_in
-        unkept = [
-            {own: number for own, number in copies.unkept.items() if label in classes_in(own)}
-            for copies in self._index.copies(batch)
-        ]
-        return self._take_unkept(batch, unkept)
-
-    def _take_unkept(self, batch: Batch, unkept: list[dict[Any, int]]) -> int:
-        """Take so many copies of each row under each label, and return how many that is in all."""
-        picked = [
-            (at, label)
-            for at, digest in enumerate(batch.rows.hashes().tolist())
-            for label, copies in unkept[at].items()
-            if copies and self._is_first("unkept", digest, label)
-            for _ in range(copies)
-        ]
-        if picked:
-            places, labels = zip(*picked, strict=True)
-            taken = batch[np.array(places)]
-            self._unkept.append(Batch(taken.rows, objects(labels), keys=taken.keys))
-        return len(picked)
+def advice_on_id(index: ExampleIndex, name: str) -> str:
+    """What to do about an id, or an example, that the model does not hold."""
+    if len(there := index.take(index.kept.where(lambda part: part.sources == name))):
+        return f"What was learned from {name} is found by its id: {listing(there.ids)}."
+    if not index.model.keeps_all():
+        return "It does not keep all its examples, and finds those by their content, never by id."
+    return "`examples` lists the ids that it has."
 
 
 def is_one_id(ids: Any) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -40,7 +40,7 @@ from gram_mlx._learner import (
     syncing,
 )
 from gram_mlx._learner.changes import Plan
-from gram_mlx._learner.example_index import ExampleIndex
+from gram_mlx._learner.example_index import ExampleIndex, sources_of
 from gram_mlx._learner.explaining import Explanation, Match
 from gram_mlx._learner.files import as_files, files_read
 from gram_mlx._learner.live_model import LiveModel, settled
@@ -52,7 +52,7 @@ from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.settings import FREE, positive
 
 AnyLearner = TypeVar("AnyLearner", bound="Learner")
-Confirm = Callable[[Change], bool]
+Confirm = Callable[[Change], bool] | Literal[True]
 
 log = logging.getLogger("gram_mlx")
 
@@ -183,7 +183,11 @@ class Learner:
                 learner.save(path)
 
     def save(self, path: StrPath) -> None:
-        """Write the model to one file, whole or not at all."""
+        """Write the model to one file, whole or not at all.
+
+        If the file has changed since this model was loaded from it or saved to it, that is a
+        `ModelFileError`, and the file stays as it is.
+        """
         with writing(path), self._live.changing():
             storage.save(settled(self._live.existing()), path)
             self._path = os.fspath(path)
@@ -227,7 +231,10 @@ class Learner:
     # Changing the model
 
     def learn(self, examples: Any, labels: Any = None, ids: Any = None) -> Change:
-        """Add examples, of old classes or new. One that is held under its label is passed over.
+        """Add examples, of old classes or new.
+
+        One that the model holds is passed over, or moves to its new label. Other content under an
+        id that it holds is an error.
 
         Parameters
         ----------
@@ -235,15 +242,14 @@ class Learner:
         labels : list, optional
             One for each example. Files have their own.
         ids : list, optional
-            Your name for each example, kept as text. A picture's default is its path.
+            Your name for each example, kept as text. The default is a file's path, or else is
+            made from the content.
         """
         with self._live.changing():
             given = Listed(examples, labels, ids)
             intake = learning.take_in(self._reader, self._wanted, self._live.model, given)
-            spare = self._spare(intake.index.model)
-            change = learning.learn(intake.with_picks(self._picks), spare)
-            self._adopt(spare or intake.index.model)
-            return change
+            draft = self._draft(intake.index.model)
+            return self._apply(learning.plan(intake.with_picks(self._picks), draft))
 
     def sync(
         self,
@@ -262,8 +268,9 @@ class Learner:
             As for `learn`: all the data, not just what has changed.
         dry_run : bool, default=False
             Only say what would change.
-        confirm : callable, optional
+        confirm : callable or True, optional
             It is given the `Change` beforehand, and nothing is changed unless it returns True.
+            Without it, losing a class or most of the model is an error.
         """
         with self._live.changing():
             model, given = self._live.model, Listed(examples, labels, ids)
@@ -273,7 +280,7 @@ class Learner:
                 raise ValueError("sync needs a model that keeps its examples. Use `learn` instead.")
             intake = learning.take_in(self._reader, self._wanted, model, given, may_refit=True)
             plan = syncing.plan(intake.with_picks(self._picks), self._wanted)
-            return self._apply(plan, dry_run, confirm)
+            return self._apply(plan, dry_run, confirm or syncing.refuse_large_loss)
 
     def correct(self, ids: Any, labels: Any, *, dry_run: bool = False) -> Change:
         """Give kept examples other labels, in one step. An unknown id is an error.
@@ -288,9 +295,7 @@ class Learner:
             Only say what would change.
         """
         with self._live.changing():
-            return self._apply(
-                learning.correction(self._live.existing(), ids, labels), dry_run, None
-            )
+            return self._apply(learning.correction(self._live.existing(), ids, labels), dry_run)
 
     def forget(
         self,
@@ -299,6 +304,7 @@ class Learner:
         *,
         ids: Iterable[Any] | None = None,
         label: Any = None,
+        keep_last: int | None = None,
         ignore_missing: bool = False,
         dry_run: bool = False,
         confirm: Confirm | None = None,
@@ -308,27 +314,34 @@ class Learner:
         Parameters
         ----------
         examples, labels : optional
-            Every copy of each goes: under its label, or under any if it has none. A path that no
-            longer exists stands for the examples that were learned from it.
+            The example with each one's id goes, or else every copy of it: under its label, or under
+            any if it has none. A path that no longer exists stands for what was learned from it.
         ids : list, optional
             The examples with these ids go.
         label : optional
             The whole class goes, or every example with this tag. `examples` then only supply
             those that the model does not keep.
+        keep_last : int, optional
+            All go but this many: those that were learned or corrected last.
         ignore_missing : bool, default=False
             Pass over what the model does not hold. Otherwise that is an error.
         dry_run, confirm
-            As for `sync`.
+            As for `sync`, except that no loss needs `confirm`.
         """
-        if examples is None and ids is None and label is None:
-            raise ValueError("Say what to forget: inputs that hold the examples, `ids` or `label`.")
+        if examples is None and ids is None and label is None and keep_last is None:
+            raise ValueError(
+                "Say what to forget: inputs that hold the examples, `ids`, `label` or `keep_last`."
+            )
         with self._live.changing():
             model = self._live.existing()
             selection = forgetting.Selection(model)
             if ids is not None:
-                selection.take_ids(ids)
+                selection.add_ids(ids)
+            if keep_last is not None:
+                learning.require_all_kept(model, "`keep_last`")
+                selection.add_all_but_last(positive("keep_last", keep_last))
             if label is None:
-                examples = selection.take_from_absent(examples, ignore_missing)
+                examples = selection.add_absent_files(examples, ignore_missing)
             stream = None
             if examples is not None:
                 use: LabelUse = "optional" if label is None else "ignored"
@@ -337,9 +350,9 @@ class Learner:
                     Listed(examples, labels), use, "train", selection.known, fills_cache=False
                 )
             if label is not None:
-                selection.take_class(label, stream, ignore_missing)
+                selection.add_class(label, stream, ignore_missing)
             elif stream:
-                selection.take_examples(stream)
+                selection.add_examples(stream)
             if not ignore_missing:
                 selection.require_all()
             plan = selection.plan(stream.skipped if stream else 0)
@@ -351,7 +364,7 @@ class Learner:
             return editing.relabel(self._live.existing(), mapping)
 
     def merge(self, other: "Learner | StrPath") -> Change:
-        """Add all that another `Learner`, or a model's file, has learned. It is left as it is."""
+        """Learn the examples of another `Learner`, or of a model's file. It is left as it is."""
         if not isinstance(other, Learner | str | os.PathLike):
             raise ValueError(
                 f"merge takes a Learner or a path, not {other!r:.40}. "
@@ -362,6 +375,8 @@ class Learner:
             model = self._live.model or self._wanted.made_like(theirs, "The model to merge")
             model, change = editing.merge(model, theirs)
             self._adopt(model)
+            if not isinstance(other, Learner):  # Saving over that file can no longer lose anything.
+                model.file_versions.update(theirs.file_versions)
             return change
 
     def rebuild(self, **settings: Any) -> None:
@@ -381,7 +396,8 @@ class Learner:
         with self._live.changing():
             fresh = rebuilding.rebuilt(self._live.fitted(), settings, reader, encoder is not None)
             self._wanted = replace(self._wanted, given=self._wanted.given | settings, like=None)
-            self._live.model, self._reader = fresh, reader
+            self._reader = reader
+            self._adopt(fresh)
 
     def drop_examples(self) -> None:
         """Keep no examples from now on, and drop those that are kept. Predictions do not change."""
@@ -619,23 +635,26 @@ class Learner:
             tuning.refresh(model := self._live.existing(), exact=False)
             return Info._of(model)
 
-    def examples(self, files: Any = None) -> list[Example]:
+    def examples(self, files: Any = None, *, ids: Any = None) -> list[Example]:
         """The examples that the model keeps, each with its id, label and, if kept, its input.
 
+        With `ids`, only those of them that it has.
         Given `files`, it lists their examples instead, as `suggest` reads them: with no labels.
         """
         if files is not None:
             inputs = self._read(Listed(files), "ignored", "train").inputs
             names = inputs.schema.feature_names
             return [
-                Example(name, None, _as_cells(item, names), None)
+                Example(name, None, _as_cells(item, names), None, source)
                 for part in inputs
-                for name, item in zip(part.ids, part.items, strict=True)
+                for name, item, source in zip(part.ids, part.items, sources_of(part), strict=True)
             ]
         with self._live.lock:
-            kept, shown = self._live.existing().kept(), self._live.existing().task.shown
-        rows = zip(kept.ids, kept.labels, kept.inputs, kept.keys, strict=True)
-        return [Example(name, shown(y), item, key and key.hex()) for name, y, item, key in rows]
+            model = self._live.existing()
+            is_all = ids is None or model.readout_only
+            kept = model.kept() if is_all else ExampleIndex(model).with_ids(forgetting.as_ids(ids))
+        labels, keys = map(model.task.shown, kept.labels), (key and key.hex() for key in kept.keys)
+        return list(map(Example, kept.ids, labels, kept.inputs, keys, kept.sources))
 
     def digest(self) -> str:
         """A hash of the feature map, labels and sums: equal for models of the same examples."""
@@ -696,17 +715,14 @@ class Learner:
 
     # Making changes
 
-    def _apply(self, plan: Plan, dry_run: bool, confirm: Confirm | None) -> Change:
-        foreseen = replace(plan.change, applied=False)
-        if dry_run or (confirm and not confirm(foreseen)):
+    def _apply(self, plan: Plan, dry_run: bool = False, confirm: Confirm | None = None) -> Change:
+        foreseen, model = replace(plan.change, applied=False), plan.model
+        if dry_run or (callable(confirm) and not confirm(foreseen)):
             return foreseen
-        model = plan.model
-        if len(plan.gone):
+        if plan.gone and plan.staying is not None:
             # First, so that no interruption can leave the vectors of a forgotten example behind.
             purging.purge_cache(self._live.existing(), plan.gone, plan.staying)
-        if len(plan.remove) or len(plan.add):
-            model.update(plan.remove, plan.add)
-        model.configure(label_type=plan.label_type)
+        plan.apply()
         self._adopt(model)
         label_space.settle_type(model)
         new_classes = list(map(label_space.LabelSpace(model).convert, plan.change.new_classes))
@@ -719,18 +735,21 @@ class Learner:
                 f"The model keeps its examples' {kept} and ids, so its file is as private as they "
                 "are. To keep none, create it with `keep_examples=False`."
             )
+        if self._live.model:
+            model.file_versions = self._live.model.file_versions
         self._live.model, self._is_new = model, False
 
-    def _spare(self, model: Model) -> Model | None:
-        """A copy of the model that a failure can throw away, where that saves memory."""
+    def _draft(self, model: Model) -> Model | None:
+        """Of a model that keeps no examples, a copy for a failure to discard, if it is cheap."""
+        if model.settings.keep_examples:
+            return None
         if model is not self._live.model:
             return model  # It is new, and has yet to be adopted.
-        is_as_saved = self._open_path is not None and self._live.state() == self._first_state
-        if not is_as_saved or model.settings.keep_examples:
+        if self._open_path is None or self._live.state() != self._first_state:
             return None
-        spare = storage.load(self._open_path or "")
-        spare.configure(backend=model.settings.backend)
-        return spare
+        draft = storage.load(self._open_path)
+        draft.configure(backend=model.settings.backend)
+        return draft
 
 
 def _as_cells(item: Any, names: Sequence[str] | None) -> Any:

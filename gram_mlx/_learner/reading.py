@@ -123,24 +123,25 @@ def is_empty(examples: Any) -> bool:
 
 
 def _without_suggestions(given: Listed) -> Listed:
-    """Suggestions stand for their examples, and bring their ids and how they were picked."""
+    """Suggestions stand for their examples, with their ids, sources and how they were picked."""
     examples = given.examples
     if not isinstance(examples, list | tuple):
         return given
     if not any(isinstance(each, Suggestion) for each in examples):
         return given
-    items, ids, picks = zip(
-        *(
-            (each.example, each.id, "random" if each.random else "hard")
-            if isinstance(each, Suggestion)
-            else (each, None, None)
-            for each in examples
-        ),
-        strict=True,
-    )
-    return replace(
-        given, examples=items, ids=ids if given.ids is None else given.ids, picks=list(picks)
-    )
+    found = [
+        (
+            each.example,
+            each.id if each._has_own_id else None,
+            "random" if each.random else "hard",
+            each.source or at,
+        )
+        if isinstance(each, Suggestion)
+        else (each, None, None, at)
+        for at, each in enumerate(examples)
+    ]
+    items, ids, picks, sources = map(list, zip(*found, strict=True))
+    return Listed(items, given.labels, ids if given.ids is None else given.ids, picks, sources)
 
 
 def _check_file_call(given: Listed) -> None:

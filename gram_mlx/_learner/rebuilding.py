@@ -66,13 +66,15 @@ def _from_inputs(
     # As lists, the tags 0 and 1 would pass for a row of a 0/1 matrix.
     is_tagger = task.has_classes and not task.is_exclusive
     labels = list(map(set, kept.labels)) if is_tagger else kept.labels.tolist()
-    given = Listed(items, labels, kept.ids.tolist(), kept.picks.tolist())
+    sources = [source or at for at, source in enumerate(kept.sources)]
+    given = Listed(items, labels, kept.ids.tolist(), kept.picks.tolist(), sources)
     expected = _expected(model, has_new_encoder)
     stream = Reader(embedder, task.name).open(given, expected, "required", "train")
 
     wanted = settings.named(*FROZEN, *FREE)
     intake = learning.intake_of(stream, NewModel(wanted, keep_inputs=True), None)
-    learning.learn(intake, fresh := intake.index.model)
+    learning.plan(intake).apply()
+    fresh = intake.index.model
 
     if task.has_classes:  # They keep their spelling and their type.
         space = LabelSpace(model)
@@ -95,8 +97,7 @@ def _expected(model: Model, has_new_encoder: bool) -> Expected:
 def _kept_inputs(model: Model, why: str) -> list[Any]:
     """The kept inputs, if all are there and still what was learned."""
     kept, schema = model.kept(), Schema.of(model.columns)
-    names = [f"example {at}" if name is None else name for at, name in enumerate(kept.ids)]
-    if absent := [name for name, item in zip(names, kept.inputs, strict=True) if item is None]:
+    if absent := [name for name, item in zip(kept.ids, kept.inputs, strict=True) if item is None]:
         raise ValueError(
             f"Nothing was rebuilt: {why} needs the examples themselves, and the model lacks "
             f"{first_of(absent)}. Run `sync` on its data with `keep_inputs=True` first."

@@ -33,7 +33,9 @@ class Change:
     new_classes, removed_classes : list
         Classes, or tags, that got their first example or lost their last.
     edits : list of (id, label before, label after)
-        Each example that changed, except in `learn`. None stands for absent or unknown.
+        Each example that changed, except those that `learn` or `merge` added. None is absent.
+    ids : list of str
+        For `learn`, the id of each given example, in order, if the model keeps its examples.
     rescaled : bool
         Whether `sync` gave `scaling="standard"` new means and spreads.
     applied : bool
@@ -51,6 +53,7 @@ class Change:
     edits: list[tuple[str | None, Any, Any]] = field(default_factory=list, repr=False)
     rescaled: bool = False
     applied: bool = True
+    ids: list[str] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
@@ -92,19 +95,23 @@ class Example:
 
     Attributes
     ----------
-    id : str or None
+    id : str
+        Yours, or one made from its content. `correct` and `forget` take it.
     label
         In the form that `Learner.predict` gives.
     example : str, Path, dict or None
         With `keep_inputs`, its text, the path of its file, or its cells.
     key : str or None
         The hash of its content, in hexadecimal. A vector has none.
+    source : str or None
+        Where it was read: a path, or a row such as `tickets.csv:5`.
     """
 
-    id: str | None
+    id: str
     label: Any
     example: Any
     key: str | None
+    source: str | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,7 +15,7 @@ from gram_mlx._engine.model import Model
 from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import active_learning
 from gram_mlx._evaluation.active_learning import CANDIDATES_EACH, CONTROL_EVERY
-from gram_mlx._learner.example_index import ExampleIndex
+from gram_mlx._learner.example_index import ExampleIndex, source_of
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 
 log = logging.getLogger("gram_mlx")
@@ -37,6 +37,8 @@ class Suggestion:
         Whether it was drawn at random, for the audit to estimate from, and not for being hard.
     columns : dict
         The cells of the input's row that were asked for.
+    source : str or None
+        Where it was read: a path, or a row such as `tickets.csv:5`.
     """
 
     id: str
@@ -44,6 +46,13 @@ class Suggestion:
     guess: Any
     random: bool = False
     columns: dict[str, str] = field(default_factory=dict)
+    source: str | None = None
+    #: False if `id` is only its place, which `learn` must not keep as an id.
+    _has_own_id: bool = field(default=True, repr=False)
+
+
+class AllLearnedError(ValueError):
+    """There is nothing to suggest."""
 
 
 class _Candidate(NamedTuple):
@@ -56,6 +65,8 @@ class _Candidate(NamedTuple):
     carried: tuple[str, ...]
     #: The column of its highest score.
     group: int
+    source: str | None
+    has_own_id: bool
 
 
 class _Shortlist:
@@ -81,7 +92,9 @@ class _Shortlist:
                 vector = examples.vectors[at].copy()  # A view would hold on to the whole batch.
                 carried = examples.carried[at] if examples.carried else ()
                 own = examples.ids[at], item, vector, carried, groups[at]
-                new.append(_Candidate(priorities[at], contents[at], *own))
+                name = examples.own_ids[at] if examples.own_ids else None
+                source = source_of(examples.sources[at], name, item)
+                new.append(_Candidate(priorities[at], contents[at], *own, source, name is not None))
         self.best = sorted(self.best + new, key=lambda each: each.priority)[: self._size]
 
 
@@ -118,7 +131,9 @@ def suggest(
         hard.offer(examples, contents, certainty, groups)
         random.offer(examples, contents, np.where(is_new & is_reserved, lots, np.inf), groups)
     if not hard.best and not random.best:
-        raise ValueError("The model has learned all of these examples. Give it unlabelled ones.")
+        raise AllLearnedError(
+            "The model has learned all of these examples. Give it unlabelled ones."
+        )
     if learned:
         log.info(f"Passed over {learned:,} that the model has learned.")
 
@@ -136,6 +151,8 @@ def suggest(
             guess,
             is_random,
             dict(zip(carry, each.carried, strict=True)),
+            each.source,
+            each.has_own_id,
         )
         for (each, is_random), guess in zip(chosen, guesses, strict=True)
     }
@@ -146,7 +163,7 @@ def _is_new(model: Model, examples: Examples) -> np.ndarray:
         return np.ones(len(examples), bool)
     with model.lock:
         index = ExampleIndex(model)
-        return np.array([not copies.labels() for copies in index.copies(index.batch(examples))])
+        return ~index.has(index.batch(examples))
 
 
 def _varied(model: Model, hard: _Shortlist, n: int, by_certainty: bool) -> list[_Candidate]:

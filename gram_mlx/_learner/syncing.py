@@ -1,28 +1,29 @@
 """Work out what makes a model equal to a fresh one of some examples."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import os
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import PurePath
 
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.readers.examples import Examples
-from gram_mlx._engine.features.rows import Batch, objects
-from gram_mlx._learner.changes import Plan, edits, outcome
+from gram_mlx._data.readers.examples import Examples, Unread, own_id
+from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.sums.ids import with_ids
+from gram_mlx._engine.sums.row_buffer import RowBuffer
+from gram_mlx._learner import matching
+from gram_mlx._learner.changes import Plan, edits, large_loss, outcome
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.learning import Intake
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.results import Change
 
-_UNPAIRED = -1
-#: What an example keeps if it now comes without it.
-_LASTING = ("ids", "keys", "picks", "inputs", "lengths")
-
 
 def plan(intake: Intake, new_model: NewModel) -> Plan:
     index, stream, examples = intake.index, intake.stream, intake.examples
-    model, kept, fresh, rescaled = index.model, index.model.kept(), None, None
+    model, fresh, rescaled = index.model, None, None
     # A fresh model would take its scaler from these examples, and another scaler moves every row.
     if model.feature_map.scaler and not intake.is_new:
         fresh, examples = new_model.refitted(model, stream, examples)
@@ -30,20 +31,19 @@ def plan(intake: Intake, new_model: NewModel) -> Plan:
     # Whole rows are known by their cells, and their vectors may have another width now.
     wanted = rescaled if rescaled and stream.kind == "rows" else _joined(index, examples)
 
-    partners = _pair(kept, wanted)
-    stays = partners != _UNPAIRED
-    old = kept[partners[stays]]
-    gone = kept.without(partners[stays])
-    if len(gone):
-        _require_whole(stream)
+    pairing = matching.Pairing(model.kept(), wanted)
+    pairing.pair_by_id()
+    pairing.pair(lambda each: each.label)
+    pairing.pair(lambda _: None)
+    (old, new), stays = pairing.pairs(), pairing.is_paired()
+    absent = pairing.unpaired_held()
+    is_unread = _are_unread(absent, stream, is_refitted=fresh is not None)
+    gone, unread = absent[~is_unread], absent[is_unread]
+    wanted = _named(wanted, stays, new, unread)
 
-    differs = moves = old.labels != wanted.labels[stays]
-    for name in _LASTING:
-        given, before = getattr(wanted, name), getattr(old, name)
-        given[stays] = objects([a or b for a, b in zip(given[stays], before, strict=True)])
-        differs = differs | (given[stays] != before)
-    new, come = wanted[stays], wanted[~stays]
-    remove, add = Batch.join([gone, old[differs]]), Batch.join([come, new[differs]])
+    new, come = replace(new, ids=wanted.ids[stays]), wanted[~stays]
+    moves, differs = old.labels != new.labels, matching.differ(old, new)
+    remove, add = Batch.join([gone, old[differs]]), Batch.join([new[differs], come])
     change = Change(
         added=len(come),
         removed=len(gone),
@@ -54,48 +54,73 @@ def plan(intake: Intake, new_model: NewModel) -> Plan:
         **outcome(model, remove.labels, add.labels),
     )
     if not (fresh and rescaled):
-        return Plan(model, remove, add, gone, wanted, change, intake.label_type)
+        # The examples take the order of the inputs, which is what `keep_last` goes by.
+        kept = Batch.join([unread, wanted] if len(unread) else [wanted])
+        is_same = not len(add) and (np.diff(pairing.partners) > 0).all()
+        return Plan(
+            model, remove, add, change, intake.label_type, gone, wanted, None if is_same else kept
+        )
     add = replace(wanted, rows=rescaled.rows, lengths=rescaled.lengths)
     return Plan(
-        fresh, add[:0], add, gone, wanted, replace(change, rescaled=True), intake.label_type
+        fresh, add[:0], add, replace(change, rescaled=True), intake.label_type, gone, wanted
     )
+
+
+def refuse_large_loss(change: Change) -> bool:
+    """What `confirm` is, unless the caller gives one."""
+    if loss := large_loss(change):
+        raise ValueError(
+            f"Nothing was changed: this sync {loss}. If these inputs are all the data, pass "
+            "`confirm=True`. To add them to what the model holds, use `learn`."
+        )
+    return True
 
 
 def _joined(index: ExampleIndex, examples: Iterable[Examples]) -> Batch:
-    return Batch.join(list(map(index.batch, examples)))
+    return matching.without_repeats(Batch.join(list(map(index.batch, examples))))[0]
 
 
-def _pair(kept: Batch, wanted: Batch) -> np.ndarray:
-    """For each wanted example, the place of a kept one with its content. None is used twice.
+def _named(wanted: Batch, stays: np.ndarray, inherited: Batch, unread: Batch) -> Batch:
+    """`wanted`, with what the examples that stay have `inherited`, and with an id for each."""
+    for name in matching.INHERITED:
+        getattr(wanted, name)[stays] = getattr(inherited, name)
+    return with_ids(wanted, RowBuffer().plus(unread))
 
-    Among copies, one with the same label and id is preferred, and then one with the same label.
+
+def _are_unread(absent: Batch, stream: Stream, is_refitted: bool) -> np.ndarray:
+    """Which of the held examples that the inputs did not give could not be read, and so stay.
+
+    Where that cannot be told, as when a disk is not mounted, removing any is an error.
     """
-    contents: list[Sequence[Hashable]] = [kept.keys.tolist(), wanted.keys.tolist()]
-    if any(None in keys for keys in contents):
-        contents = [kept.rows.hashes().tolist(), wanted.rows.hashes().tolist()]
-    ours, theirs = (
-        list(zip(content, batch.labels, batch.ids, strict=True))
-        for content, batch in zip(contents, (kept, wanted), strict=True)
-    )
-    partners, taken = np.full(len(wanted), _UNPAIRED), set()
-    for depth in (3, 2, 1):
-        free: dict[Hashable, list[int]] = {}
-        for at, row in enumerate(ours):
-            if at not in taken:
-                free.setdefault(row[:depth], []).append(at)
-        for at in np.flatnonzero(partners == _UNPAIRED).tolist():
-            if candidates := free.get(theirs[at][:depth]):
-                partners[at] = place = candidates.pop()
-                taken.add(place)
-    return partners
-
-
-def _require_whole(stream: Stream) -> None:
-    """What cannot be read, as on a disk that is not mounted, has not been deleted."""
-    if paths := [x.source for x in stream.inputs.skipped.unread if "damaged" not in x.reason]:
-        problem = f"{first_of(paths)} cannot be opened. Mount, repair or delete that"
-    elif paths := [source.path for source in stream.inputs.sources if not source.used]:
-        problem = f"{first_of(paths)} gave no example. Repair that, or leave it out"
+    unread, files = stream.inputs.skipped.unread, stream.inputs.sources
+    is_unread = _are_among(absent, unread)
+    unknown = [each.source for each in unread if each.own_id is None or _is_lost(each.source)]
+    if is_refitted and is_unread.any():
+        problem = f"{first_of(absent.ids[is_unread].tolist())} cannot be read for the new columns"
+    elif is_unread.all():
+        return is_unread
+    elif unknown:
+        problem = f"it would remove examples, and {first_of(unknown)} cannot be read"
+    elif empty := [file.path for file in files if not file.used]:
+        problem = f"it would remove examples, and {first_of(empty)} gave none"
     else:
-        return
-    raise ValueError(f"Nothing was changed: sync would remove examples, but {problem}.")
+        return is_unread
+    raise ValueError(f"sync changed nothing: {problem}. Mount, repair or delete that.")
+
+
+def _are_among(held: Batch, unread: list[Unread]) -> np.ndarray:
+    """By id or by path. A path may have been learned from another working folder."""
+    ids = {each.own_id for each in unread}
+    paths = (PurePath(os.path.abspath(x)).parts for each in unread for x in each[:2] if x)
+    endings = {parts[start:] for parts in paths for start in range(len(parts))}
+    # A row's number says nothing of which example it was.
+    names = zip(held.ids, (path and own_id(path) for path in held.sources), strict=True)
+    return np.array(
+        [name in ids or bool(path and PurePath(path).parts in endings) for name, path in names],
+        bool,
+    )
+
+
+def _is_lost(path: str) -> bool:
+    """A broken link, which may have led to a whole folder of examples."""
+    return os.path.islink(path) and not os.path.exists(path)

@@ -5,6 +5,10 @@ class ModelFileError(ValueError):
     """The file is not a model that this release can open."""
 
 
+class FileChangedError(ModelFileError):
+    """Saving would undo what another program has written to the file."""
+
+
 class EncoderError(ValueError):
     """An encoder cannot be found or loaded, or its vectors cannot be used."""
 

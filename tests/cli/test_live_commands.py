@@ -36,7 +36,7 @@ def test_correct_and_examples(cli, vectors):
 def test_a_correction_is_read_as_a_cell_would_be(cli, vectors, task, typed, label):
     vectors("1.npz", [1, 2], rows=3)
     cli(f"learn m 1.npz --components 64 --task {task}")
-    cli("correct m 1.npz:0", typed)
+    cli("correct m", Learner.load("m").examples()[0].id, typed)
     assert Learner.load("m").examples()[-1].label == label
 
 
@@ -91,7 +91,7 @@ def test_sort_into_copies_and_never_overwrites(cli, photos, tiny_dino):
     originals = files_in("photos")
     assert "Put 12 files" in cli("predict m photos --sort-into out").err
     assert "Put 0 files" in cli("predict m photos --sort-into out").err
-    assert sorted(os.listdir("out")) == ["%2E.%2F..%2Fup", "%5Funsure", "blue"]
+    assert sorted(os.listdir("out")) == ["%2E.%2F..%2Fup", "%5Funsure", ".gram-mlx-sorted", "blue"]
     assert files_in("out/blue") == ["0-2.png", "0.png", "1.png", "2.png", "3.png"]
     assert (Path("out/blue/0.png").read_text(), files_in("photos")) == ("mine", originals)
 
@@ -100,6 +100,21 @@ def test_sort_into_copies_and_never_overwrites(cli, photos, tiny_dino):
     assert "is a link" in cli.error("predict m photos/blue --sort-into linked")
     cli("predict m photos/blue --sort-into new --link")
     assert Path("new/blue/0.png").readlink() == (photos / "blue/0.png").resolve()
+
+
+@pytest.mark.parametrize("flag", ["", "--link"])
+def test_sorting_again_removes_our_stale_copies_and_nothing_else(cli, photos, tiny_dino, flag):
+    cli("learn m photos --components 500 --alpha 0.001 --encoder", tiny_dino)
+    cli(f"predict m photos --sort-into out {flag}")
+    shutil.copy(photos / "red/0.png", "out/red/mine.png")
+    Path("out/red/1.png").unlink()
+    Path("out/red/1.png").write_text("edited")
+    cli("relabel m red warm")
+    cli("relabel m blue cold")
+    cli(f"predict m photos --sort-into out {flag}")
+    assert files_in("out/red") == ["1.png", "mine.png"]
+    assert files_in("out/warm") == files_in("out/cold") == files_in("photos/blue")
+    assert not Path("out/blue").exists()
 
 
 def test_sort_into_needs_a_model_of_files(cli, vectors):

@@ -66,7 +66,7 @@ def test_the_cache_goes_by_content(cli, learn, photos, encoded):
     shutil.copy(
         Path(__file__).parents[1] / "fixtures/pictures/quarters.heic", photos / "red" / "1.png"
     )
-    assert cli.json("learn m photos")["added"] == 1
+    assert cli.json("sync m photos")["added"] == 1
     assert encoded[12:] == [Path("photos/red/1.png")]
 
 
@@ -122,7 +122,8 @@ def test_a_forgotten_class_leaves_no_trace_in_the_cache(cli, learn, photos):
 
 def test_forget_keeps_the_entries_that_another_class_needs(cli, learn):
     learn("m photos")
-    cli("learn m photos/red --label warm")
+    shutil.copytree("photos/red", "warm")
+    cli("learn m warm --label warm")
     cli("forget m photos/red")
     assert len(cached()) == 12
     assert cli.json("forget m --label warm")["forgotten"] == 4

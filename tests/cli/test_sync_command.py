@@ -38,6 +38,8 @@ def test_sync_follows_additions_deletions_moves_renames_and_copies(cli, learn, p
     (photos / "red/1.png").rename(photos / "green/was-red.png")
     (photos / "red/2.png").rename(photos / "red/renamed.png")
     shutil.copy(photos / "green/0.png", photos / "green/copy.png")
+    Path("intact/blue").mkdir(parents=True)
+    shutil.copy(photos / "blue/0.png", "intact/blue")
     (photos / "blue/0.png").write_bytes(b"damaged")
 
     before = Path("m").read_bytes()
@@ -46,13 +48,12 @@ def test_sync_follows_additions_deletions_moves_renames_and_copies(cli, learn, p
     result = cli.json("sync m photos")
     assert result == foreseen | {"dry_run": False}
     assert sorted(map(str, (tuple(edit.values()) for edit in result["edits"]))) == [
-        "('photos/blue/0.png', 'blue', None)",
         "('photos/blue/3.png', None, 'blue')",
         "('photos/green/copy.png', None, 'green')",
         "('photos/green/was-red.png', 'red', 'green')",
         "('photos/red/0.png', 'red', None)",
     ]
-    learn("fresh photos")
+    learn("fresh photos intact")
     assert cli.digest("m") == cli.digest("fresh")
     assert cli.json("forget m --id photos/red/renamed.png --dry-run")["forgotten"] == 1
 
@@ -65,7 +66,7 @@ def test_sync_follows_additions_deletions_moves_renames_and_copies(cli, learn, p
 @pytest.mark.parametrize(
     "line",
     [
-        "sync m photos/green photos/blue",
+        "sync m photos/green photos/blue --yes",
         "forget m --label red",
         "forget m photos/red",
         "forget m --yes photos/red",
@@ -124,9 +125,7 @@ def evict(folder):
     [
         (unmount, "photos/blue photos/red"),
         (shutil.rmtree, "photos/blue photos/red"),
-        (blank, "photos/blue photos/red"),
         (dangle, "photos"),
-        (evict, "photos"),
     ],
 )
 def test_an_input_that_cannot_be_read_removes_nothing(cli, learn, photos, fault, inputs):
@@ -137,17 +136,37 @@ def test_an_input_that_cannot_be_read_removes_nothing(cli, learn, photos, fault,
     assert Path("m").read_bytes() == before
 
 
-def test_learning_again_after_a_move_or_a_relabel_names_sync(cli, learn, photos):
+@pytest.mark.parametrize("fault", [blank, evict])
+@pytest.mark.parametrize("folder", ["photos", "../{}/photos"])
+def test_a_file_that_cannot_be_read_stays_while_a_deleted_one_goes(
+    cli, learn, photos, fault, folder
+):
     learn("m photos")
-    learn("bare photos --no-keep-examples")
-    assert "sync" not in cli("learn m photos").err
-    cli("relabel m blue navy")
-    assert "'navy', and now counts as 'blue' as well (and 3 more" in cli("learn m photos").err
+    fault(photos / "red")
+    (photos / "blue/0.png").unlink()
+    edits = cli.json("sync m", folder.format(photos.parent.name))["edits"]
+    assert [edit["id"] for edit in edits] == ["photos/blue/0.png"]
+
+
+def test_a_script_cannot_empty_a_model_without_a_yes(cli, vectors):
+    vectors("all.npz", ["a", "b"])
+    vectors("other.npz", ["c"])
+    cli("learn m all.npz --components 64")
+    before = Path("m").read_bytes()
+    assert "--yes" in cli.error("sync m other.npz")
+    assert Path("m").read_bytes() == before
+    assert cli.json("sync m other.npz --yes")["removed"] == 20
+    assert cli.json("forget m --keep-last 4")["forgotten"] == 6
+
+
+@pytest.mark.parametrize("flag", ["", "--no-keep-examples"])
+def test_learning_again_follows_a_picture_that_has_moved(cli, learn, photos, flag):
+    learn(f"m photos {flag}")
     (photos / "red/0.png").rename(photos / "green/9.png")
-    for model in ("m", "bare"):
-        warning = cli("learn", model, "photos").err
-        assert "photos/green/9.png was learned as 'red'" in warning
-        assert "`sync`" in warning
+    result = cli.json("learn m photos")
+    assert (result["added"], result["moved"], result["already_known"]) == (0, 1, 11)
+    learn("fresh photos")
+    assert cli.digest("m") == cli.digest("fresh")
 
 
 def test_a_model_that_keeps_no_examples_forgets_those_that_it_is_given(cli, learn):
@@ -161,7 +180,7 @@ def test_a_model_that_keeps_no_examples_forgets_those_that_it_is_given(cli, lear
 def test_examples_can_be_left_out_or_dropped_later(cli, vectors):
     X, y = vectors("1.npz", ["a", "b"], ids=[f"secret-{row}" for row in range(20)])
     assert "--no-keep-examples" in cli("learn m 1.npz --components 64").err
-    assert "cannot tune" in cli("learn bare 1.npz --components 64 --no-keep-examples").err
+    assert cli("learn bare 1.npz --components 64 --no-keep-examples").err == ""
     assert cli("learn bare 1.npz").err == ""
     assert "drop-examples" in cli.error("learn m 1.npz --no-keep-examples")
     assert cli.json("info m")["examples_kept"] == 20
@@ -212,8 +231,8 @@ def on_a_terminal(line, answer):
     ("line", "answer", "asks", "left"),
     [
         ("forget m one.npz --label a", b"\n", "all of 'a'", 30),
-        ("forget m --label a", b"y\n", "10 of the 30 examples of m, and leaves none of 'a'", 20),
-        ("sync m few.npz", b"\x04", "removes 24 of the 30 examples of m. Go on?", 30),
+        ("forget m --label a", b"y\n", "10 of the model's 30 examples, and leaves none of 'a'", 20),
+        ("sync m few.npz", b"\x04", "removes 24 of the model's 30 examples. Go on?", 30),
         ("sync m few.npz --yes", b"n\n", None, 6),
         ("forget m one.npz", b"n\n", None, 29),
     ],

@@ -132,9 +132,9 @@ def test_a_learners_choices_survive_corrections_and_sync(task, tmp_path):
     learner.correct(ids[:9], y[:9])
     assert choices(learner, tmp_path / "m") == expected
 
-    learner.sync(np.vstack([X[150:], X_other]), np.concatenate([y[150:], y]))
+    learner.sync(np.vstack([X[150:], X_other]), np.concatenate([y[150:], y]), confirm=True)
     assert choices(learner, tmp_path / "m") != expected
-    learner.sync(X[::-1], y[::-1])
+    learner.sync(X[::-1], y[::-1], confirm=True)
     assert choices(learner, tmp_path / "m") == expected
 
 

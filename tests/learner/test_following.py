@@ -19,8 +19,9 @@ LABELS = {
 
 def data_sets(task):
     """Few vectors, labels and ids, so that copies and clashes are common."""
-    row = st.tuples(st.integers(0, 5), LABELS[task], st.sampled_from("wxyz"))
-    rows = st.lists(row, min_size=2, max_size=8).filter(lambda rows: rows[0][0] != rows[1][0])
+    row = st.tuples(st.integers(0, 5), LABELS[task], st.sampled_from("stuvwxyz"))
+    rows = st.lists(row, min_size=2, max_size=8, unique_by=lambda row: row[2])
+    rows = rows.filter(lambda rows: rows[0][0] != rows[1][0])
     return rows.map(lambda rows: (POOL[[r[0] for r in rows]], *list(zip(*rows, strict=True))[1:]))
 
 
@@ -31,7 +32,7 @@ def data_sets(task):
 def test_sync_equals_a_fresh_learn(task, scaling, drawn):
     learner, held = Learner(task=task, n_components=8, scaling=scaling), 0
     for X, labels, ids in drawn.draw(st.lists(data_sets(task), min_size=2, max_size=3)):
-        change = learner.sync(X, list(labels), ids)
+        change = learner.sync(X, list(labels), ids, confirm=True)
         fresh = Learner(task=task, n_components=8, scaling=scaling)
         fresh.learn(X, list(labels), ids)
         assert learner.digest() == fresh.digest()

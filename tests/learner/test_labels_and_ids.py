@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gram_mlx import GramClassifier, GramTagger, InputWarning, Learner
+from gram_mlx import GramClassifier, GramTagger, Learner
 
 X = np.random.default_rng(0).normal(size=(8, 32))
 MATRIX = [[1, 0, 1], [0, 1, 0], [0, 0, 1], [1, 1, 0]]
@@ -110,20 +110,11 @@ def test_reading_the_estimator_changes_nothing(task, labels):
     assert view.digest() == learner.digest() == type(view)(16).fit(X, list(labels)).digest()
 
 
-def test_an_id_that_is_not_kept_or_is_shared_is_warned_of():
-    learner = new()
-    learner.learn(X[:2], ["a", "b"], ids=[1, 2])
-    with pytest.warns(InputWarning, match="3 is passed over, and its id is not kept.*as 1"):
-        learner.learn(X[:1], ["a"], ids=[3])
-    with pytest.warns(InputWarning, match="the id 2 now names two.*`correct`.*`sync`"):
-        learner.learn(X[2:3], ["b"], ids=[2])
-
-
 @pytest.mark.filterwarnings("error")
-def test_missing_ids_are_none_and_a_numpy_id_is_an_id():
+def test_missing_ids_are_made_and_a_numpy_id_is_an_id():
     learner = new()
     learner.learn(X[:4], list("abab"), ids=[None, np.nan, 3, None])
-    assert [each.id for each in learner.examples()] == [None, None, "3", None]
+    assert [each.id[:3] for each in learner.examples()] == ["ex-", "ex-", "3", "ex-"]
     assert learner.forget(ids=np.int64(3)).removed == 1
 
 

@@ -146,14 +146,18 @@ def test_a_mistake_names_its_remedy(call, error, message):
         call()
 
 
-def test_a_corrected_label_is_warned_of_and_sync_mends_it(data):
+def test_keep_last_goes_by_when_each_was_learned_or_corrected(data):
     X, y, ids = data
-    learner = taught(X, y, ids)
-    y[0] = "b"
-    with pytest.warns(UserWarning, match="r0 was learned as 'a', and now counts as 'b'.*`sync`"):
-        learner.learn(X, y, ids)
-    assert learner.sync(X, y, ids).edits == [("r0", "a", None)]
-    assert learner.digest() == fit_digest(X, y)
+    learner = taught(*data)
+    assert learner.forget(keep_last=99).removed == 0
+    learner.sync(X[::-1], y[::-1], ids[::-1])
+    learner.correct(["r29"], ["a"])
+    learner.save("m.gram")
+    learner = Learner.load("m.gram")
+    assert learner.forget(keep_last=13).removed_classes == ["c"]
+    assert learner.digest() == fit_digest(X[[*range(12), 29]], [*y[:12], "a"])
+    with pytest.raises(ValueError, match="keep_last"):
+        taught(X, y, keep_examples=False).forget(keep_last=5)
 
 
 def test_forget_by_id_takes_one_copy_and_by_example_all(data):
@@ -180,16 +184,15 @@ def test_a_dry_run_or_a_refusal_tells_the_change_and_does_not_make_it(data, how)
 def test_a_model_that_keeps_only_some_forgets_both_kinds_and_says_what_sync_needs(data):
     X, y, ids = data
     learner = taught(X[5:], y[5:], ids[5:])
-    with pytest.warns(UserWarning, match="share 1 row"):
-        learner.merge(taught(X[:6], y[:6], keep_examples=False))
-    assert (learner.info().examples, learner.info().examples_kept) == (31, 25)
+    learner.merge(taught(X[:6], y[:6], keep_examples=False))
+    assert (learner.info().examples, learner.info().examples_kept) == (30, 25)
     assert learner.learn(X, y).already_known == 30
-    with pytest.raises(ValueError, match=r"keeps 25 of 31.*`like`"):
+    with pytest.raises(ValueError, match=r"keeps 25 of 30.*`like`"):
         learner.sync(X, y)
-    with pytest.raises(ValueError, match="only 5 of the 11"):
+    with pytest.raises(ValueError, match="only 5 of the 10"):
         learner.forget(label="a")
     assert learner.forget(ids=["r29"]).removed == 1
-    assert learner.forget(X[:6], label="a").removed == 11
+    assert learner.forget(X[:6], label="a").removed == 10
     assert learner.digest() == fit_digest(X[10:29], y[10:29])
 
 

@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from support import blobs, small_blocks, weights_of
 
-from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner
+from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner, ModelFileError
 
 POOL, _ = blobs(4, 2, 3)
-IDS = st.sampled_from([None, "u", "v", "w", "x", "y", "z"])
+OWN_IDS = ["u", "v", "w", "x", "y", "z"]
 SPELLINGS = {
     "1": ["1", "1.0", " 1.00", "1.000e+00"],
     "1.5": ["1.5"],
@@ -29,7 +30,7 @@ has_rows = precondition(lambda machine: machine.rows)
 
 
 class Machine(RuleBasedStateMachine):
-    """`rows` is the plain list: each example's place in POOL, its label and its id."""
+    """`rows` is the plain list: by its id, each example's place in POOL and its label."""
 
     @initialize(size=st.sampled_from([8, 40]), tune=st.booleans(), data=st.data())
     def start(self, size, tune, data):
@@ -38,16 +39,21 @@ class Machine(RuleBasedStateMachine):
         self.cleanup.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", UserWarning)
         self.file = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()), "model")
-        self.size, self.tune, self.rows = size, tune, self.draw(data)
-        self.learner = self.learner_of(self.rows, data)
+        self.size, self.tune = size, tune
+        self.learner, self.rows = self.learner_of(self.draw(data), data)
+        #: Whether the learner has loaded or saved the file, and another has changed it since.
+        self.has_file = self.is_outdated = False
 
     def teardown(self):
         if hasattr(self, "cleanup"):
             self.cleanup.close()
 
     def draw(self, data):
-        row = st.tuples(st.integers(0, len(POOL) - 1), st.sampled_from(self.labels), IDS)
-        return data.draw(st.lists(row, min_size=1, max_size=8))
+        """Rows of a place, a label, and an id or None. No id comes twice."""
+        row = st.tuples(st.integers(0, len(POOL) - 1), st.sampled_from(self.labels))
+        rows = data.draw(st.lists(row, min_size=1, max_size=8))
+        ids = data.draw(st.permutations([*OWN_IDS, *[None] * 6]))
+        return [(*row, name) for row, name in zip(rows, ids, strict=False)]
 
     def given(self, rows, data):
         places, labels, ids = zip(*rows, strict=True)
@@ -55,55 +61,117 @@ class Machine(RuleBasedStateMachine):
 
     def learner_of(self, rows, data):
         learner = Learner(task=self.task, n_components=self.size, tune=self.tune)
-        learner.learn(*self.given(rows, data))
-        return learner
+        ids = learner.learn(*self.given(rows, data)).ids
+        return learner, {name: row[:2] for name, row in zip(ids, rows, strict=True)}
 
     def joint_fit(self, **options):
-        places, labels, _ = zip(*self.rows, strict=True)
+        places, labels = zip(*self.rows.values(), strict=True)
         return self.kind(self.size, **options).fit(POOL[list(places)], list(labels))
+
+    def clashes(self, rows):
+        return any(name in self.rows and self.rows[name][0] != at for at, _, name in rows)
+
+    def after_learning(self, learner, rows, data):
+        """Teach `learner`, which holds `self.rows`, and return the plain list that results."""
+        change = learner.learn(*self.given(rows, data))
+        assert len(set(change.ids)) == len(rows)
+        assert all(row[2] in (None, name) for row, name in zip(rows, change.ids, strict=True))
+        given = {name: row[:2] for name, row in zip(change.ids, rows, strict=True)}
+        assert not self.clashes((*row, name) for name, row in given.items())
+        # Only a made id may give way, and only to the user's id for the same content.
+        renamed = self.rows.keys() - {each.id for each in learner.examples()}
+        assert not renamed & {*OWN_IDS}
+        named = Counter(at for at, _, name in rows if name and name not in self.rows)
+        assert Counter(self.rows[name][0] for name in renamed) <= named
+        after = {name: row for name, row in self.rows.items() if name not in renamed} | given
+        assert change.added == len(after) - len(self.rows)
+        assert change.added + change.moved + change.already_known == len(rows)
+        assert learner.learn(*self.given(rows, data)).already_known == len(rows)
+        return after
+
+    def shown_ids(self, data):
+        """The ids in one of the results that name learned examples."""
+        result = data.draw(st.sampled_from(["examples", "explain", "audit"]))
+        if result == "explain":
+            found = [each.id for each in self.learner.explain(POOL[0], top=None).evidence]
+        elif result == "audit" and len(self.rows) > 1:
+            found = self.learner.audit().ids
+        else:
+            found = []
+        return sorted(found or (each.id for each in self.learner.examples()))
 
     @rule(data=st.data())
     def learn(self, data):
-        rows, held = self.draw(data), {row[:2] for row in self.rows}
-        new = [row for row in rows if row[:2] not in held]
-        change = self.learner.learn(*self.given(rows, data))
-        assert (change.added, change.already_known) == (len(new), len(rows) - len(new))
-        self.rows += new
+        rows = self.draw(data)
+        if self.clashes(rows):
+            with pytest.raises(ValueError, match="other content"):
+                self.learner.learn(*self.given(rows, data))
+        else:
+            self.rows = self.after_learning(self.learner, rows, data)
 
     @rule(data=st.data())
     def sync(self, data):
-        self.rows = [(place, label, name or "s") for place, label, name in self.draw(data)]
-        self.learner.sync(*self.given(self.rows, data))
-
-    @rule(data=st.data())
-    def merge(self, data):
         rows = self.draw(data)
-        self.learner.merge(self.learner_of(rows, data))
-        self.rows += rows
+        self.learner.sync(*self.given(rows, data), confirm=True)
+        ids = [each.id for each in self.learner.examples()]
+        assert all(row[2] in (None, name) for row, name in zip(rows, ids, strict=True))
+        self.rows = {name: row[:2] for name, row in zip(ids, rows, strict=True)}
 
-    @rule(name=IDS.filter(bool), data=st.data())
-    def correct(self, name, data):
-        label = data.draw(st.sampled_from(self.labels))
-        if name not in [row[2] for row in self.rows]:
-            with pytest.raises(ValueError, match="Nothing was corrected"):
-                self.learner.correct([name], [self.spelled(label, data)])
+    @rule(is_a_copy=st.booleans(), data=st.data())
+    def merge(self, is_a_copy, data):
+        """It gives what learning the other's examples would, however the two overlap."""
+        rows = self.draw(data)
+        if is_a_copy and not self.clashes(rows):
+            other = copy.deepcopy(self.learner)
+            theirs = self.after_learning(other, rows, data)
+        else:
+            other, theirs = self.learner_of(rows, data)
+        ids = [each.id for each in other.examples()]
+        rows = [(*theirs[name], name if name in OWN_IDS else None) for name in ids]
+        if self.clashes(rows):
+            with pytest.raises(ValueError, match="other content"):
+                self.learner.merge(other)
             return
-        self.learner.correct([name], [self.spelled(label, data)])
-        self.rows = [(row[0], label, name) if row[2] == name else row for row in self.rows]
+        expected = self.after_learning(copy.deepcopy(self.learner), rows, data)
+        self.learner.merge(other)
+        self.rows = self.read_back()
+        assert Counter(self.rows.values()) == Counter(expected.values())
+        assert all(self.rows.get(name) == expected.get(name) for name in OWN_IDS)
 
-    @rule(name=IDS.filter(bool))
-    def forget_an_id(self, name):
-        rest = [row for row in self.rows if row[2] != name]
-        change = self.learner.forget(ids=[name], ignore_missing=True)
-        assert change.removed == len(self.rows) - len(rest)
-        self.rows = rest
+    def read_back(self):
+        """What the learner holds, as forgetting each vector in turn would show it."""
+        forget = partial(self.learner.forget, ignore_missing=True, dry_run=True)
+        edits = {at: forget(POOL[[at]]).edits for at in range(len(POOL))}
+        places = {name: at for at in edits for name, _, _ in edits[at]}
+        return {each.id: (places[each.id], each.label) for each in self.learner.examples()}
+
+    @has_rows
+    @rule(data=st.data())
+    def correct_a_shown_id(self, data):
+        name = data.draw(st.sampled_from(self.shown_ids(data)))
+        label = data.draw(st.sampled_from(self.labels))
+        self.learner.correct([name], [self.spelled(label, data)])
+        self.rows[name] = self.rows[name][0], label
+
+    @has_rows
+    @rule(data=st.data())
+    def forget_a_shown_id(self, data):
+        name = data.draw(st.sampled_from(self.shown_ids(data)))
+        assert self.learner.forget(ids=[name]).removed == 1
+        del self.rows[name]
 
     @has_rows
     @rule(data=st.data())
     def forget_a_vector(self, data):
-        place = data.draw(st.sampled_from(self.rows))[0]
+        place = data.draw(st.sampled_from(sorted(at for at, _ in self.rows.values())))
         self.learner.forget(POOL[[place]])
-        self.rows = [row for row in self.rows if row[0] != place]
+        self.rows = {name: row for name, row in self.rows.items() if row[0] != place}
+
+    @rule(n=st.integers(1, 8))
+    def keep_the_last(self, n):
+        last = [each.id for each in self.learner.examples()][-n:]
+        self.learner.forget(keep_last=n)
+        self.rows = {name: self.rows[name] for name in last}
 
     @rule(data=st.data())
     def fail(self, data):
@@ -114,12 +182,14 @@ class Machine(RuleBasedStateMachine):
                 call(X, labels, ids)
         with pytest.raises(ValueError, match="nothing was forgotten"):
             self.learner.forget(ids=["u", "v", "nobody"])
+        with pytest.raises(ValueError, match="Nothing was corrected"):
+            self.learner.correct(["nobody"], labels[:1])
 
     @rule(data=st.data())
     def learn_through_the_estimator(self, data):
         place, label, _ = self.draw(data)[0]
         self.learner.estimator.partial_fit(POOL[[place]], [label])
-        self.rows.append((place, label, None))
+        self.rows[self.learner.examples()[-1].id] = place, label
 
     @has_rows
     @rule(size=st.sampled_from([8, 40]))
@@ -127,16 +197,29 @@ class Machine(RuleBasedStateMachine):
         self.learner.rebuild(n_components=size)
         self.size = size
 
-    @rule(way=st.sampled_from(["file", "pickle", "copy"]))
+    @rule(way=st.sampled_from([copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]))
     def go_on_with_a_copy(self, way):
-        if way == "file":
-            self.learner.save(self.file)
-            self.learner = Learner.load(self.file)
-        else:
-            original = self.learner
-            self.learner = (
-                copy.deepcopy(original) if way == "copy" else pickle.loads(pickle.dumps(original))
-            )
+        self.learner = way(self.learner)
+
+    @rule(reload=st.booleans())
+    def save(self, reload):
+        if self.is_outdated:
+            theirs = self.file.read_bytes()
+            with pytest.raises(ModelFileError):
+                self.learner.save(self.file)
+            assert self.file.read_bytes() == theirs
+            self.file.unlink()
+        self.learner.save(self.file)
+        self.learner = Learner.load(self.file) if reload else self.learner
+        self.has_file, self.is_outdated = True, False
+
+    @precondition(lambda machine: machine.has_file)
+    @rule()
+    def another_learner_changes_the_file(self):
+        other = Learner.load(self.file)
+        other.learn(POOL[:1], self.labels[-1:], ids=[f"theirs {other.info().examples}"])
+        other.save(self.file)
+        self.is_outdated = True
 
     # These are rules, not invariants, so that work can pile up unflushed and unsolved.
     @has_rows
@@ -154,8 +237,8 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def lists_its_examples(self):
-        found = Counter((each.label, each.id) for each in self.learner.examples())
-        assert found == Counter(row[1:] for row in self.rows)
+        found = Counter((each.id, each.label) for each in self.learner.examples())
+        assert found == Counter((name, label) for name, (_, label) in self.rows.items())
 
 
 class Classifying(Machine):

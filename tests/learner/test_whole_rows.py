@@ -202,12 +202,12 @@ def test_sync_gives_the_fresh_model_even_if_a_role_changes():
     before = learner.digest()
     assert learner.sync(frame, dry_run=True).rescaled
     assert learner.digest() == before
-    learner.sync(frame)
+    learner.sync(frame, confirm=True)
     assert learner.digest() == learned(frame).digest()
     again = learner.sync(frame[::-1])
     assert (again.rescaled, again.already_known) == (False, 90)
     assert learner.sync(frame[10:]).removed == 10
-    learner.sync(Files(frame, ignore_columns=["opened"], roles={"items": "category"}))
+    learner.sync(Files(frame, ignore_columns=["opened"], roles={"items": "category"}), confirm=True)
     assert (
         learner.digest()
         == learned(Files(frame.drop(columns="opened"), roles={"items": "category"})).digest()

@@ -44,7 +44,7 @@ class Rows:
 
 
 #: The object arrays of a batch that may be left out.
-_OPTIONAL = ("ids", "keys", "picks", "inputs", "lengths")
+_OPTIONAL = ("ids", "keys", "picks", "inputs", "lengths", "sources")
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ class Batch:
     rows: Rows
     #: A class, a sorted tuple of tags, or a tuple of floats. In the other arrays, None is absent.
     labels: np.ndarray
-    #: The names by which a user knows the examples.
+    #: Once it is kept, each example has an id that no other has.
     ids: Any = None
     #: The hashes of their content.
     keys: Any = None
@@ -64,6 +64,8 @@ class Batch:
     inputs: Any = None
     #: Under a scaler, the length of each scaled vector. Another gamma needs it.
     lengths: Any = None
+    #: Where each was read: a path, or `file:row`. It is for people, and names no example.
+    sources: Any = None
 
     def __post_init__(self) -> None:
         for name in _OPTIONAL:

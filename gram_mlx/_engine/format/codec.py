@@ -36,7 +36,12 @@ _TRIANGLE_TYPES = {"int32": "I32", "int64": "I64"}
 _FREE_LENGTHS = ("labels", "index", "sums", "kept_names")
 _LABEL_TYPES = {None: None, "int": int, "bool": bool}
 #: What may be kept of an example besides its id and key, and in which types.
-_NOTES: dict[str, Any] = {"picks": str, "inputs": (str, dict, Path), "lengths": float}
+_NOTES: dict[str, Any] = {
+    "picks": str,
+    "inputs": (str, dict, Path),
+    "lengths": float,
+    "sources": str,
+}
 
 Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -341,8 +346,11 @@ def unpack_kept(ledger: Ledger, read: Read) -> Batch:
     names = from_json(read("kept_names"))
     ids = objects(names["ids"])
     keys = objects(None if key is None else b64decode(key) for key in names["keys"])
-    are_text = all(name is None or type(name) is str for name in ids)
-    require(are_text and len(ids) == len(keys) == len(rows), "its ids do not fit its examples")
+    are_text = all(type(name) is str for name in ids)
+    require(
+        are_text and len(set(ids)) == len(ids) == len(keys) == len(rows),
+        "its ids do not fit its examples",
+    )
     notes = {}
     for name, types in _NOTES.items():
         if name in names:

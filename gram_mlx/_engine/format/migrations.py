@@ -4,12 +4,18 @@ The older ones are frozen. They have constants of their own, so that no change t
 orphan a file.
 """
 
+import re
+from base64 import b64decode
+from collections import Counter
 from functools import cache
 
 import numpy as np
 
+from gram_mlx._engine.features.rows import Batch, Rows, objects
 from gram_mlx._engine.format import codec
 from gram_mlx._engine.format.codec import Header, Layout, Read, count, from_json, to_json
+from gram_mlx._engine.sums.ids import with_ids
+from gram_mlx._engine.sums.row_buffer import RowBuffer
 
 _PANEL_ROWS = 512
 _BLANKS_OF_3 = (
@@ -18,6 +24,7 @@ _BLANKS_OF_3 = (
 )
 #: What `unsure_below` held in format 1 until it was tuned.
 _UNTUNED = 0.4
+_PLACE = re.compile(r".+\.[A-Za-z]\w{1,6}(:\d+)?|stdin:\d+")
 #: The fields of the header that format 4 added, with the values that an older model takes.
 _NEW_IN_4: Header = {}
 
@@ -40,7 +47,29 @@ def upgraded(header: Header, read: Read) -> tuple[Header, Read]:
 def _from_3_to_4(header: Header, read: Read) -> tuple[Header, Read]:
     label_type = None if header["label_type"] == "str" else header["label_type"]
     header = header | {"table": _schema_of_3(header["table"]), "label_type": label_type}
-    return header | _NEW_IN_4 | {"tuning": _with_given(header)}, read
+    return header | _NEW_IN_4 | {"tuning": _with_given(header)}, _with_distinct_ids(read)
+
+
+def _with_distinct_ids(read: Read) -> Read:
+    """An example with no id, or with one that others have too, gets one made from its content.
+
+    A shared id becomes the source, and so does an id that is a path or a row of a file.
+    """
+
+    def read_as_format_4(name: str) -> np.ndarray:
+        if name != "kept_names":
+            return read(name)
+        names = from_json(read(name))
+        old, uses = names["ids"], Counter(names["ids"])
+        ids = objects(each if uses[each] == 1 else None for each in old)
+        keys = objects(key and b64decode(key) for key in names["keys"])
+        rows = Rows(read("kept_directions"), read("kept_steps")) if None in ids.tolist() else None
+        if rows:
+            ids = with_ids(Batch(rows, ids, ids, keys), RowBuffer()).ids
+        sources = [x if x and (uses[x] > 1 or _PLACE.fullmatch(x)) else None for x in old]
+        return to_json(names | {"ids": ids.tolist(), "sources": sources})
+
+    return read_as_format_4
 
 
 def _with_given(header: Header) -> Header:

@@ -1,5 +1,6 @@
 """The model file: a codec's header and arrays in one safetensors file, with checksums."""
 
+import hashlib
 import json
 import os
 import re
@@ -20,7 +21,7 @@ from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums.numbers import TargetsTooLargeError
 from gram_mlx._system import journal
 from gram_mlx._system.atomic import StrPath, replacing
-from gram_mlx._system.errors import ModelFileError
+from gram_mlx._system.errors import FileChangedError, ModelFileError
 from gram_mlx._system.extras import upgrade_advice
 
 _KEY = "gram-mlx"
@@ -30,6 +31,7 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
     # The file's lock comes first, so that a bad path is refused before a long solve.
     with replacing(path) as draft:
         journal.check_writable(path)
+        _require_unchanged(model, path)
         if readout_only or model.readout_only:
             _refuse_full_model(path)
         with model.lock:
@@ -43,6 +45,20 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
             save_file(arrays, draft, metadata={_KEY: envelope})
         except SafetensorError as error:
             raise _disk_fault(error) or error from error
+    if model.readout_only or not readout_only:
+        model.file_versions[os.path.realpath(path)] = _version(envelope)
+
+
+def file_version(path: StrPath) -> str | None:
+    """Equal only for files of the same content, whose checksums are in their headers.
+
+    None for a file that holds no model.
+    """
+    try:
+        with safe_open(os.fspath(path), "numpy", backend="pread") as file:
+            return _version((file.metadata() or {})[_KEY])
+    except (SafetensorError, KeyError):
+        return None
 
 
 def load(path: StrPath) -> Model:
@@ -68,7 +84,9 @@ def load(path: StrPath) -> Model:
                     raise ValueError(f"the checksum of {key} is wrong")
                 return read_only(array)
 
-        return codec.unpack(*migrations.upgraded(header, read), lambda: _reading(name))
+        model = codec.unpack(*migrations.upgraded(header, read), lambda: _reading(name))
+    model.file_versions[os.path.realpath(name)] = _version(file.metadata()[_KEY])
+    return model
 
 
 def pickled(model: Model) -> tuple[Header, Arrays]:
@@ -77,12 +95,29 @@ def pickled(model: Model) -> tuple[Header, Arrays]:
         model.solution.discard_updates()
         readout = model.solution.readout
         is_current = model.readout_only or (readout and readout.alpha == model.settings.alpha)
-        return codec.pack(model, readout if is_current else None, readout_only=False)
+        header, arrays = codec.pack(model, readout if is_current else None, readout_only=False)
+        return header | {"file_versions": dict(model.file_versions)}, arrays
 
 
 def unpickled(header: Header, arrays: Arrays) -> Model:
     upgraded = migrations.upgraded(header, lambda name: read_only(arrays[name]))
-    return codec.unpack(*upgraded, nullcontext)
+    model = codec.unpack(*upgraded, nullcontext)
+    model.file_versions.update(header.get("file_versions", {}))
+    return model
+
+
+def _version(envelope: str) -> str:
+    return hashlib.sha256(envelope.encode()).hexdigest()
+
+
+def _require_unchanged(model: Model, path: StrPath) -> None:
+    known = model.file_versions.get(os.path.realpath(path))
+    if known and os.path.isfile(path) and file_version(path) != known:
+        raise FileChangedError(
+            f"Nothing was saved: {path} has changed since this model was loaded or last saved. To "
+            "keep both versions, save under another name. To join them, call a Learner's `merge` "
+            "with that path, and save again. `Learner.open` makes other writers wait instead."
+        )
 
 
 def _readout_if_any(model: Model) -> Readout | None:

@@ -48,6 +48,8 @@ class Model:
         self.feature_map, self.task = feature_map, task
         self.lock = threading.RLock()
         self.solution = Solution(feature_map, readout)
+        #: By its real path, the version of each file that the model was loaded from or saved to.
+        self.file_versions: dict[str, str] = {}
         self._settings = settings
         self._statistics = learned if isinstance(learned, Statistics) else None
         self._summary = learned if isinstance(learned, Summary) else None
@@ -230,7 +232,7 @@ class Model:
                 "encoder, scaler and feature map, so learn both models with the same ones."
             )
 
-    def merge(self, other: "Model") -> None:
+    def merge(self, other: "Model", warn_of_shared_rows: bool = True) -> None:
         self.require_mergeable(other)
         # The other model's lock is released before ours is taken, so two merges cannot deadlock.
         with other.lock:
@@ -240,7 +242,8 @@ class Model:
         with self.lock:
             statistics = self._to_change("merge")
             self._require_room(statistics.ledger.plus(theirs.ledger))
-            checks.warn_of_shared_rows(statistics.ledger.shared_rows(theirs.ledger))
+            if warn_of_shared_rows:
+                checks.warn_of_shared_rows(statistics.ledger.shared_rows(theirs.ledger))
             self.solution.drop()
             self._note_changed(theirs.ledger.rows())
             kept = theirs.kept.batches if self.settings.keep_examples else []

@@ -126,6 +126,11 @@ class RowBuffer:
     def joined(self) -> Batch:
         return Batch.join(self.batches)
 
+    def ids(self) -> list[str]:
+        """In order. Unlike `joined`, this copies no vector."""
+        parts = (np.delete(each.run.batch.ids, each.removed) for each in self._segments)
+        return [name for part in parts for name in part]
+
     def has_all_keys(self) -> bool:
         """True only if every row has a content hash."""
         return all(segment.run.has_all_keys for segment in self._segments)
@@ -135,6 +140,7 @@ class RowBuffer:
         for segment in self._segments:
             segment.run.index("hashes")
             segment.run.index("ids")
+            segment.run.index("keys")
         self.has_all_keys()
 
     def find(self, column: Column, values: Collection[Any]) -> np.ndarray:

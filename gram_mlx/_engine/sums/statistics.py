@@ -15,7 +15,7 @@ from gram_mlx._engine import kernels
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Batch
-from gram_mlx._engine.sums import renaming
+from gram_mlx._engine.sums import ids, renaming
 from gram_mlx._engine.sums.ledger import Ledger
 from gram_mlx._engine.sums.row_buffer import RowBuffer, paired, same_label, same_row
 from gram_mlx._engine.sums.totals import Totals
@@ -76,7 +76,7 @@ class Statistics:
     def update(self, remove: Batch, add: Batch, ledger: Ledger, keep: bool, backend: str) -> None:
         """Take out rows and put in others. `ledger` is that of the result, and vouches for them."""
         totals = self.totals()
-        kept = totals.kept.minus(remove)[0].plus(add) if keep else RowBuffer()
+        kept = ids.plus(totals.kept.minus(remove)[0], [add]) if keep else RowBuffer()
         in_remove, in_add = paired(remove, add, same_label)
         remove, add = remove.without(in_remove), add.without(in_add)
         waiting, remove = totals.waiting.minus(remove)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._engine.features.feature_map import FeatureMap
+from gram_mlx._engine.sums import ids
 from gram_mlx._engine.sums.ledger import Ledger
 from gram_mlx._engine.sums.row_buffer import RowBuffer
 from gram_mlx._engine.sums.targets import CLASSES
@@ -51,7 +52,7 @@ class Totals:
             ledger=self.ledger.plus(other.ledger),
             total=self.total + other.total,
             waiting=self.waiting.plus(*other.waiting.batches),
-            kept=self.kept.plus(*other.kept.batches),
+            kept=ids.plus(self.kept, other.kept.batches),
             leaving=self.leaving.plus(*other.leaving.batches),
         )
 
