@@ -160,10 +160,7 @@ def quality(args: argparse.Namespace) -> Iterator[Row]:
                 args.peers.write_text(json.dumps(kept))
         results.append([*kept[name], ours(problem, args.components)])
         yield name, f"{len(problem.train):,}", *(f"{figure:.1f}" for figure in results[-1])
-        if name == "California housing":  # It has only numbers, so whole rows must be asked for.
-            figures = [*kept[name], ours(problem, args.components, all_columns=True)]
-            yield "the same with all_columns", "", *(f"{figure:.1f}" for figure in figures)
-    yield "mean, with defaults", "", *(f"{figure:.1f}" for figure in np.mean(results, axis=0))
+    yield "mean", "", *(f"{figure:.1f}" for figure in np.mean(results, axis=0))
 
 
 def noise(args: argparse.Namespace) -> Iterator[Row]:

@@ -177,6 +177,7 @@ def test_none_and_unknown_are_two_categories():
         "{:.2f} m²".format,
         "{:.2f} km/h".format,
         "{:.2f} °C".format,
+        lambda x: str(x).replace("2", "\uff12"),
         lambda x: f"{x:.2f} €".replace(".", ","),
         lambda x: f"${x:,.2f}" if x >= 0 else f"(${-x:,.2f})",
         lambda x: f"{x:.2f} kg" if abs(x) > 100 else f"{x * 1000:.0f} g",

@@ -119,8 +119,10 @@ def _records(file: File, delimiter: str, quote: str | None) -> Iterator[Row]:
     try:
         for number, record in enumerate(reader, 1):
             last_line = reader.line_num
-            cells = map(unescaped, record) if "'" in "".join(record) else record
-            yield number, [cell.strip() or None for cell in cells]
+            if "'" in "".join(record):
+                record = list(map(unescaped, record))
+            cells = list(map(str.strip, record))
+            yield number, cells if all(cells) else [cell or None for cell in cells]
     except csv.Error:
         raise ValueError(
             f"{file.name}, line {last_line + 1}, has a quote that is not closed at the end of its "

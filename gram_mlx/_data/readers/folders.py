@@ -106,10 +106,11 @@ class FolderSource(Source):
         counts = Counter(kind.name for kind in map(_kind_of, files) if kind)
         if (expected := self.options.expected.kind) and expected in counts:
             return KINDS[expected]
-        if not counts:
+        # A README beside some tables does not make them a folder of documents.
+        if counts.keys() <= {TEXT.name} and 2 * counts[TEXT.name] <= len(files):
             raise ValueError(
-                f"there are no pictures, sounds or texts ({', '.join(DOCUMENTS)}) in {self.path}. "
-                "A folder is read for those only: to read tables or arrays, name the files."
+                f"there are no pictures or sounds in {self.path}, nor is it mostly documents "
+                f"({', '.join(DOCUMENTS)}). To read tables or arrays, name the files."
             )
         media = [KINDS[name] for name in sorted(counts) if name != TEXT.name]
         kind = max(media, key=lambda kind: counts[kind.name], default=TEXT)

@@ -60,7 +60,7 @@ def grid_of(name: str, records: Callable[[], Iterator[Row]], options: Options) -
 
     def filled() -> Iterator[Row]:
         for number, cells in records():
-            if cells.count(None) < len(cells):
+            if any(cells) or cells.count(None) < len(cells):  # A 0 is no blank.
                 check_columns(name, len(cells))
                 yield number, cells
 

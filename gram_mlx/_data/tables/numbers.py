@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"}
 _SIGNS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "'": " ", "\u2019": " "})
+_SIGNS |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width characters
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} ][0-9]{{3}})+)(?:[{mark}][0-9]*)?"

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from types import NoneType
 from typing import NamedTuple
 
 from gram_mlx._data.tables import names
@@ -37,11 +38,12 @@ class Profile:
 
     def add(self, cells: Sequence[Cell]) -> None:
         self.rows += len(cells)
-        present = [cell for cell in cells if cell is not None]
-        types = set(map(type, present))
+        types = set(map(type, cells))
+        present = [cell for cell in cells if cell is not None] if NoneType in types else cells
+        types.discard(NoneType)
         self._types |= types
         if not types <= {str, int, float, bool}:
-            self._objects = self._objects or present[:25]
+            self._objects = self._objects or list(present[:25])
             if self.content in ("vectors", "files"):
                 self.filled += len(present)
                 return

@@ -53,7 +53,8 @@ class ColumnReader:
 
     def read(self, cells: Sequence[Cell]) -> list[Any]:
         if self.role == "number" and (numbers := self._plain_numbers(cells)):
-            return [int(x) if x.is_integer() and abs(x) < 2**53 else x for x in numbers]
+            has_integers = any(map(float.is_integer, numbers))
+            return list(map(_as_hashed, numbers)) if has_integers else numbers
         read = getattr(self, "_" + self.role.partition("-")[0])
         gaps = set(self.blanks) if self.role in ("category", "text") else GAPS
         values: list[Any] = []
@@ -72,7 +73,7 @@ class ColumnReader:
 
     def _plain_numbers(self, cells: Sequence[Cell]) -> list[float] | None:
         numbers = parse_plain(cells)
-        has_points = numbers and isinstance(cells[0], str) and "." in "".join(cells)
+        has_points = numbers and isinstance(cells[0], str) and ("." in cells[0] or "." in "".join(cells))
         return None if has_points and (self.marks() or ",")[0] != "." else numbers
 
     # Each of these reads a cell that is no gap. An error is the end of a sentence about the cell.
@@ -88,7 +89,7 @@ class ColumnReader:
         except ValueError as error:
             remedy = "or leave its column out (`ignore_columns`), or make it a category (`roles`)"
             raise ValueError(f"{error}, {remedy}") from None
-        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+        return _as_hashed(value)
 
     def _category(self, cell: Cell) -> str:
         """Without what pandas or Excel may change: 3 to 3.0, true to TRUE, the kind of space."""
@@ -173,6 +174,11 @@ def date_role(cells: Iterable[Cell]) -> str:
     if any(int(first) > 12 or mark == "." for first, mark, _ in found):
         return "date-dmy"
     return "date"
+
+
+def _as_hashed(number: float) -> float:
+    """3.0 as 3, so that a row has one key however it was written."""
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _parse_date(text: str, role: str) -> datetime:
