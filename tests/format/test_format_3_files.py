@@ -48,3 +48,13 @@ def test_a_model_opens_as_it_was_and_goes_on(name, tmp_path, monkeypatch):
         learner = Learner.load("again.gram")
         learner.forget(more)
         assert learner.digest() == expected["digest"]
+
+
+def test_a_stored_matrix_of_numbers_is_rebuilt_and_synced_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FOLDER, tmp_path / "copy"))
+    learner = Learner.load("matrix-inputs.gram")
+    learner.rebuild()
+    change = learner.sync("matrix-train.csv")
+    assert (change.added, change.removed, change.rescaled) == (0, 0, False)
+    assert learner.digest() == RECORD["matrix-inputs.gram"]["digest"]
+    assert len(learner.predict("gaps-train.csv")) == learner.info().examples

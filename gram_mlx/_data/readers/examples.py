@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from gram_mlx._data.readers.options import Kind, Options
 from gram_mlx._data.tables.schema import Schema
@@ -81,14 +83,17 @@ class Examples:
 
     @staticmethod
     def join(parts: Sequence["Examples"]) -> "Examples":
-        """Examples as a reader gives them, with items in lists."""
+        """Examples as a reader gives them."""
+        if len(parts) == 1:
+            return parts[0]
+        items = [part.items for part in parts]
 
         def column(name: str, absent: Any) -> list[Any]:
             return [each for part in parts for each in getattr(part, name) or [absent] * len(part)]
 
         return Examples(
             sources=column("sources", None),
-            items=column("items", None),
+            items=[*chain(*items)] if isinstance(items[0], list) else np.concatenate(items),
             labels=column("labels", None),
             carried=column("carried", ()),
             picks=column("picks", None),

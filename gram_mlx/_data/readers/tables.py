@@ -44,6 +44,7 @@ from gram_mlx._data.tables.values import (
 )
 
 MAX_COLUMNS = 2000  # of whole rows, besides a run of numbers
+PART_ROWS = 256  # are parsed at a time, since so few stay in the processor's cache
 #: Roles that the cells which a model keeps could not show again.
 _LASTING = ("date-dmy", "date-mdy", "picture", "sound")
 
@@ -94,10 +95,9 @@ class TableSource(Source):
 
     def batches(self) -> Iterator[Examples]:
         self.skipped = Skipped()
-        for part in self._parts():
-            part, labels = self._usable(part)
-            if part.numbers:
-                yield self._examples(part, labels)
+        usable = map(self._usable, self._parts())
+        read = (self._examples(part, labels) for part, labels in usable if labels)
+        yield from map(Examples.join, chunks(read, max(1, self._batch_rows // PART_ROWS)))
         for number in sorted(self._grid.repeated_headers):
             self.skipped.add("the header again", self.source(number))
 
@@ -158,6 +158,9 @@ class TableSource(Source):
         ids: list[str] = []
         self._label_counts: Counter[RowLabel] = Counter()
         types, blanks = set[type](), 0
+        is_quick = not set(self._roles.values()) & ENCODED.keys()
+        if is_quick and self.options.labels == "ignored" and not profiles and id_place is None:
+            return {}  # There is nothing to find, and no slow encoding to spare from a late fault.
         for part in self._parts():
             for at, profile in profiles.items():
                 profile.add(part.columns[at])
@@ -304,7 +307,7 @@ class TableSource(Source):
         return iter(self._head) if len(self._head) < SAMPLE_ROWS else self._grid.rows()
 
     def _parts(self) -> Iterator[_Part]:
-        for chunk in chunks(self._rows(), self._batch_rows):
+        for chunk in chunks(self._rows(), min(PART_ROWS, self._batch_rows)):
             numbers, rows = zip(*chunk, strict=True)
             yield _Part(numbers, list(zip(*rows, strict=True)))
 

@@ -33,7 +33,7 @@ class Profile:
         self.measured = 0
         self.has_gap_words = False
         self._types: set[type] = set()
-        self._counts: Counter[str] = Counter()
+        self._seen: Counter[str] = Counter()
         self._objects: list[Cell] = []
 
     def add(self, cells: Sequence[Cell]) -> None:
@@ -44,7 +44,7 @@ class Profile:
         self._types |= types
         if not types <= {str, int, float, bool}:
             self._objects = self._objects or list(present[:25])
-            if self.content in ("vectors", "files"):
+            if content(self._objects) in ("vectors", "files"):
                 self.filled += len(present)
                 return
         numbers = parse_plain(present)
@@ -56,10 +56,13 @@ class Profile:
                 self.has_gap_words = True
             else:
                 self.filled += count
-                self._counts[text.removesuffix(".0")] += count
-        if len(self._counts) > SAMPLE_VALUES:
-            ranked = sorted(self._counts, key=lambda text: (zlib.crc32(ascii(text).encode()), text))
-            self._counts = Counter({text: self._counts[text] for text in ranked[:SAMPLE_VALUES]})
+                self._seen[text.removesuffix(".0")] += count
+        if len(self._seen) > 5 * SAMPLE_VALUES:
+            self._seen = _least_hashes(self._seen)
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        return _least_hashes(self._seen)
 
     @property
     def values(self) -> list[Cell]:
@@ -135,6 +138,11 @@ class Profile:
         # Drawn at random from so narrow a range, five of them would have come up twice.
         values = list(map(int, self._counts))
         return len(values) * self.filled >= 10 * (max(values) - min(values) + 1)
+
+
+def _least_hashes(counts: Counter[str]) -> Counter[str]:
+    ranked = sorted(counts, key=lambda text: (zlib.crc32(ascii(text).encode()), text))
+    return Counter({text: counts[text] for text in ranked[:SAMPLE_VALUES]})
 
 
 class Rule(NamedTuple):

@@ -53,6 +53,8 @@ class ColumnReader:
 
     def read(self, cells: Sequence[Cell]) -> list[Any]:
         if self.role == "number" and (numbers := self._plain_numbers(cells)):
+            if all(map(float.is_integer, numbers)) and max(map(abs, numbers)) < 2**53:
+                return list(map(int, numbers))
             has_integers = any(map(float.is_integer, numbers))
             return list(map(_as_hashed, numbers)) if has_integers else numbers
         read = getattr(self, "_" + self.role.partition("-")[0])
@@ -73,7 +75,9 @@ class ColumnReader:
 
     def _plain_numbers(self, cells: Sequence[Cell]) -> list[float] | None:
         numbers = parse_plain(cells)
-        has_points = numbers and isinstance(cells[0], str) and ("." in cells[0] or "." in "".join(cells))
+        has_points = (
+            numbers and isinstance(cells[0], str) and ("." in cells[0] or "." in "".join(cells))
+        )
         return None if has_points and (self.marks() or ",")[0] != "." else numbers
 
     # Each of these reads a cell that is no gap. An error is the end of a sentence about the cell.
