@@ -27,6 +27,7 @@ from gram_mlx import Files, Learner
 from .data import SHARED
 from .report import table
 
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["Title", "Review Text"]
 Row = Sequence[object]
 
@@ -96,7 +97,7 @@ def score(problem: Problem, predicted: Any) -> float:
 
 
 def ours(problem: Problem, components: int, **reading: Any) -> float:
-    learner = Learner(task=problem.task, n_components=components)
+    learner = Learner(ENCODER, task=problem.task, n_components=components)
     with tempfile.TemporaryDirectory() as folder:
         train, test = Path(folder, "train.csv"), Path(folder, "test.csv")
         problem.train.to_csv(train, index=False)
@@ -108,7 +109,7 @@ def ours(problem: Problem, components: int, **reading: Any) -> float:
 @cache
 def embedded(texts: tuple[str, ...]) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        Learner().embed([text or "none" for text in texts], Path(folder, "vectors.npz"))
+        Learner(ENCODER).embed([text or "none" for text in texts], Path(folder, "vectors.npz"))
         return np.load(Path(folder, "vectors.npz"))["x"]
 
 

@@ -190,7 +190,7 @@ def test_an_existing_model_says_what_the_labels_are(read):
     tagger = model_of([["a"], ["x, y"]], TAGS)
     assert labels_of(read(table(["a,b", "x, y"]), like=tagger)) == [("a", "b"), ("x, y",)]
     regressor = model_of([[1.0, 2.0]], NUMBERS)
-    regressor.target_names = ("w", "h")
+    regressor.configure(target_names=("w", "h"))
     assert labels_of(read(table([3], "h", w=[4]), like=regressor)) == [(4, 3)]
     with pytest.raises(ValueError, match="learns numbers, not tags"):
         read(table(["a"]), like=regressor, task="tags")
