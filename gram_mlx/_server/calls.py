@@ -30,15 +30,14 @@ def make(learner: Learner, call: dict[str, Any], journal: Journal) -> Change:
     if examples := arguments.get("examples"):
         arguments["examples"] = [_unpack(kind, value, journal) for kind, value in examples]
     random, roles = arguments.pop("random", None), arguments.pop("roles", None)
-    sources = arguments.pop("sources", None)
+    sources = arguments.pop("sources", None) or [None] * len(random or ())
     if roles:  # This is never replayed, and the Learner remembers which rows it suggested.
         arguments["examples"] = Files(arguments["examples"], roles=roles)
     elif random:
         arguments["examples"] = [
-            Suggestion(name, arguments["examples"][at], None, random[at])
+            Suggestion(name, arguments["examples"][at], None, random[at], source=sources[at])
             for at, name in enumerate(arguments["ids"])
         ]
-    del sources
     return getattr(learner, call["method"])(**arguments) or Change()
 
 

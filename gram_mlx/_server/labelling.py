@@ -4,12 +4,14 @@ An answer says what the person saw, and is refused if that has changed since.
 """
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._data.readers.labels import spelling
 from gram_mlx._learner.results import Example
+from gram_mlx._learner.suggesting import AllLearnedError
 from gram_mlx._server import schemas
 from gram_mlx._server.calls import Call
 from gram_mlx._server.schemas import Answer, Card, Cards
@@ -47,13 +49,10 @@ class Labelling:
         free = pool.unlabelled(without=body.exclude)
         sample = np.random.default_rng().permutation(free)[: max(_SAMPLE, 20 * body.n)].tolist()
         chosen = {}
-        if sample:
-            try:
+        with suppress(AllLearnedError):
+            if sample:
                 found = self._service.learner.suggest(pool.inputs(sample), body.n, sample)
                 chosen = {int(each.id): each.random for each in found}
-            except ValueError as error:
-                if "has learned all" not in str(error):
-                    raise
         self._is_random |= chosen
         # `suggest` passes over the copies of an example, but each row of a table needs its answer.
         copies = sample if info is None or info.examples_kept == info.examples else []

@@ -1,20 +1,22 @@
 """The examples that are there to be labelled, which a thread encodes while labelling starts."""
 
-import itertools
+import hashlib
 import logging
+import os
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gram_mlx import EncoderError, Files
+from gram_mlx._engine.sums.ids import made_id
 from gram_mlx._learner.results import Example
+from gram_mlx._server.pool_reading import UserTable, kept_ids
 from gram_mlx._server.schemas import Progress
 from gram_mlx._server.served import ServedModel
-from gram_mlx._server.user_table import UserTable
 from gram_mlx.encoders._kinds import KINDS, kind_of
 
 log = logging.getLogger("gram_mlx")
@@ -35,24 +37,26 @@ class Pool:
         self._model, self.table = model, UserTable(files, model.learner)
         listed = model.learner.examples(files) if files else []
         self.items = [each.example for each in listed]
-        self.sources = [_printable(each.id) for each in listed]
-        #: Content hashes. That of a picture or a sound is None until its turn to be encoded.
-        self.keys = [each.key for each in listed]
-        self.ids: list[str] = []
+        self.sources = [_printable(each.source or each.id) for each in listed]
         self.kind = _kind_name(self.items[0]) if listed else None
+        #: Content hashes. That of a picture or a sound is empty until its turn to be encoded.
+        self.keys = ["" if self._has_files else _key(item) for item in self.items]
+        self.ids: list[str] = []
         #: The ids that are being learned from here, which need no matching.
         self.answering: Collection[str] = ()
         self.is_encoded, self._is_labelled = np.zeros((2, len(listed)), bool)
         self._places: dict[str, int] = {}
         self._places_by_key = defaultdict[str, list[int]](list)
-        #: By content hash, the ids of the model's examples that have not been found here.
+        #: By content hash, the ids of the model's pictures or sounds that are yet to be found here.
         self._unmatched = defaultdict[str, set[str]](set)
+        self._made = Counter[str]()
         for at, each in enumerate(listed):
             name = _printable(each.id)
-            self.ids.append(self._unused(name) if name in self._places else name)
+            is_own = isinstance(each.example, os.PathLike) or each.id != (each.source or each.id)
+            self.ids.append(name if is_own and name not in self._places else self._new_id(at))
             self._places[self.ids[at]] = at
-            if each.key:
-                self._places_by_key[each.key].append(at)
+            if self.kind == "text":
+                self._places_by_key[self.keys[at]].append(at)
         self._roles: dict[str, str] = {}
         if files and self.kind == "rows" and model.info is None:
             model.keep_inputs()  # Fitting the columns again takes the cells.
@@ -61,10 +65,10 @@ class Pool:
             self._roles = {name: roles[name].removesuffix("s") for name in self.items[0]}
         if listed:
             with model.lock:
-                model.watchers.append(self._match)
+                if model.held and self.kind not in KINDS:
+                    self._match_rows()
                 self._match(list(model.held))
-        if self.kind == "text":
-            self._hash(range(len(listed)))
+                model.watchers.append(self._match)
         self._vectors: np.ndarray | None = None
         self._done = 0
         self._unreadable: list[tuple[str, str]] = []
@@ -118,7 +122,7 @@ class Pool:
         for name in ids:
             held, at = self._model.held.get(name), self._places.get(name)
             if at is not None and self._is_another(held, at):
-                self._rename(at, self._unused(name))
+                self._rename(at, self._new_id(at, self._model.held))
                 at = None
             if at is not None:
                 self._is_labelled[at] = held is not None
@@ -131,27 +135,46 @@ class Pool:
             if (at := next(copies, None)) is not None:
                 self._rename(at, name)
                 self._is_labelled[at] = True
-            elif self._has_files or self.kind == "text":
+            elif self._has_files:
                 self._unmatched[key].add(name)
+
+    def _match_rows(self) -> None:
+        """Only the model can tell which rows or vectors are equal, since it picks their columns."""
+        copies = kept_ids(self._model.learner, self.items)
+        for at, name in enumerate(self.ids):
+            self._is_labelled[at] = name in copies[at]
+            if name in self._model.held and not self._is_labelled[at]:
+                self._rename(at, self._new_id(at, self._model.held))
+        for at in np.flatnonzero(~self._is_labelled).tolist():
+            while copies[at] and not self._is_labelled[at]:
+                if (name := copies[at].pop()) not in self._places:
+                    self._rename(at, name)
+                    self._is_labelled[at] = True
 
     def _is_another(self, held: Example | None, at: int) -> bool:
         """Whether the model has just learned other content under this place's id."""
         if held is None or self._is_labelled[at] or held.id in self.answering:
             return False
+        if self.kind not in KINDS:
+            return held.id not in kept_ids(self._model.learner, [self.items[at]])[0]
         return bool(held.key and self.keys[at] and held.key != self.keys[at])
 
     def _rename(self, at: int, name: str) -> None:
         del self._places[self.ids[at]]
         self.ids[at], self._places[name] = name, at
 
-    def _unused(self, name: str) -> str:
-        names = (f"{name} ({number})" for number in itertools.count(2))
-        return next(n for n in names if n not in self._places and n not in self._model.held)
+    def _new_id(self, at: int, taken: Collection[str] = ()) -> str:
+        """One made from the content, as the model makes them, for the next copy of it."""
+        key = self.keys[at] or _key(self.items[at])
+        while True:
+            self._made[key] += 1
+            name = made_id(bytes.fromhex(key), self._made[key])
+            if name not in self._places and name not in taken:
+                return name
 
     def _hash(self, places: Iterable[int]) -> None:
-        """Until now these were matched by their ids alone."""
-        kind, ids = KINDS[self.kind or ""], list[str]()
-        keys = {at: kind.content_hash(self.items[at]).hex() for at in places if not self.keys[at]}
+        """Until now these files were matched by their ids alone."""
+        keys, ids = {at: _key(self.items[at]) for at in places}, list[str]()
         with self._model.lock:
             for at, key in keys.items():
                 self.keys[at], self._is_labelled[at] = key, False
@@ -204,6 +227,13 @@ class Pool:
                 self._vectors = np.empty((len(self.items), vectors.shape[1]), vectors.dtype)
             self._vectors[places] = vectors
         self.is_encoded[places] = True
+
+
+def _key(item: Any) -> str:
+    if not isinstance(item, dict | np.ndarray) and (kind := kind_of(item)):
+        return kind.content_hash(item).hex()
+    data = item.tobytes() if isinstance(item, np.ndarray) else ascii(item).encode()
+    return hashlib.sha256(data).hexdigest()
 
 
 def _fault(item: Any) -> str | None:

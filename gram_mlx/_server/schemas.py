@@ -207,7 +207,7 @@ class Change(BaseModel):
     new_classes: list[Any]
     removed_classes: list[Any]
     applied: bool
-    ids: list[str] | None = Field(None, description="From /learn: the id of each example.")
+    ids: list[str] = Field(description="From /learn: the id of each example.")
 
 
 class Prediction(BaseModel):

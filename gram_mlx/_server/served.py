@@ -86,7 +86,7 @@ class ServedModel:
                     for call in packed:
                         changes.append(calls.make(learner, call, journal))
                     info = learner.info()
-                    ids, examples = self._changed_examples(learner, steps, changes)
+                    ids, examples = self._changed_examples(learner, info, steps, changes)
                     if is_new:
                         journal.save(learner.save)
             except BaseException:
@@ -104,13 +104,13 @@ class ServedModel:
 
     def publish(self, ids: Collection[str], examples: Iterable[Example]) -> None:
         """Start a version in which `examples` are all that the model has under `ids`."""
-        found = {each.id: each for each in examples if each.id is not None}
+        found = {each.id: each for each in examples}
         self.held.update(found)
         for name in ids:
             if name not in found:
                 self.held.pop(name, None)
         for watcher in self.watchers:
-            watcher(ids)
+            watcher({*ids, *found})
         self.version += 1
 
     def notes(self) -> dict[str, Any]:
@@ -167,17 +167,18 @@ class ServedModel:
         journal.delete()
 
     def _changed_examples(
-        self, learner: Learner, steps: Sequence[calls.Call], changes: list[Change]
-    ) -> tuple[list[str], list[Example]]:
+        self, learner: Learner, info: Info, steps: Sequence[calls.Call], changes: list[Change]
+    ) -> tuple[Collection[str], list[Example]]:
         """Their ids, and those of them that the model now keeps."""
-        ids: list[str] = []
-        for (method, arguments), change in zip(steps, changes, strict=True):
-            if method in ("relabel", "rebuild"):
-                return list(self.held), learner.examples()
-            ids += map(str, arguments["ids"]) if method == "learn" else ()
-            ids += [name for name, _, _ in change.edits if name is not None]
-        wanted = set(ids)
-        return ids, [each for each in learner.examples() if each.id in wanted]
+        ids = {name for change in changes for name in change.ids}
+        ids |= {name for change in changes for name, _, _ in change.edits if name is not None}
+        found = learner.examples(ids=list(ids))
+        # The count is off if `learn` has given a held example another id.
+        kept = len(self.held) - sum(name in self.held for name in ids) + len(found)
+        is_all = any(method in ("relabel", "rebuild") for method, _ in steps)
+        if is_all or (info.examples_kept and kept != info.examples_kept):
+            return list(self.held), learner.examples()
+        return ids, found
 
     def _columns(self) -> str:
         """It differs between two fits of a table's columns."""

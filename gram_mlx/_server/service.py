@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gram_mlx import Learner
-from gram_mlx._learner.results import Example, Prediction
+from gram_mlx._learner.results import Prediction
 from gram_mlx._server import schemas
 from gram_mlx._server.pool import Pool
 from gram_mlx._server.schemas import Card, Cards
@@ -66,16 +66,8 @@ class Service:
         return schemas.Predictions(predictions=[schemas.Prediction(**vars(each)) for each in found])
 
     def learn(self, body: schemas.Learn) -> schemas.Change:
-        """Add examples. One that the model holds under its label is passed over."""
-        import hashlib
-
-        ids = body.ids or [
-            hashlib.sha256(ascii(np.asarray(x).tolist()).encode()).hexdigest()[:16]
-            for x in body.examples
-        ]
-        change = self._change("learn", dict(body) | {"ids": ids})
-        change.ids = list(map(str, ids))
-        return change
+        """Add examples. One that the model holds is passed over, or moves to its new label."""
+        return self._change("learn", dict(body))
 
     def correct(self, body: schemas.Correct) -> schemas.Change:
         """Give these examples these labels, in one step."""
@@ -179,7 +171,7 @@ class Service:
         if at is not None:
             fields |= {"key": self.pool.keys[at], "source": self.pool.sources[at], "in_pool": True}
         elif held:
-            fields |= {"key": held.key, "source": _source(held)}
+            fields |= {"key": held.key, "source": held.source}
         else:
             return None
         item = self.item(name, verified=False)
@@ -201,8 +193,8 @@ class Service:
         if at is not None or held is None:
             return None if at is None else self.pool.items[at]
         item = held.example
-        if item is None and (source := _source(held)) and kind_of_file(source):
-            item = Path(source)
+        if item is None and held.source and kind_of_file(held.source):
+            item = Path(held.source)
         if not isinstance(item, Path):
             return item
         kind = kind_of_file(item) if os.path.isfile(item) else None
@@ -272,10 +264,6 @@ class Service:
 def names_in(label: Any) -> set[str]:
     """A class, or tags, as text."""
     return set(map(str, label if isinstance(label, list | tuple) else [label]))
-
-
-def _source(held: Example) -> str | None:
-    return held.id
 
 
 def _upload(value: Any, wanted: InputKind | None) -> bytes | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from gram_mlx import Learner
+from gram_mlx import Files, Learner
 from gram_mlx._server.batching import Batcher
 from gram_mlx._server.schemas import Predict
 from gram_mlx._server.service import Service
@@ -269,6 +269,73 @@ def test_columns_that_the_server_has_not_fitted_stay(serve, incomes):
     for n in (2, 4):
         incomes(server, n)
     assert Learner.load("first.gram").merge("m.gram").examples > 20
+
+
+def test_rows_that_were_learned_are_found_in_a_sorted_table(serve):
+    rows = [f"{('north', 'south')[n % 2]},{1000 + n},{'ab'[n % 2]}" for n in range(40)]
+    Path("pool.csv").write_text("\n".join(["region,income,label", *rows[:30]]))
+    with Learner.open("m.gram", n_components=256) as learner:
+        learner.learn(Files("pool.csv", all_columns=True))
+    Path("pool.csv").write_text("\n".join(["region,income,label", *rows[::-1]]))
+    server = serve("pool.csv")
+    assert server("/info")["pool"]["unlabelled"] == 10
+    shown = [(each["example"]["region"], each["label"]) for each in server("/examples")["examples"]]
+    assert sorted(shown) == [("north", "a")] * 15 + [("south", "b")] * 15
+
+
+def test_people_get_their_own_table_back(serve, texts, words):
+    rows = [f"T-{n},{text},={n}+1,x" for n, text in enumerate(texts)]
+    Path("pool.csv").write_text("\n".join(["ticket,body,note,prediction", *rows, "T-,,,"]))
+    reading = {"id_column": "ticket", "text_column": "body"}
+    server = serve("pool.csv", encoder=words, reading=reading)
+    server.answer([f"T-{n}" for n in range(9)], [text.split()[0] for text in texts[:9]])
+    found = table(server, "/predictions.csv")
+    assert list(found[0])[:6] == [
+        "ticket",
+        "body",
+        "note",
+        "prediction",
+        "answer",
+        "served_prediction",
+    ]
+    assert [row["ticket"] for row in found] == [*(f"T-{n}" for n in range(45)), "T-"]
+    assert [row["answer"] for row in found[7:10]] == ["tool", "bird", ""]
+    assert [row["served_prediction"] for row in found[43:]] == ["tool", "bird", ""]
+    last = {"id": "T-8", "ticket": "T-8", "body": texts[8], "note": "'=8+1", "prediction": "x"}
+    assert table(server, "/labels.csv")[-1] == last | {"label": "bird"}
+    Path("pool.csv").write_text("\n".join(["ticket,body,note,prediction", *rows[::-1]]))
+    server.error("/predictions.csv")
+
+
+@pytest.mark.parametrize("kind", ["texts", "rows", "vectors"])
+def test_equal_rows_each_count_and_are_found_again(serve, words, kind):
+    pool, given = "pool.csv", {"encoder": words} if kind == "texts" else {}
+    rows = ["a,b", *(f"{n % 3}.5,{n % 3 * 7}.25" for n in range(9))]
+    Path(pool).write_text("\n".join(["text", *["ripe", "steel", "nest"] * 3] if given else rows))
+    if kind == "vectors":
+        np.save(pool := "pool.npy", np.tile(np.eye(3, 40), (3, 1)))
+    for held in (4, 8, 9):
+        server = serve(pool, **given)
+        cards = server("/pool/suggest", n=4)["examples"]
+        server.answer([card["id"] for card in cards], ["a", "b", "a", "b"][: len(cards)])
+        assert (server("/info")["examples"], server("/info")["pool"]["unlabelled"]) == (
+            held,
+            9 - held,
+        )
+        server.kill()
+
+
+def test_an_example_keeps_the_id_that_the_model_has_for_it(serve, texts, words):
+    with Learner.open("m.gram", encoder=words, n_components=256) as learner:
+        learner.learn(texts[:3], ["fruit", "tool", "bird"], ids=["old.csv:2", "mine", None])
+    server = serve("pool.csv", encoder=words)
+    before = server.labels()
+    server.answer(before, [None] * 3)
+    server.answer(before, list(before.values()))
+    assert server.labels() == before
+    server("/learn", examples=[texts[2], texts[3]], labels=["bird", "fruit"], ids=["x", "y"])
+    assert server.labels().keys() == {*server.pool.ids[:2], "x", "y"}
+    assert server("/info")["pool"]["unlabelled"] == 41
 
 
 def test_an_answer_about_what_has_changed_is_refused_whole(serve, texts, words):
