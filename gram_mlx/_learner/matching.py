@@ -159,8 +159,8 @@ def are_moved_or_renamed(old: Batch, new: Batch) -> np.ndarray:
 
 def differ(old: Batch, new: Batch) -> np.ndarray:
     """For each pair, whether anything that the model keeps of it changes."""
-    changes = (getattr(old, name) != getattr(new, name) for name in ("labels", *INHERITED))
-    return np.asarray(np.any(list(changes), axis=0))
+    changes = [getattr(old, name) != getattr(new, name) for name in ("labels", *INHERITED)]
+    return np.asarray(np.any([*changes, old.rows.hashes() != new.rows.hashes()], axis=0))
 
 
 def _marks(

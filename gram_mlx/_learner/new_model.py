@@ -150,16 +150,14 @@ class NewModel:
 
     def refitted(
         self, model: Model, stream: Stream, examples: Iterable[Examples]
-    ) -> tuple[Model | None, list[Examples]]:
-        """An empty model scaled as a fresh one of `examples` would be, and them in a list.
+    ) -> tuple[Model | None, Iterable[Examples]]:
+        """An empty model scaled as a fresh one of `examples` would be, and them, to be read again.
 
         The model is None if that is how `model`, which has a scaler, scales them already.
         """
         if stream.kind == "rows":
             fresh = _model_of_rows(stream, model.settings, {})
-            if fresh.columns == model.columns:
-                return None, list(examples)
-            return fresh, list(examples)
+            return None if fresh.columns == model.columns else fresh, examples
         found, own = list(examples), model.feature_map.scaler
         if Schema.of(model.columns).is_rows:  # These are its own vectors of whole rows.
             return None, found

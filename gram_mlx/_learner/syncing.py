@@ -23,15 +23,17 @@ from gram_mlx._learner.results import Change
 
 def plan(intake: Intake, new_model: NewModel) -> Plan:
     index, stream, examples = intake.index, intake.stream, intake.examples
-    model, fresh, rescaled = index.model, None, None
+    model, fresh = index.model, None
     # A fresh model would take its scaler from these examples, and another scaler moves every row.
     if model.feature_map.scaler and not intake.is_new:
         fresh, examples = new_model.refitted(model, stream, examples)
-        rescaled = _joined(ExampleIndex(fresh, index.space), examples) if fresh else None
-    # Whole rows are known by their cells, and their vectors may have another width now.
-    wanted = rescaled if rescaled and stream.kind == "rows" else _joined(index, examples)
+    # Examples are compared without their vectors, which are fetched only for those that change.
+    held = Batch.join([part.without_vectors() for part in index.kept.batches or [model.kept()]])
+    wanted, vectors = _read(ExampleIndex(fresh, index.space) if fresh else index, examples)
+    # Whole rows are known by their cells, and bare vectors by how the old scaler rounds them.
+    as_before = _read(index, examples)[0] if fresh and stream.kind != "rows" else wanted
 
-    pairing = matching.Pairing(model.kept(), wanted)
+    pairing = matching.Pairing(held, replace(wanted, rows=as_before.rows))
     pairing.pair_by_id()
     pairing.pair(lambda each: each.label)
     pairing.pair(lambda _: None)
@@ -39,11 +41,13 @@ def plan(intake: Intake, new_model: NewModel) -> Plan:
     absent = pairing.unpaired_held()
     is_unread = _are_unread(absent, stream, is_refitted=fresh is not None)
     gone, unread = absent[~is_unread], absent[is_unread]
-    wanted = _named(wanted, stays, new, unread)
+    for name in matching.INHERITED:
+        getattr(wanted, name)[stays] = getattr(new, name)
+    wanted = with_ids(wanted, RowBuffer().plus(unread))
 
-    new, come = replace(new, ids=wanted.ids[stays]), wanted[~stays]
-    moves, differs = old.labels != new.labels, matching.differ(old, new)
-    remove, add = Batch.join([gone, old[differs]]), Batch.join([new[differs], come])
+    new, come = wanted[stays], wanted[~stays]
+    moves = old.labels != new.labels
+    remove, add = Batch.join([gone, old[moves]]), Batch.join([new[moves], come])
     change = Change(
         added=len(come),
         removed=len(gone),
@@ -51,19 +55,18 @@ def plan(intake: Intake, new_model: NewModel) -> Plan:
         already_known=int((~moves).sum()),
         skipped=stream.skipped,
         edits=[*edits(None, come), *edits(gone, None), *edits(old[moves], new[moves])],
+        rescaled=fresh is not None,
         **outcome(model, remove.labels, add.labels),
     )
-    if not (fresh and rescaled):
-        # The examples take the order of the inputs, which is what `keep_last` goes by.
-        kept = Batch.join([unread, wanted] if len(unread) else [wanted])
-        is_same = not len(add) and (np.diff(pairing.partners) > 0).all()
-        return Plan(
-            model, remove, add, change, intake.label_type, gone, wanted, None if is_same else kept
-        )
-    add = replace(wanted, rows=rescaled.rows, lengths=rescaled.lengths)
-    return Plan(
-        fresh, add[:0], add, replace(change, rescaled=True), intake.label_type, gone, wanted
-    )
+    if fresh:
+        add = vectors.with_vectors(wanted)
+        return Plan(fresh, add[:0], add, change, intake.label_type, gone, wanted)
+    # The examples take the order of the inputs, which is what `keep_last` goes by.
+    after = Batch.join([unread, wanted])
+    is_same = len(after) == len(held) and not matching.differ(held, after).any()
+    kept = None if is_same else vectors.with_vectors(after)
+    remove, add = vectors.with_vectors(remove), vectors.with_vectors(add)
+    return Plan(model, remove, add, change, intake.label_type, gone, wanted, kept)
 
 
 def refuse_large_loss(change: Change) -> bool:
@@ -76,15 +79,15 @@ def refuse_large_loss(change: Change) -> bool:
     return True
 
 
-def _joined(index: ExampleIndex, examples: Iterable[Examples]) -> Batch:
-    return matching.without_repeats(Batch.join(list(map(index.batch, examples))))[0]
-
-
-def _named(wanted: Batch, stays: np.ndarray, inherited: Batch, unread: Batch) -> Batch:
-    """`wanted`, with what the examples that stay have `inherited`, and with an id for each."""
-    for name in matching.INHERITED:
-        getattr(wanted, name)[stays] = getattr(inherited, name)
-    return with_ids(wanted, RowBuffer().plus(unread))
+def _read(index: ExampleIndex, examples: Iterable[Examples]) -> tuple[Batch, RowBuffer]:
+    """The examples without their vectors, and a buffer that has those and the model's own."""
+    parts, vectors = [], index.kept
+    for batch in map(index.batch, examples):
+        hashes = batch.rows.hashes()
+        known = index.take(index.kept.find("hashes", hashes)).rows.hashes()
+        vectors = vectors.plus(batch[~np.isin(hashes, known)])
+        parts.append(batch.without_vectors())
+    return matching.without_repeats(Batch.join(parts))[0], vectors
 
 
 def _are_unread(absent: Batch, stream: Stream, is_refitted: bool) -> np.ndarray:

@@ -82,6 +82,11 @@ class Batch:
     def without(self, positions: np.ndarray) -> "Batch":
         return self[np.delete(np.arange(len(self)), positions)] if len(positions) else self
 
+    def without_vectors(self) -> "Batch":
+        """A small copy, whose rows have only their hashes."""
+        directions = np.empty((len(self), 0), np.int16)
+        return replace(self, rows=Rows(directions, self.rows.steps, self.rows.hashes()))
+
     def with_labels(self, labels: Iterable[Any]) -> "Batch":
         return replace(self, labels=objects(labels))
 

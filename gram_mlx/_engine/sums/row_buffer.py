@@ -6,13 +6,14 @@ finding, adding or removing one row costs about the same whatever the buffer's s
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from gram_mlx._engine.features.rows import Batch
+from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.rows import Batch, Rows
 
 #: For each row of a batch, what must be equal for it to pair with another.
 Likeness = Callable[[Batch], Iterable[Hashable]]
@@ -21,6 +22,7 @@ Column = Literal["hashes", "ids", "keys"]
 _NO_POSITIONS = np.empty(0, np.intp)
 #: A run is rewritten without its removed rows once they pass this share of it.
 _MOST_REMOVED = 1 / 16
+_ROWS_AT_A_TIME = 4096
 
 
 def same_example(batch: Batch) -> Iterable[Hashable]:
@@ -169,6 +171,18 @@ class RowBuffer:
         parts = zip(self._segments, self._split(positions), strict=True)
         taken = [segment.run.batch[own] for segment, own in parts if len(own)]
         return Batch.join(taken or [self._segments[0].run.batch[:0]])
+
+    def with_vectors(self, batch: Batch) -> Batch:
+        """Undo `without_vectors`, for a batch whose rows are all in this buffer."""
+        hashes, width = batch.rows.hashes(), self._segments[0].run.batch.rows.directions.shape[1]
+        directions = np.empty((len(batch), width), np.int16)
+        for part in slices(len(batch), _ROWS_AT_A_TIME):
+            found = self.take(self.find("hashes", hashes[part])).rows
+            order = np.argsort(found.hashes())
+            directions[part] = found.directions[
+                order[found.hashes()[order].searchsorted(hashes[part])]
+            ]
+        return replace(batch, rows=Rows(directions, batch.rows.steps, hashes))
 
     def plus(self, *more: Batch) -> "RowBuffer":
         segments = [*self._segments, *map(_Segment.of, filter(len, more))]
