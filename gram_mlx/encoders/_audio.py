@@ -14,7 +14,7 @@ from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._repository import Repository
 from gram_mlx.encoders._runtime import Runner
-from gram_mlx.encoders._sounds import is_sound, read_windows, resampled
+from gram_mlx.encoders._sounds import heard_pieces, is_sound
 
 #: The name in the tag for all that this module does to a sound. Other vectors need another name.
 PREPROCESSING = "mono-16k-layers-by-loudness-v1"
@@ -33,8 +33,8 @@ class AudioEncoder(HubEncoder):
     layer's states, in which loud moments count for more than quiet ones. It is standardised on
     fixed synthetic sounds, so it depends on no other example.
 
-    Whisper was trained on speech, and hears nothing above 8 kHz. For a special field, such as bird
-    calls, pass a model of that field as an `Encoder` of your own.
+    Whisper was trained on speech, and hears nothing above 8 kHz, so it refuses a sound that is
+    nearly all higher. For a special field, such as bats, pass an `Encoder` of your own.
 
     It needs the ``sounds`` extra.
 
@@ -88,7 +88,7 @@ class AudioEncoder(HubEncoder):
         # Batches would be quicker for short sounds, but could change the last bits of a vector.
         for sound in sounds:
             try:
-                yield model(resampled(piece, RATE) for piece in read_windows(sound, PIECE_SECONDS))
+                yield model(heard_pieces(sound, PIECE_SECONDS, RATE))
             except UnreadableError as error:
                 yield error
 

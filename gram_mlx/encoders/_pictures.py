@@ -35,6 +35,7 @@ MEAN = np.array([0.485, 0.456, 0.406], np.float32)  # ImageNet's, which DINOv2 w
 STD = np.array([0.229, 0.224, 0.225], np.float32)
 # A model that scales the short side up would make gigabytes of a thin strip.
 MAX_ASPECT = 32
+_BAND_PIXELS = 1 << 22  # how much of a transparent picture is put on white at a time
 # PIL reads an opened file late, and two threads may be given one image.
 _FIRST_READ = threading.Lock()
 
@@ -48,9 +49,8 @@ def is_picture(item: Any) -> bool:
 
 def thumbnail(source: Any) -> bytes:
     """A small JPEG of the picture, upright and in its own proportions."""
-    image, file = open_picture(source), io.BytesIO()
-    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-    image.save(file, "JPEG", quality=80)
+    file = io.BytesIO()
+    open_picture(source, is_thumbnail=True).save(file, "JPEG", quality=80)
     return file.getvalue()
 
 
@@ -64,7 +64,7 @@ def read_picture(source: Any, side: int) -> np.ndarray:
     return np.asarray(open_picture(source, side))
 
 
-def open_picture(source: Any, side: int | None = None) -> Any:
+def open_picture(source: Any, side: int | None = None, is_thumbnail: bool = False) -> Any:
     """``source`` as a PIL image, upright and in sRGB on white. It is squared if given a side."""
     pillow, formats = _pillow()
     is_path = isinstance(source, str | os.PathLike)
@@ -72,10 +72,10 @@ def open_picture(source: Any, side: int | None = None) -> Any:
     too_large = UnreadableError(name, f"more than {MAX_PIXELS:,} pixels")
     try:
         if not (is_path or isinstance(source, bytes)):
-            return _as_seen(_in_memory(source), side)
+            return _as_seen(_in_memory(source), side, is_thumbnail)
         with pillow.open(source if is_path else io.BytesIO(source), formats=formats) as image:
             if image.width * image.height <= MAX_PIXELS:
-                return _as_seen(image, side)
+                return _as_seen(image, side, is_thumbnail)
     except pillow.DecompressionBombError:
         raise too_large from None
     except (MemoryError, ImportError):
@@ -121,31 +121,53 @@ def _in_memory(picture: Any) -> Any:
     return picture
 
 
-def _as_seen(image: Any, side: int | None) -> Any:
+def _as_seen(image: Any, side: int | None, is_thumbnail: bool) -> Any:
     from PIL import Image, ImageOps
 
     profile = image.info.get("icc_profile")
-    image = ImageOps.exif_transpose(image)
+    image.load()  # This turns a TIFF upright.
+    if image.getexif().get(ORIENTATION, 1) != 1:  # Or it would only make a copy.
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+        image = Image.fromarray(_to_8_bits(np.asarray(image), stretches=is_thumbnail))
+    scale = min(1, THUMBNAIL_SIDE / max(image.size)) if is_thumbnail else 1
+    width, height = (side or max(1, round(length * scale)) for length in image.size)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = _on_white(image, width)
     if image.mode not in ("RGB", "CMYK", "L"):
         image = image.convert("RGB")
-    if side:
-        image = image.resize((side, side), Image.Resampling.BICUBIC)
-    elif max(image.size) > (longest := MAX_ASPECT * min(image.size)):
+    if image.size != (width, height):
+        image = image.resize((width, height), Image.Resampling.BICUBIC)
+    if max(image.size) > (longest := MAX_ASPECT * min(image.size)):
         image = ImageOps.fit(image, (min(image.width, longest), min(image.height, longest)))
     return _to_srgb(image, profile)
 
 
-def _to_8_bits(grey: np.ndarray) -> np.ndarray:
-    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
-    if grey.dtype.kind == "f":
-        grey = np.nan_to_num(grey)
-        white = next((top for top in (1, 255) if grey.max() <= top), 65_535)
-    else:
-        white = 65_535
+def _on_white(image: Any, width: int) -> Any:
+    """In RGB, and resized to this width. It goes band by band, as a whole copy may be 600 MB.
+
+    Pillow resizes rows first and columns after, so resizing the height later changes no pixel.
+    """
+    from PIL import Image
+
+    result, step = Image.new("RGB", (width, image.height)), max(1, _BAND_PIXELS // image.width)
+    for top in range(0, image.height, step):
+        band = image.crop((0, top, image.width, min(top + step, image.height))).convert("RGBA")
+        band = Image.alpha_composite(Image.new("RGBA", band.size, "white"), band).convert("RGB")
+        result.paste(band.resize((width, band.height), Image.Resampling.BICUBIC), (0, top))
+    return result
+
+
+def _to_8_bits(grey: np.ndarray, stretches: bool) -> np.ndarray:
+    """Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+
+    Sensors often fill only 10 to 14 of the bits. If it `stretches`, the brightest pixel is white.
+    """
+    grey = np.nan_to_num(grey)
+    whites = (1, 255) if grey.dtype.kind == "f" else ()
+    white = next((top for top in whites if grey.max() <= top), 65_535)
+    if stretches and grey.max() > 0:
+        white = grey.max()
     return np.rint(np.clip(grey * np.float32(255 / white), 0, 255)).astype(np.uint8)
 
 

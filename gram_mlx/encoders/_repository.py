@@ -152,6 +152,11 @@ class Repository:
             yield hub
         except MemoryError:
             raise
+        except hub.errors.GatedRepoError as error:
+            raise EncoderError(
+                f"the encoder {self.name} is gated. Accept its licence at "
+                f"https://huggingface.co/{self.name}, and log in with `hf auth login`."
+            ) from error
         except Exception as error:  # the hub's errors share no base class across its versions
             raise EncoderError(
                 f"cannot fetch the encoder {self.name!r} ({type(error).__name__}). Check its name "
@@ -171,7 +176,9 @@ def _has_weights(folder: Path) -> bool:
 
 def _worth_fetching(names: set[str]) -> set[str]:
     """Settings, vocabularies, and each folder's weights once, as safetensors if it has them."""
-    paths = [path for path in map(PurePosixPath, names) if path.suffix in MODEL_FILES]
+    # Chat templates are not among MODEL_FILES, since the hashes of folders must stay the same.
+    suffixes = {*MODEL_FILES, ".jinja"}
+    paths = [path for path in map(PurePosixPath, names) if path.suffix in suffixes]
     weights = [path for path in paths if _WEIGHT_FILE.fullmatch(path.name)]
     safe = {path.parent for path in weights if path.suffix == ".safetensors"}
     wanted = [path for path in weights if path.suffix == ".safetensors" or path.parent not in safe]

@@ -7,11 +7,14 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 from support import ROOT
 from tiny_encoders import make_bert, make_dino
 
+from gram_mlx import EncoderError
 from gram_mlx._cli import main
 from gram_mlx.encoders import ImageEncoder, TextEncoder
 from gram_mlx.encoders._repository import Repository, _worth_fetching
@@ -150,8 +153,23 @@ def test_released_tags_stay_valid(kind, fields):
 
 def test_a_download_leaves_out_code_and_second_copies_of_the_weights():
     wanted = {"config.json", "vocab.txt", "model.safetensors", "2_Dense/pytorch_model.bin"}
+    wanted.add("chat_template.jinja")
     others = {"own.py", "pytorch_model.bin", "onnx/model.onnx", "openvino/openvino_model.bin"}
     assert _worth_fetching(wanted | others) == wanted
+
+
+def test_a_gated_model_says_how_to_get_it(tmp_path, monkeypatch):
+    import huggingface_hub as hub
+
+    def refuse(*_, **__):
+        raise hub.errors.GatedRepoError("401", response=MagicMock())
+
+    listing = SimpleNamespace(siblings=[SimpleNamespace(rfilename="config.json")])
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(hub, "model_info", lambda *_, **__: listing)
+    monkeypatch.setattr(hub, "hf_hub_download", refuse)
+    with pytest.raises(EncoderError, match=r"licence at .*/ours/gated, and log in"):
+        ImageEncoder("ours/gated")
 
 
 def test_the_hub_is_asked_once_about_a_file_that_a_model_lacks(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from cli.conftest import cli  # noqa: F401
 
-from gram_mlx import InputWarning, Learner
+from gram_mlx import Learner
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -69,7 +69,16 @@ def test_what_cannot_be_decoded_is_skipped_and_counted(taught):
     Path("clips/low/memo.m4a").write_bytes(b"\0\0\0\x1cftypM4A " + bytes(200))
     outcome = taught("sync m.gram clips --json")
     assert '"skipped": 2' in outcome.out
-    assert "afconvert" in outcome.err
+    assert "damaged, or not a sound" in outcome.err
+
+
+def test_bat_calls_are_an_error(cli, small_whisper):  # noqa: F811
+    for hertz in (22_000, 55_000):
+        Path("bats", str(hertz)).mkdir(parents=True)
+        call = np.sin(2 * np.pi * hertz * np.arange(25_000) / 250_000) * np.hanning(25_000)
+        soundfile.write(f"bats/{hertz}/a.wav", call, 250_000)
+    assert "above 8 kHz" in cli.error("learn m.gram bats --encoder", small_whisper)
+    assert not Path("m.gram").exists()
 
 
 def test_a_long_recording_is_predicted_in_windows(taught):
@@ -88,10 +97,8 @@ def test_other_calls_give_one_answer_for_a_long_recording(taught):
     learner = Learner.load("m.gram")
     (whole,) = learner.predictions([Path("long.wav")], window=math.inf)
     assert (whole.start, whole.end) == (0, 36)
-    with pytest.warns(InputWarning, match="longer than 30 s, and each is one example"):
-        assert learner.predict([Path("long.wav")]) == [whole.label]
-    with pytest.warns(InputWarning, match="cut it out as a clip"):
-        assert learner.learn([Path("long.wav")], ["both"]).added == 1
+    assert learner.predict([Path("long.wav")]) == [whole.label]
+    assert learner.learn([Path("long.wav")], ["both"]).added == 1
     taught("predict m.gram long.wav --sort-into sorted")
     assert len(list(Path("sorted").glob("*/long.wav"))) == 1
 

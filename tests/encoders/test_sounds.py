@@ -1,6 +1,7 @@
 """Decoding sounds, and Whisper's encoder on both runtimes."""
 
 import io
+import os
 import pickle
 import tracemalloc
 from pathlib import Path
@@ -12,7 +13,7 @@ from gram_mlx import EncoderError
 from gram_mlx.encoders import AudioEncoder
 from gram_mlx.encoders._audio import mel_power, reference_sounds
 from gram_mlx.encoders._kinds import IMAGES, SOUNDS, kind_of
-from gram_mlx.encoders._sounds import read_windows
+from gram_mlx.encoders._sounds import duration, read_windows
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -100,6 +101,67 @@ def test_any_format_rate_and_channels(encoder, name, rate, channels):
     assert cosine(same[0], clean) > 0.98
 
 
+def write_with_ffmpeg(name, format, codec, samples, rate):
+    av = pytest.importorskip("av")
+    with av.open(name, "w", format=format) as file:
+        stream = file.add_stream(codec, rate=rate, layout="stereo", bit_rate=128_000)
+        frame = av.AudioFrame.from_ndarray(np.tile(samples, (2, 1)).astype("f4"), "fltp", "stereo")
+        frame.sample_rate, frame.pts = rate, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "codec"),
+    [
+        ("Memo é.M4A", "ipod", "aac"),
+        ("lossless.m4a", "ipod", "alac"),
+        ("android.m4a", "mp4", "aac"),
+        ("misnamed.mp3", "ipod", "aac"),
+        ("a.aac", "adts", "aac"),
+        ("a.wma", "asf", "wmav2"),
+        ("a.aifc", "aiff", "pcm_s16le"),
+    ],
+)
+def test_the_formats_of_macs_and_phones(encoder, name, format, codec):
+    write_with_ffmpeg(name, format, codec, chirp(44_100, seconds=2), 44_100)
+    path, data = Path(name), Path(name).read_bytes()
+    assert kind_of(path) is kind_of(data) is SOUNDS
+    assert duration(path) == pytest.approx(2, abs=0.2)
+    assert [len(samples) for samples, _ in read_windows(path, 0.75)][:-1] == [33_075] * 2
+    from_path, from_bytes, clean = encoder.encode([path, data, (chirp(seconds=2), 16_000)])
+    np.testing.assert_array_equal(from_path, from_bytes)
+    assert cosine(from_path, clean) > 0.98
+    assert SOUNDS.show(path).media_type == "audio/mpeg"
+
+
+def test_a_playlist_is_no_sound(encoder):
+    write_with_ffmpeg("other.m4a", "ipod", "aac", chirp(), 16_000)
+    Path("list.m4a").write_text("ffconcat version 1.0\nfile other.m4a\n")
+    with pytest.raises(ValueError, match="not a sound"):
+        encoder.encode(["list.m4a"])
+
+
+def test_sounds_need_no_callbacks_and_leave_no_file_open(encoder, monkeypatch):
+    """Under conda on Apple silicon, libsndfile cannot call back into Python."""
+    soundfile.write("a.wav", chirp(), 16_000)
+    expected = encoder.encode(["a.wav"])
+    monkeypatch.setattr(soundfile.SoundFile, "_init_virtual_io", None)
+    open_files = len(os.listdir("/dev/fd"))
+    np.testing.assert_array_equal(encoder.encode([Path("a.wav").read_bytes()]), expected)
+    assert kind_of(SOUNDS.show(Path("a.wav")).data) is SOUNDS
+    assert SOUNDS.show(b"RIFF\0\0\0\0WAVE") is None
+    assert len(os.listdir("/dev/fd")) == open_files
+
+
+def test_a_sound_that_is_too_high_to_hear_is_refused(encoder):
+    hiss = 0.01 * np.random.default_rng(0).standard_normal(250_000)
+    bat = chirp(250_000, hertz=22_000) + hiss + 0.1
+    with pytest.raises(ValueError, match="above 8 kHz"):
+        encoder.encode([(bat, 250_000)])
+    slowed, beside_a_bird = (bat, 25_000), (bat + chirp(250_000) / 2, 250_000)
+    assert len(encoder.encode([slowed, beside_a_bird, (hiss, 96_000), (0 * hiss, 250_000)])) == 4
+
+
 def test_arrays_as_each_library_gives_them(encoder):
     stereo = np.stack([chirp(8000), chirp(8000, hertz=700)], axis=1)
     integers = np.round(stereo * 32768).astype(np.int16)
@@ -122,7 +184,7 @@ def test_arrays_as_each_library_gives_them(encoder):
         ("absent.wav", "absent.wav: No such file"),
         ("damaged.wav", "damaged, or not a sound"),
         ("empty.wav", "holds no samples"),
-        ("memo.m4a", "Convert it: .*afconvert"),
+        ("memo.m4a", "damaged, or not a sound"),
         (np.zeros(100), r"a pair \(samples, sample rate\)"),
         ((np.zeros(0), 8000), "holds no samples"),
         ((np.full(100, np.nan), 8000), "NaN"),

@@ -112,7 +112,6 @@ class _CachedEncoder:
         with self._embedder.cache(tag, read_only=not fills_cache) as cache:
             encoding = Encoding(cache, advance)
             yield encoded
-        encoding.warn()
 
 
 class Stream:

@@ -1,17 +1,13 @@
-"""Encode a batch of examples through the cache, and tally what deserves a warning."""
+"""Encode a batch of examples through the cache."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._data.embedding.cache import Cache
-from gram_mlx._data.embedding.windows import LONG
 from gram_mlx._data.readers.examples import Examples, chunks
-from gram_mlx._system.errors import InputWarning
-from gram_mlx.encoders import AudioEncoder, TextEncoder, _custom
-from gram_mlx.encoders._sounds import duration
+from gram_mlx.encoders import TextEncoder, _custom
 
 # How many results go into the cache at a time: an interrupted run loses at most this much work.
 SAVE_PICTURES, TEXTS_AT_A_TIME = 32, 512
@@ -23,11 +19,10 @@ Results = dict[bytes, Any]
 
 
 class Encoding:
-    """One pass over the inputs, whose warnings come at its end."""
+    """One pass over the inputs."""
 
     def __init__(self, cache: Cache, advance: Advance) -> None:
         self._cache, self.advance = cache, advance
-        self._long_sounds: list[str] = []
 
     def encode(self, examples: Examples, encoder: Any, width: int | None) -> Results:
         """`width` is that of the model's vectors, if there is a model."""
@@ -45,20 +40,7 @@ class Encoding:
                 done = {key: vector[:width] for key, vector in vectors.items()}
             results.update(done)
             self.advance(len(done))
-        if isinstance(encoder, AudioEncoder) and examples.spans is None:
-            named = zip(examples.ids, examples.items, strict=True)
-            self._long_sounds += [name for name, sound in named if duration(sound) > LONG]
         return results
-
-    def warn(self) -> None:
-        if long := self._long_sounds:
-            count = "1 sound is" if len(long) == 1 else f"{len(long):,} sounds are"
-            warnings.warn(
-                f"{count} longer than {LONG:.0f} s, and each is one example: the mean of all of "
-                f"it. To learn a brief event, cut it out as a clip. The first is {long[0]}.",
-                InputWarning,
-                stacklevel=2,
-            )
 
     def _parts(self, examples: Examples, encoder: Any) -> Iterator[Results]:
         rows = list(zip(examples.keys or (), examples.items, examples.ids, strict=True))

@@ -1,14 +1,16 @@
+import io
 import os
+import sys
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 from gram_mlx._data.readers.formats import open_source
 from gram_mlx._data.readers.options import Options
-from gram_mlx.encoders._pictures import MAX_PIXELS, read_picture
+from gram_mlx.encoders._pictures import MAX_PIXELS, read_picture, thumbnail
 from gram_mlx.encoders._protocol import UnreadableError
 
 Image = pytest.importorskip("PIL.Image")
@@ -132,3 +134,43 @@ def test_loose_pictures_take_the_given_label_or_their_folders_name(tmp_path):
 def test_train_and_test_are_not_taken_for_classes(tmp_path):
     with pytest.raises(ValueError, match="not classes"):
         listed(tmp_path, ["train/cat/1.jpg", "test/cat/2.jpg"])
+
+
+def test_a_large_transparent_picture_is_what_compositing_it_whole_gives():
+    blots = np.random.default_rng(0).integers(0, 256, (40, 40, 4), np.uint8)
+    picture = Image.fromarray(blots).resize((2100, 2100), Image.Resampling.NEAREST)
+    whole = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+    expected = whole.resize((224, 224), Image.Resampling.BICUBIC)
+    np.testing.assert_array_equal(read_picture(picture, 224), expected)
+
+
+PEAK = """
+    import re
+    from pathlib import Path
+    from gram_mlx.encoders._pictures import read_picture, thumbnail
+
+    def peak():
+        return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+    thumbnail("small.png")
+    before = peak()
+    read_picture("large.png", 224), thumbnail("large.png")
+    print(peak() - before)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_large_transparent_picture_is_held_only_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, side in (("small.png", 8), ("large.png", 7000)):
+        Image.new("RGBA", (side, side), (255, 0, 0, 128)).save(name, compress_level=1)
+    assert int(run_python(PEAK)) < 1.7 * 4 * 7000**2
+
+
+def test_twelve_bits_in_sixteen_can_be_seen(tmp_path):
+    ramp = np.tile(np.linspace(0, 4095, 400), (200, 1)).astype(np.uint16)
+    Image.fromarray(ramp).save(tmp_path / "a.png")
+    shown = np.asarray(Image.open(io.BytesIO(thumbnail(tmp_path / "a.png"))))
+    assert shown.shape == (96, 192, 3)
+    np.testing.assert_allclose(shown[0, :, 0], np.linspace(0, 255, 192), atol=4)
