@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from gram_mlx._evaluation.audit import Audit, audit
     from gram_mlx._evaluation.compare import Comparison, compare
     from gram_mlx._evaluation.evaluation import Evaluation
-    from gram_mlx._learner.explaining import Explanation, Match, Vote
+    from gram_mlx._learner.explaining import Explanation, Vote
     from gram_mlx._learner.files import Files
+    from gram_mlx._learner.finding import Match
     from gram_mlx._learner.learner import Learner
     from gram_mlx._learner.results import Change, Example, Info, Prediction
     from gram_mlx._learner.suggesting import Suggestion
@@ -57,7 +58,7 @@ _HOMES = {
     "Info": "._learner.results",
     "InputWarning": "._system.errors",
     "Learner": "._learner.learner",
-    "Match": "._learner.explaining",
+    "Match": "._learner.finding",
     "ModelFileError": "._system.errors",
     "Prediction": "._learner.results",
     "Suggestion": "._learner.suggesting",

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 
 from gram_mlx._cli import _flags
-from gram_mlx._cli._output import write_records
+from gram_mlx._cli._output import note, write_records
 from gram_mlx._cli.suggest import example_cells
 from gram_mlx._system.wording import add_columns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _flags.add_model(parser)
+    _flags.add_model(parser, "the model's file, which with --like need not exist")
     _flags.add_inputs(parser, labels=False, carry=True)
     wanted = parser.add_mutually_exclusive_group()
     wanted.add_argument(
         "--like",
         action="append",
         metavar="INPUT",
-        help="a text, a picture or a file of examples; may be repeated",
+        help="a text or phrase, a picture, or a file of examples; may be repeated",
     )
     wanted.add_argument(
         "--label", dest="wanted", metavar="NAME", help="a class, tag or target of the model"
@@ -29,16 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import os
-
     from gram_mlx._cli import _files
     from gram_mlx._learner.files import Files
+    from gram_mlx._learner.learner import Learner
 
-    learner, pool, like = _files.load(args), _files.inputs(args), args.like
+    pool, like = _files.inputs(args), args.like
+    is_new = like and not os.path.lexists(args.model)
+    if is_new:
+        note(f"There is no model {args.model} yet, so the search goes by the encoder alone.")
+    learner = Learner(**_files.backend(args)) if is_new else _files.load(args)
     if like and pool:
         # The flags say how the pool is read. Its ids and carried columns are its own.
         reading = pool.reading | {"carry": None, "id_column": None}
-        is_text = not any(os.path.lexists(each) or os.path.splitext(each)[1][1:] for each in like)
+        has_suffix = any(os.path.splitext(each)[1][1:].isalnum() for each in like)
+        is_text = not (has_suffix or any(map(os.path.lexists, like)))
         like = Files(*like, **reading | {"literal": is_text})
     records = []
     for match in learner.find(pool, like, args.wanted, args.count):

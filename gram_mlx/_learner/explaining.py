@@ -1,31 +1,23 @@
-"""Ask a model why it gave an answer, and search a pool for more of a kind."""
+"""Ask a model why it gave an answer."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.readers.examples import Examples, listing
-from gram_mlx._engine.features.arrays import slices
+from gram_mlx._data.readers.examples import Examples
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model import Model
-from gram_mlx._engine.model.predictor import Predictor
-from gram_mlx._evaluation.active_learning import kernel_points
 from gram_mlx._evaluation.evaluation import column_names
 from gram_mlx._evaluation.metrics import label_text
 from gram_mlx._evaluation.report import Report, Reportable, Section
-from gram_mlx._learner.evaluating import items_of, kept_item, preview
-from gram_mlx._learner.label_space import LabelSpace
-from gram_mlx._learner.predicting import ROWS_AT_ONCE
+from gram_mlx._learner.evaluating import kept_item, preview
 from gram_mlx._learner.reading import expected_by
 from gram_mlx.encoders._kinds import kind_of
-
-#: A score for each row. Higher is better.
-Scorer = Callable[[Rows], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,28 +94,6 @@ class Explanation(Reportable):
         return Report("Explanation", self.summary, [f"Scores: {scores}"], sections=[votes])
 
 
-@dataclass(frozen=True, eq=False)
-class Match:
-    """An example that `Learner.find` found.
-
-    Attributes
-    ----------
-    id : str
-        Its id, its path, `file:row`, or its position in the list.
-    score : float
-        Its mean kernel with the examples that it is like, or its plain ridge score for the label.
-    example
-        The text, the picture, the sound, the dict of cells or the vector.
-    columns : dict
-        The cells of the input's row that were asked for.
-    """
-
-    id: str
-    score: float
-    example: Any
-    columns: dict[str, str] = field(default_factory=dict)
-
-
 def as_collection(example: Any, model: Model) -> Any:
     """A lone example in a list. Files, lists, arrays and frames of examples stay as they are."""
     if isinstance(example, str):
@@ -178,53 +148,3 @@ def _explanation(model: Model, name: str, row: Rows, top: int | None) -> Explana
         for at in dict.fromkeys(chosen)  # An example may have several of the tags.
     ]
     return Explanation(name, answer, runner_up, next(iter(scores.values()), 0.0), scores, evidence)
-
-
-def likeness_to(model: Model, like: Iterable[Examples]) -> Scorer:
-    """The mean of the model's Gaussian kernel with each of these: 1 for a copy of a lone one."""
-    wanted = np.concatenate(
-        [kernel_points(model.feature_map.quantise(each.vectors)) for each in like]
-    )
-    centre = wanted.mean(axis=0)  # Distances are more accurate near the origin.
-    wanted = (wanted - centre).astype(float)
-
-    def score(rows: Rows) -> np.ndarray:
-        points = (kernel_points(rows) - centre).astype(float)
-        halves = np.square(points).sum(axis=1)[:, None] / 2 + np.square(wanted).sum(axis=1) / 2
-        return np.exp(np.minimum(points @ wanted.T - halves, 0)).mean(axis=1)
-
-    return score
-
-
-def score_of(model: Model, predictor: Predictor, label: Label | None) -> Scorer:
-    """The plain score of a class, tag or target, which need not be named if there is just one.
-
-    Unlike a probability, it ranks rows in a model of one class too.
-    """
-    names = predictor.classes.tolist() if model.task.has_classes else column_names(model).tolist()
-    if label is None and len(names) != 1:
-        raise ValueError(f"Say what to find: give `like`, or a `label` among {listing(names)}.")
-    if label is not None and model.task.has_classes:
-        label = LabelSpace(model).require(label)
-    if label is not None and str(label) not in map(str, names):
-        raise ValueError(f"The model has no target {label!r}. It has {listing(names)}.")
-    column = 0 if label is None else list(map(str, names)).index(str(label))
-    return lambda rows: predictor.readout.scores(rows, 0, predictor.backend)[:, column]
-
-
-def find(
-    model: Model, pool: Iterable[Examples], carry: Sequence[str], score: Scorer, n: int
-) -> list[Match]:
-    """Only the best `n` so far are held."""
-    best: list[Match] = []
-    for examples in pool:
-        rows = model.feature_map.quantise(examples.vectors)
-        scores = np.concatenate([score(rows[part]) for part in slices(len(rows), ROWS_AT_ONCE)])
-        order = np.argsort(-scores, kind="stable")[:n]
-        top = examples.take(order.tolist())
-        for at, item in enumerate(items_of(top, model)):
-            example = top.vectors[at].copy() if item is None else item
-            columns = dict(zip(carry, top.carried[at] if top.carried else (), strict=True))
-            best.append(Match(top.ids[at], float(scores[order[at]]), example, columns))
-        best = sorted(best, key=lambda match: -match.score)[:n]
-    return best

@@ -29,6 +29,7 @@ from gram_mlx._learner import (
     evaluating,
     explaining,
     exporting,
+    finding,
     forgetting,
     label_space,
     learning,
@@ -41,8 +42,9 @@ from gram_mlx._learner import (
 )
 from gram_mlx._learner.changes import Plan
 from gram_mlx._learner.example_index import ExampleIndex, sources_of
-from gram_mlx._learner.explaining import Explanation, Match
+from gram_mlx._learner.explaining import Explanation
 from gram_mlx._learner.files import as_files, files_read
+from gram_mlx._learner.finding import Match
 from gram_mlx._learner.live_model import LiveModel, settled
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.paths import check_output, writing
@@ -570,8 +572,9 @@ class Learner:
         ----------
         pool, ids
             As for `predictions`.
-        like : examples, optional
-            Rank by likeness to these. That needs no model yet.
+        like : examples or str, optional
+            Rank by likeness to these. That needs no model yet. For pictures it may be a phrase, if
+            the encoder has a text tower, as "google/siglip2-base-patch16-224" has.
         label : optional
             Or rank by the score of this class, tag or target. A model of just one needs neither.
         n : int, default=20
@@ -581,14 +584,16 @@ class Learner:
         n = positive("n", n)
         if like is None:
             snapshot = self._live.snapshot()
-            score = explaining.score_of(snapshot.model, snapshot.predictor, label)
+            score = finding.score_of(snapshot.model, snapshot.predictor, label)
         model, _, examples, carry = self._pool(Listed(pool, ids=ids))
-        if like is not None:
+        if phrases := finding.phrases_in(like, model):
+            score = finding.likeness_to_phrases(model, self._reader.embedder, pool, phrases)
+        elif like is not None:
             given = Listed(explaining.as_collection(like, model))
             expected = reading.expected_by(model, False)
             stream = self._reader.open(given, expected, "ignored", "test", fills_cache=False)
-            score = explaining.likeness_to(model, stream)
-        return explaining.find(model, examples, carry, score, n)
+            score = finding.likeness_to(model, stream)
+        return finding.find(model, examples, carry, score, n)
 
     # Looking at the model and at inputs
 

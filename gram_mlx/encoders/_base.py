@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
@@ -223,14 +223,17 @@ class HubEncoder:
 
     @property
     def _network(self) -> Any:
-        if self.device in self._loaded:
-            return self._loaded[self.device]
-        tag, extra = self._tag, self._extra
-        with _LOADING, _loading(tag.name, extra):
-            if self.device not in self._loaded:
-                files = self._files or self._open(tag.name, tag.revision)
-                self._loaded[self.device] = self._load(files)
-        return self._loaded[self.device]
+        def load() -> Any:
+            return self._load(self._files or self._open(self._tag.name, self._tag.revision))
+
+        return self._loaded_once(self.device, load)
+
+    def _loaded_once(self, key: str | None, load: Callable[[], Any]) -> Any:
+        if key not in self._loaded:
+            with _LOADING, _loading(self._tag.name, self._extra):
+                if key not in self._loaded:
+                    self._loaded[key] = load()
+        return self._loaded[key]
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from gram_mlx.encoders._torch import torch_device
 
 SQUARE = "srgb-224-bicubic-v1"
 OWN = "srgb-own-v1 "
+WITH_TEXT_TOWER = "google/siglip2-base-patch16-224"
 DECODERS = 4  # each may hold one full-size photo in memory
 _TIMM_SETTINGS = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
 
@@ -111,6 +112,24 @@ class ImageEncoder(HubEncoder):
             vectors = iter(model.encode(good) if good else [])
             for item in batch:
                 yield item if isinstance(item, UnreadableError) else next(vectors)
+
+    def _encode_phrases(self, phrases: list[str]) -> np.ndarray:
+        """Vectors that point the way of the pictures that these describe."""
+        tag, device = self._tag, self.device
+        files = self._files or self._open(tag.name, tag.revision)
+        if tag.preprocessing == SQUARE or "text_config" not in files.settings("config.json"):
+            raise ValueError(
+                f"{tag.name} has no text tower, so it cannot search by a phrase. Start a model "
+                f'with `encoder="{WITH_TEXT_TOWER}"`, or `rebuild` this one with it.'
+            )
+
+        def load() -> Any:
+            chosen = torch_device(device, "images")
+            from gram_mlx.encoders._torch.backbones import TextTower
+
+            return TextTower(files, chosen)
+
+        return self._loaded_once(f"text tower on {device}", load).encode(phrases)
 
     def _width(self) -> int:
         return self.encode([np.zeros((64, 64, 3), np.uint8)]).shape[1]

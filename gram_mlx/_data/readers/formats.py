@@ -49,7 +49,7 @@ STARTS = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\x93NUMPY": ".npy"}
 def open_source(path: str, options: Options) -> Source:
     """The reader for ``path``. "-" is standard input."""
     may_be_text = " " in path or (options.expected.kind == "text" and path != "-")
-    if may_be_text and _is_like_no_file(path):
+    if may_be_text and is_like_no_file(path):
         raise ValueError(f"there is no file {path[:60]!r}. If it is a text, give `literal=True`.")
     if path != "-":
         os.stat(path)  # a mistyped name is reported as missing, whatever its suffix
@@ -79,10 +79,10 @@ def open_grid(file: File, options: Options) -> Grid:
 def is_a_sentence(given: object, options: Options) -> bool:
     """Whether an input is a text to predict, which then needs no `literal=True`."""
     is_possible = options.expected.kind == "text" and options.labels == "ignored"
-    return is_possible and isinstance(given, str) and " " in given and _is_like_no_file(given)
+    return is_possible and isinstance(given, str) and " " in given and is_like_no_file(given)
 
 
-def _is_like_no_file(name: str) -> bool:
+def is_like_no_file(name: str) -> bool:
     return not (os.path.lexists(name) or re.search(r"/|\.\w{1,11}$", name))
 
 

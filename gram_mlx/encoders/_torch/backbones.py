@@ -1,5 +1,6 @@
 """Any image backbone that transformers or timm can load."""
 
+import threading
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -70,15 +71,9 @@ class TransformersBackbone(TorchBackbone):
     """With ``is_square``, pictures get DINOv2's preprocessing in place of the model's own."""
 
     def __init__(self, files: Repository, device: str, is_square: bool):
-        refuse_own_code(files, "images")
-        folder = files.folder()
+        model = _model(files)
         with transformers_quietly("images") as transformers:
-            config = _config(transformers, folder)
-            model, report = transformers.AutoModel.from_pretrained(
-                folder, config=config, output_loading_info=True, **OWN_ATTENTION, **NO_CODE
-            )
             self._processor = None if is_square else _processor(transformers, files)
-        refuse_missing_weights(report["missing_keys"], files.settings("config.json"))
         if hasattr(model, "text_model"):
             del model.text_model
         super().__init__(model, device)
@@ -103,6 +98,53 @@ class TransformersBackbone(TorchBackbone):
             return states.mean(dim=(2, 3))
         has_class_token = hasattr(getattr(model, "embeddings", None), "cls_token")
         return states[:, 0] if has_class_token else states.mean(dim=1)
+
+
+class TextTower:
+    """The half of CLIP, SigLIP or their kin that reads. It is loaded only for a search."""
+
+    def __init__(self, files: Repository, device: str):
+        model = _model(files)
+        if not hasattr(model, "get_text_features"):
+            raise ValueError("it gives no vectors for texts")
+        if hasattr(model, "vision_model"):
+            del model.vision_model
+        self._model, self._device = model.float().eval().to(device), device
+        self._length = model.config.text_config.max_position_embeddings
+        self._lock = threading.Lock()  # The tokenizer keeps its last call's settings.
+        # With no vocabulary, transformers would quietly make an empty tokenizer.
+        folder = files.folder("tokenizer.json", "tokenizer_config.json")
+        with transformers_quietly("images") as transformers:
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **NO_CODE)
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
+            raise ValueError("it has no tokenizer")
+
+    @torch.inference_mode()
+    def encode(self, phrases: list[str]) -> np.ndarray:
+        # SigLIP was trained on lower case, padded to the full length. CLIP minds neither.
+        lowered = [phrase.lower() for phrase in phrases]
+        with self._lock:
+            tokens = self._tokenizer(
+                lowered, padding="max_length", max_length=self._length, verbose=False
+            )
+        if (longest := max(map(len, tokens["input_ids"]))) > self._length:
+            raise ValueError(
+                f"A phrase has {longest:,} tokens. Shorten it to the {self._length} that are read."
+            )
+        inputs = {name: torch.tensor(ids, device=self._device) for name, ids in tokens.items()}
+        return self._model.get_text_features(**inputs).pooler_output.cpu().numpy()
+
+
+def _model(files: Repository) -> Any:
+    refuse_own_code(files, "images")
+    folder = files.folder()
+    with transformers_quietly("images") as transformers:
+        config = _config(transformers, folder)
+        model, report = transformers.AutoModel.from_pretrained(
+            folder, config=config, output_loading_info=True, **OWN_ATTENTION, **NO_CODE
+        )
+    refuse_missing_weights(report["missing_keys"], files.settings("config.json"))
+    return model
 
 
 def _processor(transformers: Any, files: Repository) -> Any:
