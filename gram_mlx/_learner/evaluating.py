@@ -55,8 +55,9 @@ def check_audit(model: Model, tune: bool, accuracy: float | None) -> None:
 def require_comparable(model: Model, old: Model, name: str) -> None:
     if model.task is not old.task:
         raise ValueError(f"{name} predicts {old.task.name}, not {model.task.name}. Name another.")
-    if Schema.of(model.columns).is_rows and Schema.of(old.columns).is_rows:
-        is_alike = Schema.of(old.columns).roles.keys() <= Schema.of(model.columns).roles.keys()
+    own, other = (expected_by(each, False).schema for each in (model, old))
+    if own.is_rows and (other.is_rows or other.feature_names):
+        is_alike = other.roles.keys() <= own.roles.keys()
     else:
         if (ours := model.settings.encoder) and (theirs := old.settings.encoder):
             encoder_resolver.require_same(ours, theirs, f"{name} uses")
@@ -88,7 +89,7 @@ def evaluate(
         items += items_of(examples, model)
         labels.append(space.labels(examples.labels))
         for each, test in zip(models, tests, strict=True):
-            is_refitted = Schema.of(each.columns).is_rows and each.settings.encoder != stream.tag
+            is_refitted = stream.kind == "rows" and each.settings.encoder != stream.tag
             test.take(_encoded_for(each, reader, examples) if is_refitted else examples)
     found, *before = (test.result(np.concatenate(labels), ids) for test in tests)
     found = replace(found, skipped=stream.skipped, before=before[0] if before else None)

@@ -150,11 +150,11 @@ def test_the_sheet_keeps_ids_odd_names_and_picks_with_no_model_at_first(cli):
     for name in ("first.csv", "second.csv"):
         assert ("no model" in cli(f"suggest m {flags} --out {name}").err) == (name == "first.csv")
         sheet = filled_in(name, lambda row: "up" if float(row["'=height"]) > 0 else "down")
-        assert all(row["note"] == f"''=note {row['id'][3:]}" for row in sheet)
+        assert all(row["note"] == f"'=note {row['id'][3:]}" for row in sheet)
         drawn += [row["id"][1:] for row in sheet if row["suggested_picked"] == "random"]
         assert cli.json(f"learn m {name} --components 100")["added"] == 10
     learner = Learner.load("m")
-    assert learner.info().feature_names == ("=height", "picked")
+    assert list(learner.info().columns) == ["=height", "picked"]
     found = learner.audit()
     assert np.array(found.ids)[found.counted].tolist() == drawn
     assert cli.json("audit m")["estimated_from"] == len(drawn) == 4

@@ -58,3 +58,11 @@ def test_a_stored_matrix_of_numbers_is_rebuilt_and_synced_as_it_was(tmp_path, mo
     assert (change.added, change.removed, change.rescaled) == (0, 0, False)
     assert learner.digest() == RECORD["matrix-inputs.gram"]["digest"]
     assert len(learner.predict("gaps-train.csv")) == learner.info().examples
+
+
+def test_a_new_model_is_compared_with_a_stored_matrix_of_numbers():
+    learner = Learner(n_components=64)
+    learner.learn(FOLDER / "matrix-train.csv")
+    found = learner.evaluate(FOLDER / "matrix-more.csv", against=FOLDER / "matrix.gram")
+    answers = [label for label, _ in RECORD["matrix.gram"]["predictions"]]
+    assert list(found.before.predictions) == answers
