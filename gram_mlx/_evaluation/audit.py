@@ -244,7 +244,7 @@ def _copies_note(found: Audit, copies: Copies) -> str:
     is_grouped, sentences = copies.is_grouped(), []
     if together := int(is_grouped.sum()):
         sentences.append(
-            f"{count(together, 'example')} with copies or near copies had those left out too."
+            f"Copies and near copies, {count(together, 'example')} in all, were left out together."
         )
     if singly := sum(int((~is_grouped[group]).sum()) for group in found.duplicates):
         sentences.append(

@@ -329,8 +329,8 @@ class Evaluation(Reportable):
                 f"It answers {figures['answered']:.1%} of the examples, and "
                 f"{figures['answered_accuracy']:.1%} of those rightly. It is unsure of the rest."
             )
-        elif figures.get("answered") == 0:
-            lines.append("It is unsure of every example.")
+        elif "answered" in figures:
+            lines.append(f"It is unsure of {1 - figures['answered']:.1%} of the examples.")
         if figures.get("unknown"):
             lines.append(
                 f"It catches {figures['unknown_caught']:,} of the "

@@ -19,7 +19,7 @@ class FrameStyle:
     @classmethod
     def of(cls, examples: Any) -> "FrameStyle":
         if type(examples).__module__.partition(".")[0] in ("builtins", "numpy", "gram_mlx"):
-            return cls()  # Spares them the import of narwhals.
+            return cls()  # Importing narwhals takes time.
         import narwhals
 
         given = narwhals.from_native(examples, pass_through=True, allow_series=True)

@@ -86,8 +86,8 @@ def predictions(
         at = close[part]
         wins[at] = lead[at] > model.leverage(batch.rows[at], alpha)
     predicted = np.where(wins, own, rival)
-    doubtful = replace(copies, groups=[each for each in copies.groups if not wins[each[0]].all()])
-    for at, plain, gone in _left_out_together(model, alpha, doubtful):
+    unproven = replace(copies, groups=[each for each in copies.groups if not wins[each[0]].all()])
+    for at, plain, gone in _left_out_together(model, alpha, unproven):
         predicted[at] = _balanced(model, plain, gone).argmax(axis=1)
     return Predictions(own, predicted, lead, novelty)
 

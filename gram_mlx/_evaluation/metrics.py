@@ -36,6 +36,7 @@ HEADINGS = {
     "mean_absolute_error": "mean absolute error",
     "root_mean_squared_error": "root mean squared error",
     "largest_error": "largest error",
+    "coverage": "coverage",
 }
 #: When a figure has no value.
 UNDEFINED = {
@@ -70,6 +71,8 @@ class Outputs(NamedTuple):
     threshold: float | None = None
     #: For each example, whether the model would decline to answer. None if that is not known.
     unsure: np.ndarray | None = None
+    #: For numbers, half the width of each one's interval.
+    half_widths: np.ndarray | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -311,6 +314,8 @@ class NumberMetrics(Metrics):
         ("mean_absolute_error", "The mean size of an error, in the target's units."),
         ("root_mean_squared_error", "Like that, but large errors count for more."),
         ("largest_error", "That of the worst example."),
+        ("coverage", "The share of labels that lie within the model's 90% intervals."),
+        ("answered", "The share of examples on which the model is not unsure."),
     )
     estimated = ("r2", "r2_interval")
     columns = ("r2", "mean_absolute_error", "root_mean_squared_error", "largest_error")
@@ -349,6 +354,9 @@ class NumberMetrics(Metrics):
             "r2": _mean(per_target, "r2"),
             "r2_interval": _ratio_interval(squares[0], squares[1]),
         }
+        if outputs.half_widths is not None and outputs.unsure is not None:
+            overall["coverage"] = float((errors <= outputs.half_widths).mean())
+            overall["answered"] = float((~outputs.unsure).mean())
         baseline = {"r2": 0.0}
         if len(per_target) == 1:  # Several targets have no unit in common.
             overall, given, predicted = (

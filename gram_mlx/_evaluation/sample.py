@@ -3,11 +3,14 @@
 The sample, and the order of its rows, depend on which examples the model holds and on nothing else.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gram_mlx._engine import kernels
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
+from gram_mlx._engine.solve.skinny_matmul import matmul
 from gram_mlx._evaluation.copies import Copies
 
 #: The eigendecomposition takes about half a second at this size, and grows with its cube.
@@ -35,25 +38,36 @@ class Sample:
         self.is_whole = len(self.batch) == model.rows()
         self._penalty = 1 if model.task.penalises_bias else 0
         kernel = kernels.select(model.settings.backend)
-        features = kernel.features(model.feature_map, self.batch.rows)
-        products = kernel.row_products(features, features) * model.feature_map.unit**2
+        self._features = kernel.features(model.feature_map, self.batch.rows)
+        self._unit = model.feature_map.unit
+        products = kernel.row_products(self._features, self._features) * self._unit**2
         values, self._vectors = np.linalg.eigh(products)
         self._values, self._squares = values.clip(0), np.square(self._vectors)
 
-    def left_out(self, targets: np.ndarray, alpha: float) -> np.ndarray:
+    def left_out(self, targets: np.ndarray, alpha: float, has_bias: bool = True) -> np.ndarray:
         """The (n, C) scores that each row gets from the ridge fit on the sample's other rows."""
-        inverses = 1 / (self._values + max(alpha, _LEAST_ALPHA))
-        rotated = self._vectors.T @ np.column_stack([targets, np.ones(len(targets))])
-        solved = self._vectors @ (rotated * inverses[:, None])
-        solved, ones = solved[:, :-1], solved[:, -1]
-        mass = ones.sum() + self._penalty
-        solved = solved - np.outer(ones, solved.sum(axis=0) / mass)
+        solved, _, inverses, ones, mass = self._solve(targets, alpha, has_bias)
         residuals = solved / (self._squares @ inverses - ones**2 / mass)[:, None]
         for rows, _ in self.copies.groups:
             vectors = self._vectors[rows]
             block = (vectors * inverses) @ vectors.T - np.outer(ones[rows], ones[rows]) / mass
             residuals[rows] = np.linalg.solve(block, solved[rows])
         return targets - residuals
+
+    def weights(self, targets: np.ndarray, alpha: float, has_bias: bool = True) -> np.ndarray:
+        """The (R + 1, C) weights of the ridge fit on the sample, with the bias last."""
+        solved, bias, *_ = self._solve(targets, alpha, has_bias)
+        return np.vstack([matmul(self._features.T, solved * self._unit), bias])
+
+    def _solve(self, targets: np.ndarray, alpha: float, has_bias: bool) -> tuple[Any, ...]:
+        """HY, the bias, the eigenvalues of G, G1, and 1'G1 + p."""
+        inverses = 1 / (self._values + max(alpha, _LEAST_ALPHA))
+        rotated = self._vectors.T @ np.column_stack([targets, np.ones(len(targets))])
+        solved = self._vectors @ (rotated * inverses[:, None])
+        solved, ones = solved[:, :-1], solved[:, -1]
+        mass = ones.sum() + (self._penalty if has_bias else np.inf)
+        bias = solved.sum(axis=0) / mass
+        return solved - np.outer(ones, bias), bias, inverses, ones, mass
 
 
 def _pick(model: Model) -> Batch:

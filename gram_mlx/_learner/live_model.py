@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gram_mlx._engine.model import Model, ModelSlot
 from gram_mlx._engine.model.predictor import Predictor
-from gram_mlx._evaluation import tuning
+from gram_mlx._evaluation import intervals, tuning
 
 
 class Snapshot(NamedTuple):
@@ -60,6 +60,7 @@ class LiveModel(ModelSlot):
         model = self.fitted()
         with model.lock:
             tuning.refresh(model, exact=False)
+            intervals.refresh(model, exact=False)
             self._snapshot = Snapshot(model, model.state(), model.predictor())
         return self._snapshot
 
@@ -85,4 +86,5 @@ def settled(model: Model) -> Model:
     with model.lock:
         model.solution.discard_updates()
         tuning.refresh(model, exact=True)
+        intervals.refresh(model, exact=True)
     return model

@@ -8,6 +8,7 @@ import numpy as np
 from gram_mlx._data.embedding.embedder import Stream
 from gram_mlx._data.readers.examples import Examples
 from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation.frames import FrameStyle
@@ -24,25 +25,25 @@ def labels(predictor: Predictor, stream: Stream) -> list[Any]:
             rows = predictor.readout.feature_map.quantise(examples.vectors)
             found += predictor.labels(rows).tolist()
         return found
-    for _, _, scores in _scored(predictor, stream):
+    for *_, scores in _scored(predictor, stream):
         found += predictor.task.answers(predictor.classes, scores, predictor.threshold)
     return found
 
 
 def probabilities(predictor: Predictor, stream: Stream) -> np.ndarray:
     parts = _scored(predictor, stream)
-    return np.concatenate([predictor.probabilities(scores) for _, _, scores in parts])
+    return np.concatenate([predictor.probabilities(scores) for *_, scores in parts])
 
 
 def predictions(predictor: Predictor, stream: Stream, top: int) -> Iterator[Prediction]:
     carried = stream.inputs.options.carry
-    for examples, part, scores in _scored(predictor, stream):
+    for examples, part, rows, scores in _scored(predictor, stream):
         ids = examples.ids[part]
         cells = examples.carried[part] if examples.carried else [()] * len(ids)
         answers = predictor.task.answers(predictor.classes, scores, predictor.threshold)
         spans = examples.spans[part] if examples.spans else [(None, None)] * len(ids)
-        rows = zip(ids, answers, _details(predictor, scores, top), cells, spans, strict=True)
-        for name, label, details, row, (start, end) in rows:
+        found = zip(ids, answers, _details(predictor, rows, scores, top), cells, spans, strict=True)
+        for name, label, details, row, (start, end) in found:
             columns = dict(zip(carried, row, strict=True))
             yield Prediction(name, label, **details, columns=columns, start=start, end=end)
 
@@ -58,7 +59,14 @@ def answer_cells(
         return {name: getattr(prediction, name) for name in names}
     values = prediction.label if isinstance(prediction.label, tuple) else (prediction.label,)
     numbered = [f"value_{at + 1}" for at in range(len(values))] if values[1:] else ["value"]
-    return dict(zip(targets or numbered, values, strict=True))
+    cells = dict(zip(targets or numbered, values, strict=True))
+    if prediction.interval is None:
+        return cells
+    intervals = prediction.interval if values[1:] else [prediction.interval]
+    more: dict[str, Any] = {}
+    for name, (low, high) in zip(cells, intervals, strict=True):
+        more |= {f"{name}_low": low, f"{name}_high": high}
+    return add_columns(cells, more | {"unsure": prediction.unsure}, "predicted_")
 
 
 def frame(found: Iterable[Prediction], model: Model, style: FrameStyle) -> Any:
@@ -77,15 +85,26 @@ def frame(found: Iterable[Prediction], model: Model, style: FrameStyle) -> Any:
     return style.frame(columns)
 
 
-def _scored(predictor: Predictor, stream: Stream) -> Iterator[tuple[Examples, slice, np.ndarray]]:
+def _scored(
+    predictor: Predictor, stream: Stream
+) -> Iterator[tuple[Examples, slice, Rows, np.ndarray]]:
     for examples in stream:
         rows = predictor.readout.feature_map.quantise(examples.vectors)
         for part in slices(len(examples), ROWS_AT_ONCE):
-            yield examples, part, predictor.scores(rows[part])
+            yield examples, part, rows[part], predictor.scores(rows[part])
 
 
-def _details(predictor: Predictor, scores: np.ndarray, top: int) -> list[dict[str, Any]]:
+def _details(
+    predictor: Predictor, rows: Rows, scores: np.ndarray, top: int
+) -> list[dict[str, Any]]:
     """For each row, the fields of its `Prediction` that its task has."""
+    if predictor.error_bars:
+        widths, unsure = predictor.half_widths(rows)
+        ends = np.stack([scores - widths, scores + widths], axis=2).tolist()
+        return [
+            {"interval": tuple(map(tuple, each) if each[1:] else each[0]), "unsure": is_unsure}
+            for each, is_unsure in zip(ends, unsure.tolist(), strict=True)
+        ]
     if not predictor.task.has_classes:
         return [{}] * len(scores)
     if not predictor.task.is_exclusive:

@@ -68,8 +68,12 @@ class Prediction:
         As `Learner.predict` gives it.
     probability : float or None
     runner_up : label or None
+        These two are for classes.
     unsure : bool or None
-        Whether it looks like none of the classes. These three are None for tags and numbers.
+        Whether it looks like none of the classes or, for numbers, is far from all the examples.
+    interval : (low, high) or None
+        For a number, the range that holds the true one 90% of the time; for several, a tuple of
+        those. It and `unsure` need a model that keeps its examples, and has at least ten.
     top : list of (label, float)
         The likeliest classes with their probabilities, or tags with their scores, best first.
     columns : dict
@@ -87,6 +91,7 @@ class Prediction:
     columns: dict[str, str] = field(default_factory=dict)
     start: float | None = None
     end: float | None = None
+    interval: tuple[Any, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.labels import Label, as_labels
 from gram_mlx._engine.features.rows import Batch, Rows, objects
 from gram_mlx._engine.features.scaler import Scaler
+from gram_mlx._engine.model.error_bars import ErrorBars
 from gram_mlx._engine.model.model import Model, Summary
 from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums.ledger import Ledger, Members
@@ -68,6 +69,8 @@ def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Hea
         arrays |= {"scaler_mean": feature_map.scaler.mean, "scaler_gain": feature_map.scaler.gain}
     if readout:
         arrays["readout"] = readout.weights
+    if bars := model.current_error_bars():
+        arrays |= {"error_readout": bars.readout.weights, "error_spreads": bars.spreads}
     if not readout_only:
         arrays |= _pack_statistics(model)
     header = {
@@ -87,6 +90,7 @@ def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Hea
         "tuning": _tuning_json(settings.tuning),
         "table": model.columns,
         "label_type": model.label_type and model.label_type.__name__,
+        "novelty_threshold": bars and bars.threshold,
         "has_readout": readout is not None,
         "readout_only": readout_only,
         "digest": model.digest() if readout_only else None,
@@ -114,6 +118,9 @@ def layout(header: Header) -> Layout:
         arrays["scaler_mean"] = arrays["scaler_gain"] = ("F64", (width,))
     if header["has_readout"]:
         arrays["readout"] = ("F64", (size + 1, columns))
+    if header["novelty_threshold"] is not None:
+        arrays["error_readout"] = ("F64", (size + 1, columns + 1))
+        arrays["error_spreads"] = ("F64", (columns,))
     if header["readout_only"]:
         return arrays
     arrays |= _rows_layout(header)
@@ -144,7 +151,18 @@ def unpack(header: Header, read: Read, guard: Guard) -> Model:
         require(learned.ledger.counts() == counts, "its counts are wrong")
     fits = settings.feature_names is None or len(settings.feature_names) == feature_map.width
     require(fits, "its column names do not fit its width")
-    return Model(settings, feature_map, task, learned, readout)
+    model = Model(settings, feature_map, task, learned, readout)
+    if header["novelty_threshold"] is not None:
+        require(task is NUMBERS and header["rows"], "it has error bars but no numbers")
+        model.error_bars = ErrorBars.of(
+            feature_map,
+            finite(read, "error_readout"),
+            settings.alpha,
+            finite(read, "error_spreads"),
+            number("novelty_threshold", header["novelty_threshold"], 0, 1),
+            header["rows"],
+        )
+    return model
 
 
 def _settings(header: Header) -> Settings:

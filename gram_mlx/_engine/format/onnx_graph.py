@@ -101,8 +101,13 @@ def _features(feature_map: FeatureMap) -> Stage:
 
 
 def _scores(predictor: Predictor) -> Stage:
-    """`ridge`, the balanced scores. Each column's size is kept apart, as it may pass float32's."""
+    """`ridge`: the balanced scores, and after them those of any error bars.
+
+    Each column's size is kept apart, as it may pass float32's.
+    """
     weights = predictor.readout.weights * predictor.boost
+    if predictor.error_bars:
+        weights = np.hstack([weights, predictor.error_bars.readout.weights])
     sizes = np.abs(weights[:-1]).max(axis=0).clip(np.finfo(np.float64).tiny)
     lines = """
         sums = MatMul(features, readout)
@@ -157,5 +162,29 @@ def _tags(predictor: Predictor) -> tuple[str, Stage]:
 
 def _numbers(predictor: Predictor) -> tuple[str, Stage]:
     """In float64, as float32 would round targets near a million to sixteenths."""
-    targets = len(predictor.classes)
-    return f"double[n, {targets}] predictions", ("predictions = Identity(ridge)", {})
+    targets, bars = len(predictor.classes), predictor.error_bars
+    kind = f"double[n, {targets}]"
+    if bars is None:
+        return f"{kind} predictions", ("predictions = Identity(ridge)", {})
+    # As in `ErrorBars.interpret`. The half width is a hypotenuse whose squares cannot overflow.
+    lines = """
+        predictions, log_widths, signed_novelty = Split <axis = 1> (ridge, parts)
+        novelty = Abs(signed_novelty)
+        capped_novelty = Min(novelty, one)
+        far = Mul(capped_novelty, spreads)
+        near = Exp(log_widths)
+        longer = Max(near, far, tiny)
+        shorter = Min(near, far)
+        ratio = Div(shorter, longer)
+        square = Mul(ratio, ratio)
+        sum_of_squares = Add(square, one)
+        root = Sqrt(sum_of_squares)
+        half_widths = Mul(longer, root)
+        low = Sub(predictions, half_widths)
+        high = Add(predictions, half_widths)
+        flat_novelty = ReduceMax <axes = [1], keepdims = 0> (novelty)
+        unsure = Greater(flat_novelty, threshold)
+    """
+    parts = np.array([targets, targets, 1], np.int64)
+    constants = {"parts": parts, "spreads": bars.spreads, "threshold": bars.threshold}
+    return f"{kind} predictions, {kind} low, {kind} high, bool[n] unsure", (lines, constants)

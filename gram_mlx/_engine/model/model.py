@@ -14,6 +14,7 @@ from gram_mlx._engine.features.rounding_search import as_learned
 from gram_mlx._engine.features.rows import Batch, Rows, objects
 from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._engine.model import checks
+from gram_mlx._engine.model.error_bars import STALE_GROWTH, ErrorBars
 from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._engine.model.solution import Solution
 from gram_mlx._engine.solve import thresholds
@@ -50,6 +51,8 @@ class Model:
         self.solution = Solution(feature_map, readout)
         #: By its real path, the version of each file that the model was loaded from or saved to.
         self.file_versions: dict[str, str] = {}
+        #: A regressor's, as last fitted. They may be out of date: see `current_error_bars`.
+        self.error_bars: ErrorBars | None = None
         self._settings = settings
         self._statistics = learned if isinstance(learned, Statistics) else None
         self._summary = learned if isinstance(learned, Summary) else None
@@ -217,6 +220,8 @@ class Model:
             self._require_room(ledger)
             kernels.check(backend)  # A small batch waits, but must fail now.
             self._note_changed(len(remove) + len(add))
+            if len(remove):
+                self.error_bars = None  # A forgotten example must leave no trace in them.
             with self.solution.changing(remove, add, new_columns=bool(declared)):
                 statistics.update(remove, add, ledger, keep, backend)
 
@@ -310,16 +315,27 @@ class Model:
         """Cache a solution that was made since the lock was last taken."""
         self.solution.readout = readout
 
+    def current_error_bars(self, exact: bool = True) -> ErrorBars | None:
+        """Those last fitted, if they still hold. Unless `exact`, the model may have grown."""
+        bars = self.error_bars
+        if bars is None or bars.readout.alpha != self.settings.alpha:
+            return None
+        return (
+            bars if self.rows() - bars.rows <= (0 if exact else STALE_GROWTH * bars.rows) else None
+        )
+
     def predictor(self) -> Predictor:
         """The model as it predicts now. Later changes leave that as it is."""
         with self.lock:
+            settings = self.settings
             return Predictor(
                 self.task,
                 self.readout(),
                 self.balance,
                 self.unsure_below,
-                self.settings.tuning,
-                self.settings.backend,
+                settings.tuning,
+                settings.backend,
+                self.current_error_bars(exact=not settings.keep_examples),
             )
 
     def scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.model.error_bars import ErrorBars
 from gram_mlx._engine.solve.readout import Readout, probabilities
 from gram_mlx._engine.sums.task import Task
 from gram_mlx._system.tuning import Tuning
@@ -20,6 +21,7 @@ class Predictor:
     threshold: float
     tuning: Tuning
     backend: str
+    error_bars: ErrorBars | None = None
 
     @property
     def classes(self) -> np.ndarray:
@@ -57,3 +59,8 @@ class Predictor:
 
     def unsure(self, scores: np.ndarray) -> np.ndarray:
         return scores.max(axis=1) < self.threshold
+
+    def half_widths(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """For a regressor with error bars: those of its (n, T) intervals, and its `unsure`."""
+        assert self.error_bars
+        return self.error_bars.interpret(self.error_bars.readout.scores(rows, 0, self.backend))
