@@ -406,7 +406,7 @@ class Learner:
         with self._live.changing():
             model = self._live.existing()
             model.statistics("drop examples")
-            tuning.refresh(model, exact=True)  # This is its last chance.
+            settled(model)  # This is its last chance to tune itself, and to fit error bars.
             model.configure(keep_examples=False)
 
     # Predicting
