@@ -21,7 +21,7 @@ MISMATCHES = {
     "another scaler": "scaler is",
     "another label type": "mix",
     "another task": "task is",
-    "a bad setting": "cannot merge: gamma must be",
+    "a bad setting": "now gamma is -1",
     "nobody has rows": "No rank has learned anything",
 }
 SCENARIOS = [

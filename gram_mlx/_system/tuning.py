@@ -19,7 +19,7 @@ def is_rare(counts: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Calibration:
-    """From scores to probabilities: a class's is in proportion to (max(score, 0) + floor)^power.
+    """From scores to probabilities: a class's goes as (max(score, least) + floor)^power.
 
     A small floor gives a power law, and a large one a softmax. A tag is a choice between two
     classes that score s and 1 - s, with `shift` added to the log odds.
@@ -28,10 +28,21 @@ class Calibration:
     power: float
     floor: float
     shift: float = 0.0
+    least: float = 0.0
+
+    @classmethod
+    def untuned(cls, error: float, rows: int, classes: int) -> "Calibration":
+        """For a model with no fitted one, from the `error` that `Readout` estimates.
+
+        That estimate runs high where classes have few rows. The constants were chosen on
+        validation rows.
+        """
+        return cls(3.0, error * min(rows / classes, 100) ** (1 / 3) / classes)
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        # The slight slope keeps negative scores in their order.
-        return self.power * np.log(scores.clip(0) + self.floor) + 1e-6 * scores.clip(max=0)
+        # The slight slope keeps the lowest scores in their order.
+        slope = 1e-6 * (scores - self.least).clip(max=0)
+        return self.power * np.log(scores.clip(self.least) + self.floor) + slope
 
     def of_classes(self, scores: np.ndarray) -> np.ndarray:
         return softmax(self.logits(scores))
@@ -54,7 +65,7 @@ class Tuning:
     given: frozenset[str] = frozenset()
     #: Whether the settings that were not given come from tuning, though it may be off by now.
     has_chosen: bool = False
-    #: None for the fixed rule of a model that is not tuned.
+    #: None leaves it to `Calibration.untuned`. Unless `has_chosen`, it lasts until the next change.
     calibration: Calibration | None = None
     #: What takes the place of `balance` for rare classes. None if nothing does.
     rare_balance: float | None = None
@@ -64,7 +75,11 @@ class Tuning:
     classes: int | None = None
 
     def after(self, rows: int) -> "Tuning":
-        return replace(self, pending=self.pending + rows) if self.is_on and rows else self
+        """This, once that many rows have changed."""
+        if not rows:
+            return self
+        calibration = self.calibration if self.has_chosen else None
+        return replace(self, calibration=calibration, pending=self.pending + rows * self.is_on)
 
     def exponents(self, counts: Iterable[int], balance: float) -> float | np.ndarray:
         """Each class's score is multiplied by (mean count / its count) to this power."""

@@ -20,7 +20,6 @@ def shuffled_batches(draw, rows):
     return [batch for batch in np.split(order, sorted(edges)) if len(batch)]
 
 
-@pytest.mark.filterwarnings("ignore:X has only")
 @pytest.mark.parametrize("backends", [*([name] for name in BACKENDS), BACKENDS], ids="+".join)
 @given(
     X=arrays(float, st.tuples(st.integers(1, 30), st.integers(2, 8)), elements=finite),

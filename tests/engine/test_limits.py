@@ -22,7 +22,7 @@ def test_too_wide():
 
 
 def test_too_many_classes():
-    classifier = small(4).fit(X, y)
+    classifier = small(4, scaling="l2").fit(X, y)
     with pytest.raises(ValueError, match="100,001 classes and the limit is 100,000"):
         classifier.partial_fit(np.ones((100_000, 32), np.int8), np.arange(1, 100_001))
     assert len(classifier.classes_) == 3
@@ -42,7 +42,7 @@ def test_too_many_rows_and_exact_sums_up_to_there():
 
 def test_new_classes_that_would_not_fit_are_refused():
     with mock.patch("gram_mlx._engine.model.model.usable_memory", return_value=10**8):
-        classifier = small(1000).fit(X, y)
+        classifier = small(1000, scaling="l2").fit(X, y)
     with pytest.raises(ValueError, match=r"5,000 classes the model needs 0\.15 GB"):
         classifier.partial_fit(np.ones((5000, 32)), np.arange(5000))
 

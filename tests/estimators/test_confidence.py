@@ -1,26 +1,70 @@
 """Probabilities, "none of these", and tuning on held-out rows."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import blobs, counting_factorisations, small
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from support import ROOT, blobs, counting_factorisations, small
 
 from benchmarks.data import Data
 from benchmarks.quality import calibration_error
 from benchmarks.unsure import top_scores
-from gram_mlx._engine.solve.readout import probabilities
+from gram_mlx import GramClassifier, Learner
+from gram_mlx._system.tuning import Calibration
 
 
 @given(
     arrays(int, st.tuples(st.integers(1, 4), st.integers(1, 9)), elements=st.integers(-999, 999))
 )
 def test_probabilities_sum_to_one_and_keep_the_order_of_scores(thousandths):
-    shares = probabilities(thousandths / 1000)
+    shares = Calibration(3.5, 0.01).of_classes(thousandths / 1000)
     np.testing.assert_allclose(shares.sum(axis=1), 1)
     order = np.sign(thousandths[:, :, None] - thousandths[:, None])
     np.testing.assert_array_equal(np.sign(shares[:, :, None] - shares[:, None]), order)
+
+
+def test_an_untuned_model_is_not_sure_of_noisy_classes():
+    (X, y), (X_new, y_new) = blobs(2, 250, 1.2), blobs(2, 1000, 1.2, seed=1)
+    peer = log_loss(y_new, LogisticRegression(C=0.1).fit(X, y).predict_proba(X_new))
+    assert log_loss(y_new, small(2000).fit(X, y).predict_proba(X_new)) < 1.3 * peer
+
+
+@pytest.mark.parametrize("size", [100, 600], ids=["primal", "dual"])
+def test_untuned_probabilities_follow_from_the_residuals_by_any_path(size, tmp_path):
+    X, y = blobs(4, 80, 2)
+    model = small(size, balance=0).fit(X[2:], np.r_[1, y[3:]])
+    model.predict(X)
+    model.forget(X[2:3], [1]).partial_fit(X[:3], y[:3])
+    for labels in (y, y.clip(1)):
+        scores, classes = model.decision_function(X), len(model.classes_)
+        residuals = (targets := labels[:, None] == model.classes_) - scores
+        error = (targets * residuals).sum() ** 2 / (len(y) * np.square(residuals).sum())
+        floor = float(f"{error:.2g}") * min(len(y) / classes, 100) ** (1 / 3) / classes
+        powers = (scores.clip(0) + floor) ** 3
+        shares = model.predict_proba(X)
+        np.testing.assert_allclose(shares, powers / powers.sum(axis=1, keepdims=True), atol=1e-6)
+        model.save(tmp_path / "m", readout_only=True)
+        for copy in (model.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
+            np.testing.assert_allclose(copy.predict_proba(X), shares, atol=1e-7)
+        model.relabel({model.classes_[0]: 1})
+
+
+def test_a_stored_model_keeps_its_probabilities_until_it_changes(tmp_path):
+    learner = Learner.load(ROOT / "tests" / "fixtures" / "v2-more" / "classes-many-kept.gram")
+    X = np.random.default_rng(0).standard_normal((9, learner.info().width))
+    learner.save(tmp_path / "again")
+    model = GramClassifier.load(tmp_path / "again")
+    cubes = model.decision_function(X).clip(1e-3) ** 3
+    stored = cubes / cubes.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(model.predict_proba(X), stored, atol=1e-7)
+    label = model.classes_[:1]
+    model.partial_fit(X[:1], label).forget(X[:1], label)
+    assert np.abs(model.predict_proba(X) - stored).max() > 0.01
 
 
 def test_calibration_error_on_a_case_worked_by_hand():

@@ -334,8 +334,8 @@ def test_a_learner_that_keeps_no_examples_is_silent(tmp_path):
     [
         {"on": "yes"},
         {"given": ["gamma"]},
-        {"calibration": {"power": -1, "floor": 0.1, "shift": 0}},
-        {"calibration": {"power": 3, "floor": float("nan"), "shift": 0}},
+        {"calibration": {"power": -1, "floor": 0.1, "shift": 0, "least": 0}},
+        {"calibration": {"power": 3, "floor": float("nan"), "shift": 0, "least": 0}},
         {"calibration": [3]},
         {"rare_balance": 7},
         {"pending": None},

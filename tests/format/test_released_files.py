@@ -35,7 +35,8 @@ def examples(expected, start, stop, folder):
     return (Files(path, id_column="id"),)
 
 
-def assert_predicts_as_released(learner, expected):
+def assert_predicts_as_released(learner, expected, has_changed=False):
+    """The probabilities of an untuned classifier stay only until it changes."""
     queries = QUERIES * UNITS if expected.get("table") else QUERIES
     predictions = list(learner.predictions(queries, top=3))
     labels = [each.label for each in predictions]
@@ -46,6 +47,8 @@ def assert_predicts_as_released(learner, expected):
     # As JSON, 1 differs from 1.0 and from true.
     assert json.dumps(labels) == json.dumps(expected["predicted"])
     assert [each.unsure for each in predictions] == expected["unsure"]
+    if has_changed and expected["task"] == "classes":
+        return
     for each, top in zip(predictions, expected["top"], strict=True):
         assert dict(each.top) == pytest.approx(dict(top), abs=1e-8)
 
@@ -79,7 +82,7 @@ def test_a_released_model_learns_forgets_and_saves(name, tmp_path):
     learner.save(path)
     learner = Learner.load(path)
     assert learner.digest() == expected["digest"]
-    assert_predicts_as_released(learner, expected)
+    assert_predicts_as_released(learner, expected, has_changed=True)
 
     if expected["kept"]:
         assert learner.forget(ids=["r0", "r1"]).removed == 2
@@ -108,5 +111,6 @@ def test_a_released_pickle_opens_and_goes_on(name, tmp_path):
     assert_as_released(estimator)
     more = examples(expected, expected["rows"], expected["rows"] + 6, tmp_path)
     assert estimator.partial_fit(*more).digest() == expected["digest_after_six_more"]
+    expected["answers"].pop("predict_proba", None)  # They stay only until it changes.
     estimator.forget(*more).save(tmp_path / "again.gram")
     assert_as_released(type(estimator).load(tmp_path / "again.gram"))

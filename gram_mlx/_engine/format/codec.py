@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,7 @@ def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Hea
         "label_type": model.label_type and model.label_type.__name__,
         "novelty_threshold": bars and bars.threshold,
         "has_readout": readout is not None,
+        "error": readout.error() if readout and readout.error else None,
         "readout_only": readout_only,
         "digest": model.digest() if readout_only else None,
         "kept": len(arrays.get("kept_steps", ())),
@@ -143,8 +145,14 @@ def unpack(header: Header, read: Read, guard: Guard) -> Model:
     if header["has_readout"]:
         require(header["rows"], "it has a readout but no rows")
         readout = Readout(feature_map, counts, finite(read, "readout"), settings.alpha)
+        if header["error"] is not None:
+            readout = replace(
+                readout, error=partial(float, number("error", header["error"], 1e-3, 1))
+            )
     if header["readout_only"]:
         require(readout and isinstance(header["digest"], str), "it has no readout or no digest")
+        has_calibration = header["error"] or settings.tuning.calibration
+        require(has_calibration or not task.is_exclusive, "it has no calibration")
         learned: Any = Summary(header["digest"], header["rows"])
     else:
         learned = _statistics(header, read, guard, feature_map)
@@ -207,10 +215,12 @@ def _tuning(saved: Header) -> Tuning:
 
 
 def _calibration(saved: Header) -> Calibration:
+    require(saved["floor"] + saved["least"] >= 1e-9, "its calibration is wrong")
     return Calibration(
         number("power", saved["power"], 1e-3, 1e6),
-        number("floor", saved["floor"], 1e-6, 1e3),
+        number("floor", saved["floor"], 0, 1e3),
         number("shift", saved["shift"], -1e6, 1e6),
+        number("least", saved["least"], 0, 1),
     )
 
 

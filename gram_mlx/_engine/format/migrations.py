@@ -28,6 +28,7 @@ _PLACE = re.compile(r".+\.[A-Za-z]\w{1,6}(:\d+)?|stdin:\d+")
 #: The fields of the header that format 4 added, with the values that an older model takes.
 _NEW_IN_4: Header = {
     "novelty_threshold": None,
+    "error": None,
 }
 
 
@@ -49,7 +50,7 @@ def upgraded(header: Header, read: Read) -> tuple[Header, Read]:
 def _from_3_to_4(header: Header, read: Read) -> tuple[Header, Read]:
     label_type = None if header["label_type"] == "str" else header["label_type"]
     header = header | {"table": _schema_of_3(header["table"]), "label_type": label_type}
-    return header | _NEW_IN_4 | {"tuning": _with_given(header)}, _with_distinct_ids(read)
+    return header | _NEW_IN_4 | {"tuning": _tuning_of_4(header)}, _with_distinct_ids(read)
 
 
 def _with_distinct_ids(read: Read) -> Read:
@@ -74,11 +75,17 @@ def _with_distinct_ids(read: Read) -> Read:
     return read_as_format_4
 
 
-def _with_given(header: Header) -> Header:
-    """What an untuned model has in place of a default was given, though it did not say so."""
+def _tuning_of_4(header: Header) -> Header:
+    """What an untuned model has in place of a default was given, though it did not say so.
+
+    Its probabilities were max(score, 0.001) cubed, and stay so until it changes.
+    """
     tuning, defaults = header["tuning"], {"alpha": 0.1, "balance": 0.5, "threshold": None}
     moved = [name for name in defaults if header[name] != defaults[name] and not tuning["chosen"]]
-    return {**tuning, "given": [*tuning["given"], *moved]}
+    calibration = tuning["calibration"] and {**tuning["calibration"], "least": 0}
+    if header["task"] == "classes" and not calibration:
+        calibration = {"power": 3, "floor": 0, "shift": 0, "least": 1e-3}
+    return {**tuning, "given": [*tuning["given"], *moved], "calibration": calibration}
 
 
 def _schema_of_3(table: Header | None) -> Header | None:

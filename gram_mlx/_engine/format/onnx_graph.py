@@ -124,7 +124,7 @@ def _scores(predictor: Predictor) -> Stage:
 
 def _classes(predictor: Predictor) -> tuple[str, Stage]:
     """The graph's outputs, and the stage that gives them, as in `Predictor.probabilities`."""
-    classes, fitted = predictor.classes, predictor.tuning.calibration
+    classes, fitted = predictor.classes, predictor.calibration
     kind = {"U": "string", "i": "int64", "b": "bool"}[classes.dtype.kind]
     lines = """
         best = ArgMax <axis = 1, keepdims = 0> (ridge)
@@ -138,12 +138,11 @@ def _classes(predictor: Predictor) -> tuple[str, Stage]:
         top = ReduceMax <axes = [1], keepdims = 0> (ridge)
         unsure = Less(top, threshold)
     """
-    least, floor, power = (0.0, fitted.floor, fitted.power) if fitted else (1e-3, 0.0, 3.0)
     constants = {
         "classes": classes.astype(object) if kind == "string" else classes,
-        "least": least,
-        "floor": floor,
-        "power": power,
+        "least": fitted.least,
+        "floor": fitted.floor,
+        "power": fitted.power,
         "threshold": predictor.threshold,
     }
     outputs = f"{kind}[n] label, float[n, {len(classes)}] probabilities, bool[n] unsure"

@@ -36,7 +36,7 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
             _refuse_full_model(path)
         with model.lock:
             model.solution.discard_updates()
-            readout = model.readout() if readout_only else _readout_if_any(model)
+            readout = model.predictor().readout if readout_only else _readout_if_any(model)
             header, arrays = codec.pack(model, readout, readout_only)
         header["checksums"] = {name: zlib.crc32(array.data) for name, array in arrays.items()}
         text = json.dumps(header)

@@ -328,6 +328,9 @@ class Model:
         """The model as it predicts now. Later changes leave that as it is."""
         with self.lock:
             settings = self.settings
+            needs_error = self.task.is_exclusive and not self.settings.tuning.calibration
+            if needs_error and self.solution.readout and not self.solution.readout.error:
+                self.solution.readout = None
             return Predictor(
                 self.task,
                 self.readout(),
@@ -382,7 +385,7 @@ class Model:
 
     def _note_changed(self, rows: int) -> None:
         """Tuning chooses again once enough rows have changed."""
-        if self._settings.tuning.is_on:
+        if self._settings.tuning.is_on or self._settings.tuning.calibration:
             self._settings = replace(self._settings, tuning=self._settings.tuning.after(rows))
 
     def _ledger(self, purpose: str) -> Ledger:

@@ -7,9 +7,9 @@ import numpy as np
 
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model.error_bars import ErrorBars
-from gram_mlx._engine.solve.readout import Readout, probabilities
+from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums.task import Task
-from gram_mlx._system.tuning import Tuning
+from gram_mlx._system.tuning import Calibration, Tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,15 @@ class Predictor:
         counts = np.array(list(self.readout.counts.values())).clip(1)
         return (counts.sum() / max(1, len(counts)) / counts) ** self.exponents
 
+    @cached_property
+    def calibration(self) -> Calibration:
+        """A classifier's: the fitted one, or else the one that follows from its sums."""
+        if self.tuning.calibration:
+            return self.tuning.calibration
+        error, counts = self.readout.error, self.readout.counts
+        assert error
+        return Calibration.untuned(error(), sum(counts.values()), len(counts))
+
     def scores(self, rows: Rows) -> np.ndarray:
         """The (n, C) balanced scores."""
         return self.readout.scores(rows, self.exponents, self.backend)
@@ -52,9 +61,9 @@ class Predictor:
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """For classes each row adds up to 1. For tags, each is that of having the tag."""
-        fitted = self.tuning.calibration
         if self.task.is_exclusive:
-            return fitted.of_classes(scores) if fitted else probabilities(scores)
+            return self.calibration.of_classes(scores)
+        fitted = self.tuning.calibration
         return fitted.of_tags(scores) if fitted else scores.clip(0, 1)
 
     def unsure(self, scores: np.ndarray) -> np.ndarray:

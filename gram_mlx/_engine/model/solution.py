@@ -7,6 +7,8 @@ cannot leave them stale. The caller holds the model's lock.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -91,8 +93,13 @@ class Solution:
         if not np.isfinite(solver.weights).all():
             self._solver = None
             raise TargetsTooLargeError
-        counts = statistics.ledger.counts()
-        self.readout = Readout(self._feature_map, counts, solver.weights, alpha, solver.has_history)
+        ledger, weights = statistics.ledger, solver.weights
+        self.readout = Readout(
+            self._feature_map, ledger.counts(), weights, alpha, solver.has_history
+        )
+        if ledger.task.is_exclusive:  # Only probabilities need it, so it waits until then.
+            error = cache(partial(_estimated_error, self.readout, solver.explained))
+            self.readout = replace(self.readout, error=error)
         return self.readout
 
     def leverage(
@@ -116,6 +123,19 @@ class Solution:
         Over all the examples learned, the votes times the targets add up to the row's plain scores.
         """
         return self.using(statistics, alpha, backend, lambda solver: solver.votes(row, examples))
+
+
+def _estimated_error(readout: Readout, explained: float) -> float:
+    """(Y.E)^2 / (n E.E) for the training residuals E, much as in generalised cross-validation.
+
+    It has two digits, so that rounding errors in the weights do not show in the probabilities.
+    """
+    rows, weights = sum(readout.counts.values()), readout.weights
+    with_targets = rows - explained  # Y.Y is the number of rows.
+    squares = with_targets - readout.alpha * np.einsum("ij,ij->", weights, weights)
+    # At a tiny alpha the residuals are lost in rounding errors, and tell nothing.
+    error = with_targets**2 / (rows * squares) if squares > 1e-7 * with_targets > 0 else 1
+    return float(f"{np.clip(error, 1e-3, 1):.2g}")
 
 
 def _contents(batch: Batch) -> Counter[tuple[int, object]]:

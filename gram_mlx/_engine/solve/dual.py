@@ -70,7 +70,10 @@ class Dual:
         solved = self.factor.solve(np.vstack([targets - offsets[:, None], self._explicit]))
         self._solved_explicit = solved[-2:].copy()  # F' S^-1
         self._corner = _dots(self._explicit, self._solved_explicit) + np.diag([1.0, penalty])
-        return self._weights(solved[:-2], np.zeros(len(targets))), offsets
+        mixture, bias = self._mixture(solved[:-2], np.zeros(len(targets)))
+        # The residuals are alpha times the mixture.
+        self.explained = float(np.einsum("ij,ij->", targets, targets - gram.alpha * mixture.T))
+        return self._weights(mixture, bias), offsets
 
     def inverse(self, rows: Rows, features: np.ndarray, tolerance: float) -> np.ndarray:
         """For a row of Z, A^-1 z is the fit to a target of 1 at that row, and 0 at the others.
@@ -135,7 +138,9 @@ class Dual:
         start = right / self.factor.gram.alpha
         if start.any():
             targets = targets - self._feature_map.unit * matmul(self._features, start[:, :-1].T).T
-        solved = self._weights(self.factor.solve(targets, tolerance), start[:, -1]).T
+        solved = self._weights(
+            *self._mixture(self.factor.solve(targets, tolerance), start[:, -1])
+        ).T
         solved[:, :-1] += start[:, :-1]
         return solved
 
@@ -158,14 +163,16 @@ class Dual:
             gram.integers + panels, gram.unit, gram.alpha, np.r_[gram.sums, sums], gram.mass
         )
 
-    def _weights(self, solved: np.ndarray, of_bias: np.ndarray) -> np.ndarray:
-        """(R + 1, k) weights, given Y' S^-1, and what to add to the bias's entry of F' S^-1 Y."""
+    def _mixture(self, solved: np.ndarray, of_bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """S^-1 (Y - F b) and the bias, given Y' S^-1, and what the bias's F' S^-1 Y is to gain."""
         moments = _dots(self._explicit, solved)
         moments[1] += of_bias
         coefficients = np.linalg.solve(self._corner, moments)
         mixture = solved.T - np.einsum("ji,jk->ik", self._solved_explicit, coefficients)
-        slopes = matmul(self._features.T, mixture * self._feature_map.unit)
-        return np.vstack([slopes, coefficients[1]])
+        return mixture, coefficients[1]
+
+    def _weights(self, mixture: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        return np.vstack([matmul(self._features.T, mixture * self._feature_map.unit), bias])
 
     def _find(self, rows: Rows) -> np.ndarray:
         """Each row's position in Z, or -1."""

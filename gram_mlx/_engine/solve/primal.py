@@ -38,6 +38,7 @@ class Primal:
         cross[:, :-1] *= self._feature_map.unit
         # A model of tags may have no column yet, and the factor must still prove itself.
         solved = self.solve(cross if len(cross) else np.ones((1, cross.shape[1])))
+        self.explained = float(np.einsum("ij,ij->", cross, solved[: len(cross)]))
         return np.ascontiguousarray(solved[: len(cross)].T), offsets
 
     def inverse(self, rows: Rows, features: np.ndarray, tolerance: float) -> np.ndarray:

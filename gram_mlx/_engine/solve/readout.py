@@ -1,10 +1,10 @@
-"""From solved weights to scores and probabilities. A few rows need NumPy alone."""
+"""From solved weights to scores. A few rows need NumPy alone."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ from gram_mlx._engine.solve.skinny_matmul import add_product
 from gram_mlx._system.cores import for_each, one_blas_thread, workers
 from gram_mlx._system.limits import BLOCK_ROWS, FEATURE_LEVELS
 
-_SCORE_FLOOR = 1e-3
 #: Rows that a core scores at a time. Their directions stay in its cache.
 _CHUNK_ROWS = 512
 _SHARED_ROWS = 128
@@ -59,6 +58,8 @@ class Readout:
     alpha: float
     #: Whether its rounding errors depend on rows that were since forgotten or relabelled.
     has_history: bool = False
+    #: Gives an estimate of a classifier's squared error on new rows, if there can be one.
+    error: Callable[[], float] | None = None
 
     @cached_property
     def classes(self) -> np.ndarray:
@@ -115,7 +116,8 @@ class Readout:
             if label in names:
                 counts[names[label]] += count
                 weights[:, index[names[label]]] += self.weights[:, old]
-        return Readout(self.feature_map, counts, weights, self.alpha, self.has_history)
+        error = self.error if len(counts) == len(self.counts) else None
+        return replace(self, counts=counts, weights=weights, error=error)
 
     @cached_property
     def _small_calls(self) -> Iterator[int]:
@@ -193,15 +195,3 @@ def _chunks(rows: int) -> list[slice]:
     if rows < _SHARED_ROWS:
         return slices(rows, _SHARED_ROWS)
     return slices(rows, min(_CHUNK_ROWS, math.ceil(rows / workers())))
-
-
-def probabilities(scores: np.ndarray) -> np.ndarray:
-    """max(score, 0.001) ** 3, normalised.
-
-    Ridge scores estimate probabilities, but smoothing leaves them too flat. The power sharpens
-    them. A smaller one for few classes, such as 1 + log10(C), validates much worse.
-    """
-    # The floor slopes by a millionth, so that scores below it keep their order.
-    floor = _SCORE_FLOOR / (1 + 1e-6 * (_SCORE_FLOOR - scores).clip(0))
-    powers = np.maximum(scores, floor) ** 3
-    return powers / powers.sum(axis=1, keepdims=True)

@@ -48,6 +48,8 @@ class Factorisation(Protocol):
     """A = Z'Z + alpha I for some set of rows, with a 1 for the bias at the end of each z."""
 
     factor: Refined
+    #: Set by `fit`: the sum of each target times its score.
+    explained: float
 
     def fit(self, columns: Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
         """(R + 1, C) weights for the targets less (C,) offsets, and those. It is called first."""
@@ -147,6 +149,8 @@ class Solver:
     def _start(self, columns: list[Label]) -> None:
         weights, self._offsets = self._base.fit(columns)
         self._columns = columns
+        #: The sum of each target times its score, over all rows and columns.
+        self.explained = self._base.explained
         self._publish(weights)
         #: For each column, about the largest change that an update has made to a weight.
         self._peaks = np.zeros(len(columns))
@@ -202,17 +206,19 @@ class Solver:
             return True
         features = self._features(rows)
         solved = self._inverse(rows, features)
-        capacitance = np.eye(len(rows)) + counts[:, None] * matmul(solved, features.T)
+        across = matmul(solved, features.T)
+        capacitance = np.eye(len(rows)) + counts[:, None] * across
+        scores = matmul(self.weights[:-1].T, features[:, :-1].T).T + self._bias
         if (moved := np.flatnonzero(counts)).size:
-            scores = matmul(self.weights[:-1].T, features[moved, :-1].T).T + self._bias
-            targets[moved] -= counts[moved, None] * scores
             middle = np.linalg.solve(capacitance[np.ix_(moved, moved)], np.diag(counts[moved]))
             scales, axes = np.linalg.eigh((middle + middle.T) / 2)
             if not np.abs(scales).max() <= _MOST_AMPLIFICATION:
                 return False
             terms = matmul(solved[moved].T, axes * np.sqrt(np.abs(scales))).T
             self._keep_terms(terms, np.sign(scales))
-        mixture = np.linalg.solve(capacitance, targets)
+        mixture = np.linalg.solve(capacitance, targets - counts[:, None] * scores)
+        # This is W . Z'Y, where W gains P' mixture and Z'Y gains U' T.
+        self.explained += (scores * (targets + mixture) + mixture * matmul(across, targets)).sum()
         weights = matmul(solved.T, mixture, plus=self.weights)
         weights[-1] = self._bias + solved[:, -1] @ mixture
         changes = np.abs(solved).max(axis=1, keepdims=True) * np.abs(mixture)
