@@ -67,7 +67,11 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
             parts = [replace(part, inputs=None) for part in parts]
         shared = replace(totals, kept=RowBuffer().plus(*parts))
         prepared.append((model, save(codec.pack_rows(shared, sorted(totals.sums)))))
-        return {"rows": model.rows(), "columns": len(model.counts())}
+        return {
+            "rows": model.rows(),
+            "columns": len(model.counts()),
+            "descriptions": model.described_as(),
+        }
 
     sizes = peers.agree(prepare)
     ((model, message),) = prepared

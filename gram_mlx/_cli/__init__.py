@@ -18,6 +18,7 @@ from gram_mlx._cli._messages import Messages
 #: By job, each with its line of `--help`.
 COMMANDS = {
     "teach": {
+        "describe": "give classes of texts from their names alone",
         "learn": "create a model, or add examples and new classes",
         "sync": "make a model follow its data",
         "correct": "give examples other labels",

@@ -26,6 +26,9 @@ def run(args: argparse.Namespace) -> int:
         **{name: value for name, value in info.settings.items() if name != "backend"},
         "unsure_threshold": info.threshold if info.task == "classes" else None,
         "tag_threshold": info.threshold if info.task == "tags" else None,
+        "descriptions": [
+            {"label": label, "texts": own} for label, own in info.descriptions.items()
+        ],
         "width": info.width,
         "columns": info.columns,
         "feature_names": info.feature_names,

@@ -69,7 +69,7 @@ def proxy(model: Model) -> Model:
         replace(whole, weights=whole.weights[:size], phases=whole.phases[:size]),
         model.task,
     )
-    smaller.add(kept[~is_hidden])
+    smaller.update(kept[:0], kept[~is_hidden], descriptions=model.descriptions)
     return smaller
 
 

@@ -25,6 +25,7 @@ from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums.targets import TAGS
 from gram_mlx._evaluation.copies import Copies
 from gram_mlx._system.cores import for_each
+from gram_mlx._system.tuning import class_sizes
 
 _BLOCK_ROWS, _CHUNK_ROWS = 512, 2048
 #: Added to alpha in a block's inverse. It outweighs float32's rounding, and only loosens the bound.
@@ -60,6 +61,11 @@ def require_possible(model: Model) -> None:
         raise ValueError(
             "This model is readout-only, so no example can be left out of it. "
             "Use the full model that it was exported from."
+        )
+    if not model.rows():
+        raise ValueError(
+            "The model has descriptions but no examples, so the audit has nothing to count yet. "
+            "Learn some, or `evaluate` it on labelled ones."
         )
     if model.rows() < 2:
         raise ValueError("The model holds one example, so none can be left out. Learn more.")
@@ -144,9 +150,14 @@ def _left_out_together(model: Model, alpha: float, copies: Copies) -> Iterator[_
 
 def _balanced(model: Model, scores: np.ndarray, gone: np.ndarray) -> np.ndarray:
     """As the model would balance them, with classes smaller by the examples that are gone."""
-    left = np.array(list(model.counts().values())) - gone
+    left = np.maximum(np.array(list(model.counts().values())) - gone, _least_sizes(model))
     mean = left.sum(axis=1, keepdims=True) / np.count_nonzero(left, axis=1, keepdims=True)
     return np.where(left, scores * (mean / left.clip(1)) ** exponents(model), -np.inf)
+
+
+def _least_sizes(model: Model) -> np.ndarray:
+    """Each class's size with no examples: 1 if it is described, and else 0, as it is then gone."""
+    return np.array([label in model.descriptions.labels for label in model.counts()], int)
 
 
 def _screen(
@@ -158,13 +169,13 @@ def _screen(
     for number, (members, _) in enumerate(copies.groups):
         group_of[members] = number
     ridge, unit = readout.alpha + _EXTRA_RIDGE, model.feature_map.unit
-    counts = np.array(list(readout.counts.values()))
+    counts, least = class_sizes(readout.counts.values()), _least_sizes(model)
     balances = np.broadcast_to(exponents(model), len(counts))
 
     def screen_block(at: np.ndarray) -> None:
         features = model.feature_map.features(rows[at], fastest=True).T
         scores = features.astype(float) @ readout.weights[:-1] * unit + readout.weights[-1]
-        rival[at], lead[at] = _lead(scores, own[at], counts, balances)
+        rival[at], lead[at] = _lead(scores, own[at], counts, least, balances)
         gram = (features @ features.T).astype(float) * unit**2 + 1  # The 1 is the bias.
         for run in _runs(own[at]):
             inverse = np.linalg.inv(gram[run, run] + ridge * np.eye(len(at[run])))
@@ -175,8 +186,9 @@ def _screen(
                 number, members = group_of[here[part.start]], here[part]
                 if number >= 0 and len(members) == len(copies.groups[number][1]):
                     column, theirs = own[members[0]], scores[run][part]
+                    left = counts - len(members) * (np.arange(len(counts)) == column)
                     wins[members] = _surely_win(
-                        theirs, column, remaining[part, part], counts, balances
+                        theirs, column, remaining[part, part], np.maximum(left, least), balances
                     )
 
     for_each(screen_block, _blocks(own, group_of))
@@ -184,14 +196,13 @@ def _screen(
 
 
 def _surely_win(
-    scores: np.ndarray, column: int, remaining: np.ndarray, counts: np.ndarray, balances: np.ndarray
+    scores: np.ndarray, column: int, remaining: np.ndarray, left: np.ndarray, balances: np.ndarray
 ) -> np.ndarray:
     """For a group of one class, whether each row keeps it when they are all left out.
 
     The margins m then fall by M (t - m), where t is that of a perfect fit and M = (I - H)^-1 - I.
     M lies between 0 and the block's B, so (M d)_i is at most ((B d)_i + sqrt(B_ii d'B d)) / 2.
     """
-    left = counts - len(scores) * (np.arange(len(counts)) == column)
     boosts = (left.mean() / left) ** balances
     margins = np.delete(scores[:, [column]] - scores * boosts / boosts[column], column, axis=1)
     bound = np.linalg.inv(remaining) - np.eye(len(scores))
@@ -201,12 +212,12 @@ def _surely_win(
 
 
 def _lead(
-    scores: np.ndarray, own: np.ndarray, counts: np.ndarray, balances: np.ndarray
+    scores: np.ndarray, own: np.ndarray, counts: np.ndarray, least: np.ndarray, balances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's best other class, and its lead. Without the row its class is one smaller."""
-    place, left = (np.arange(len(own)), own), counts[own] - 1
-    mean = (counts.sum() - 1) / len(counts)
-    others = scores * (mean / counts) ** balances
+    place, left = (np.arange(len(own)), own), np.maximum(counts - 1, least)[own]
+    mean = (counts.sum() - counts[own] + left) / len(counts)
+    others = scores * (mean[:, None] / counts) ** balances
     others[place] = -np.inf
     lead = scores[place] - others.max(axis=1) * (left.clip(1) / mean) ** balances[own]
     return others.argmax(axis=1), np.where(left, lead, lead.clip(max=0))

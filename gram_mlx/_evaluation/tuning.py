@@ -17,14 +17,13 @@ import numpy as np
 from gram_mlx._engine.features.labels import require_one_kind
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
-from gram_mlx._engine.solve.thresholds import default_unsure
 from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import unbiased
 from gram_mlx._evaluation.calibration import ENOUGH_ROWS, ClassScores, TagScores, rounded
 from gram_mlx._evaluation.sample import Sample
 from gram_mlx._system.settings import Settings, number
-from gram_mlx._system.tuning import Calibration
+from gram_mlx._system.tuning import Calibration, class_sizes
 
 DEFAULT_ALPHAS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
 #: The same row can score this much lower in another batch, so a threshold keeps clear of scores.
@@ -93,7 +92,7 @@ def _tune(model: Model) -> None:
 
 
 def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice:
-    counts = np.array(list(model.counts().values()))
+    counts = class_sizes(model.counts().values())
     if np.count_nonzero(counts > 1) < 2:
         return start
     sample = Sample(model)
@@ -112,7 +111,7 @@ def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice
         alpha = _search_alpha(sample, lambda each: in_sample(each).loss(fixed))
     # Scores sharpen as a model grows, so the rest is fitted to those of the full model.
     in_model = in_sample(alpha)
-    if not sample.is_whole:
+    if not sample.is_whole or model.descriptions:
         scores = _left_out_of_model(model, sample, alpha)[judged]
         weights = counts[own] / taken[own_in_sample]
         in_model = ClassScores(scores, own[judged], counts, weights[judged])
@@ -121,7 +120,7 @@ def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice
         rare_balance = in_model.best_rare_balance(balance)
 
     # The default threshold is for the default settings. It follows the change of each in turn.
-    threshold, usual = default_unsure(counts.tolist()), Settings.balance
+    threshold, usual = model.default_threshold(), Settings.balance
     for before, after in [
         (in_sample(Settings.alpha).balanced(usual), in_sample(alpha).balanced(usual)),
         (in_model.balanced(usual), in_model.balanced(balance, rare_balance)),
@@ -143,7 +142,7 @@ def _for_tags(model: Model, start: _Choice, given: frozenset[str]) -> _Choice:
         alpha = _search_alpha(
             sample, lambda each: TagScores.of(sample.left_out(present, each), present).loss()
         )
-    if sample.is_whole:
+    if sample.is_whole and not model.descriptions:
         scores = TagScores.of(sample.left_out(present, alpha), present)
     else:
         scores = TagScores.of(_left_out_of_model(model, sample, alpha), targets)
@@ -282,7 +281,7 @@ def _usual_threshold(model: Model) -> float:
         given = settings.tuning.given | {"alpha"}
         if chosen := _for_classes(model, start, given).threshold:
             return chosen
-    return default_unsure(model.counts().values())
+    return model.default_threshold()
 
 
 def tag_threshold(model: Model, batch: Batch | None) -> float:

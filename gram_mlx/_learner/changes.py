@@ -8,6 +8,7 @@ from typing import Any
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
+from gram_mlx._engine.sums.descriptions import Descriptions
 from gram_mlx._engine.sums.row_buffer import RowBuffer
 from gram_mlx._learner.results import Change
 
@@ -27,10 +28,12 @@ class Plan:
     staying: Batch | None = None
     #: All the kept examples afterwards, if they are to have another order than `update` leaves.
     kept: Batch | None = None
+    #: All the descriptions afterwards, if they change.
+    descriptions: Descriptions | None = None
 
     def apply(self) -> None:
-        if len(self.remove) or len(self.add) or self.kept is not None:
-            self.model.update(self.remove, self.add)
+        if self.remove or self.add or self.kept is not None or self.descriptions is not None:
+            self.model.update(self.remove, self.add, descriptions=self.descriptions)
         if self.kept is not None:
             self.model.statistics("sync").replace_kept(RowBuffer().plus(self.kept))
         self.model.configure(label_type=self.label_type)
@@ -39,7 +42,7 @@ class Plan:
 
 def outcome(model: Model, removed: Iterable[Any], added: Iterable[Any]) -> dict[str, Any]:
     """The fields of a `Change` that follow from the labels of the rows that go and come."""
-    before = model.class_counts()
+    before, described = model.class_counts(), model.descriptions.labels
     after, rows = Counter(before), model.rows()
     for sign, labels in ((-1, removed), (1, added)):
         for label, copies in Counter(labels).items():
@@ -49,7 +52,7 @@ def outcome(model: Model, removed: Iterable[Any], added: Iterable[Any]) -> dict[
     return {
         "examples": rows,
         "new_classes": sorted(name for name in +after if name not in before),
-        "removed_classes": [name for name in before if not after[name]],
+        "removed_classes": [name for name in before if not after[name] and name not in described],
     }
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from gram_mlx._data.readers.examples import Examples
 from gram_mlx._engine.features.labels import Label
-from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
+from gram_mlx._engine.sums.descriptions import TARGET
 from gram_mlx._evaluation.evaluation import column_names
 from gram_mlx._evaluation.metrics import label_text
 from gram_mlx._evaluation.report import Report, Reportable, Section
@@ -22,12 +23,12 @@ from gram_mlx.encoders._kinds import kind_of
 
 @dataclass(frozen=True, eq=False)
 class Vote:
-    """What one learned example adds to an answer.
+    """What one learned example, or one description, adds to an answer.
 
     Attributes
     ----------
-    id : str
-        What `correct` and `forget` take.
+    id : str or None
+        What `correct` and `forget` take. A description has none.
     label
         Its own class, tags or number.
     vote : float
@@ -37,13 +38,16 @@ class Vote:
         With `keep_inputs`, its text, path or cells. A file is also found by its source.
     source : str or None
         Where it was read: a path, or a row such as `tickets.csv:5`.
+    description : bool
+        Whether it is a description. Its text is then the `example`, and its vote is doubled.
     """
 
-    id: str
+    id: str | None
     label: Any
     vote: float
     example: Any
     source: str | None = None
+    description: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +91,9 @@ class Explanation(Reportable):
                 for each in self.evidence
             ],
             numbers=["vote"],
-            examples=[[(each.id or "", preview(each.example))] for each in self.evidence],
+            examples=[
+                [(each.id or "description", preview(each.example))] for each in self.evidence
+            ],
             prints_all=True,
         )
         scores = ", ".join(f"{name} {score:.4g}" for name, score in self.scores.items())
@@ -121,7 +127,10 @@ def explain(model: Model, stream: Iterable[Examples], top: int | None) -> Iterat
 def _explanation(model: Model, name: str, row: Rows, top: int | None) -> Explanation:
     with model.lock:
         task, kept, predictor = model.task, model.kept(), model.predictor()
-        names, votes = column_names(model), model.votes(row, kept.rows)
+        described = model.descriptions
+        voting = Batch.join([kept, described.batch(task)]) if described else kept
+        names, votes = column_names(model), model.votes(row, voting.rows)
+    votes[len(kept) :] *= TARGET
     plain = predictor.readout.scores(row, 0)
     balanced = plain * predictor.boost
     (answer,) = task.answers(predictor.classes, balanced, predictor.threshold)
@@ -134,17 +143,15 @@ def _explanation(model: Model, name: str, row: Rows, top: int | None) -> Explana
         explained = ranked[: len(task.classes_in(answer)) + 1]
         runner_up = next((each for each in explained if each not in task.classes_in(answer)), None)
         scores = {each: scores[each] for each in explained}
-        voters = [task.classes_in(label) for label in kept.labels[order]]
+        voters = [task.classes_in(label) for label in voting.labels[order]]
         groups = (order[[each in own for own in voters]][:top].tolist() for each in explained)
         chosen = [at for group in groups for at in group]
-    evidence = [
-        Vote(
-            kept.ids[at],
-            task.shown(kept.labels[at]),
-            float(votes[at]),
-            kept_item(model, kept, at),
-            kept.sources[at],
-        )
-        for at in dict.fromkeys(chosen)  # An example may have several of the tags.
-    ]
+
+    def vote_of(at: int) -> Vote:
+        label, vote = task.shown(voting.labels[at]), float(votes[at])
+        if at >= len(kept):
+            return Vote(None, label, vote, described.pairs[at - len(kept)][1], description=True)
+        return Vote(kept.ids[at], label, vote, kept_item(model, kept, at), kept.sources[at])
+
+    evidence = list(map(vote_of, dict.fromkeys(chosen)))  # An example may have several of the tags.
     return Explanation(name, answer, runner_up, next(iter(scores.values()), 0.0), scores, evidence)

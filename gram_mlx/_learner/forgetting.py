@@ -38,6 +38,8 @@ class Selection:
         #: The selected examples that are only in the sums, and how many copies of each that is.
         self._unkept: list[Batch] = []
         self._claimed: Copies = Counter()
+        #: The classes or tags whose descriptions go.
+        self._described: set[Any] = set()
 
     def known(self, keys: Sequence[bytes]) -> list[bool]:
         """Which examples need not be encoded to be found, or to be found missing."""
@@ -105,6 +107,7 @@ class Selection:
         if may_lack and index.space.find(name) is None:
             return
         label = index.space.require(name)
+        self._described = {label} & model.descriptions.labels
 
         def are_members(part: Batch) -> np.ndarray:
             return np.array([label in model.task.classes_in(y) for y in part.labels], bool)
@@ -146,7 +149,14 @@ class Selection:
             edits=list(edits(gone, None)),
             **outcome(self._model, gone.labels, ()),
         )
-        return Plan(self._model, gone, gone[:0], change, self._model.label_type, gone, staying)
+        plan = Plan(self._model, gone, gone[:0], change, self._model.label_type, gone, staying)
+        if not self._described:
+            return plan
+        change = replace(
+            change, removed_classes=sorted({*change.removed_classes, *self._described})
+        )
+        descriptions = self._model.descriptions.without(self._described)
+        return replace(plan, change=change, descriptions=descriptions)
 
     def _add(self, held: Batch, given: Batch) -> None:
         """Those that are only in the sums take their content hashes from `given`, for the cache."""

@@ -25,6 +25,7 @@ from gram_mlx._evaluation.audit import Audit
 from gram_mlx._evaluation.evaluation import Evaluation
 from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._learner import (
+    describing,
     editing,
     evaluating,
     explaining,
@@ -253,6 +254,22 @@ class Learner:
             draft = self._draft(intake.index.model)
             return self._apply(learning.plan(intake.with_picks(self._picks), draft))
 
+    def describe(self, classes: Any) -> Change:
+        """Give a model of texts classes or tags from their names, with no examples or beside some.
+
+        A description is one more row of the fit, which fades as examples come. It is in no count.
+
+        Parameters
+        ----------
+        classes : list or dict
+            Names, each of which describes itself; or for each name a text or several. They replace
+            the descriptions that it had, so None leaves it none.
+        """
+        with self._live.changing():
+            return self._apply(
+                describing.plan(self._reader, self._wanted, self._live.model, classes)
+            )
+
     def sync(
         self,
         examples: Any,
@@ -321,8 +338,8 @@ class Learner:
         ids : list, optional
             The examples with these ids go.
         label : optional
-            The whole class goes, or every example with this tag. `examples` then only supply
-            those that the model does not keep.
+            The whole class goes, or every example with this tag, with its descriptions. `examples`
+            then only supply those that the model does not keep.
         keep_last : int, optional
             All go but this many: those that were learned or corrected last.
         ignore_missing : bool, default=False
@@ -724,6 +741,8 @@ class Learner:
         foreseen, model = replace(plan.change, applied=False), plan.model
         if dry_run or (callable(confirm) and not confirm(foreseen)):
             return foreseen
+        if plan.change.rescaled:
+            describing.carry_over(self._live.existing(), model, self._reader)
         if plan.gone and plan.staying is not None:
             # First, so that no interruption can leave the vectors of a forgotten example behind.
             purging.purge_cache(self._live.existing(), plan.gone, plan.staying)

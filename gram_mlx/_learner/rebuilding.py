@@ -12,7 +12,7 @@ from gram_mlx._data.readers.options import Expected
 from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model import Model
-from gram_mlx._learner import learning
+from gram_mlx._learner import describing, learning
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.new_model import FROZEN, NewModel
 from gram_mlx._learner.paths import first_of
@@ -27,13 +27,31 @@ def rebuilt(model: Model, given: dict[str, Any], reader: Reader, has_new_encoder
     frozen = {name: value for name, value in NewModel(given).given.items() if name in FROZEN}
     settings, kept = model.settings.updated(**frozen), model.kept()
     can_refit = model.feature_map.scaler and None not in kept.inputs.tolist()
-    if has_new_encoder or settings.scaling != model.settings.scaling or can_refit:
+    if not model.rows():
+        fresh = _from_descriptions(model, settings, reader)
+    elif has_new_encoder or settings.scaling != model.settings.scaling or can_refit:
         items = _kept_inputs(model, "another encoder" if has_new_encoder else "another scaling")
         fresh = _from_inputs(model, items, settings, reader, has_new_encoder)
     else:
         fresh = _from_vectors(model, settings)
+    describing.carry_over(model, fresh, reader)
     fresh.configure(**{name: value for name, value in given.items() if name in FREE})
     return fresh
+
+
+def _from_descriptions(model: Model, settings: Settings, reader: Reader) -> Model:
+    """A model that has no examples takes its width from the texts that describe its classes."""
+    wanted = NewModel(settings.named(*FROZEN))
+    found = describing.new_model(wanted, _with_encoder(reader, model), model.described_as()[0][1])
+    settings = replace(settings, encoder=found.settings.encoder)
+    return Model.around(settings, found.feature_map, model.task)
+
+
+def _with_encoder(reader: Reader, model: Model) -> Reader:
+    """A reader for a new model, with the encoder of `model` unless another was given."""
+    embedder = reader.embedder
+    embedder = embedder if embedder.given else Embedder(model.settings.encoder, embedder.uses_cache)
+    return Reader(embedder, model.task.name)
 
 
 def _from_vectors(model: Model, settings: Settings) -> Model:
@@ -61,15 +79,14 @@ def _from_vectors(model: Model, settings: Settings) -> Model:
 def _from_inputs(
     model: Model, items: list[Any], settings: Settings, reader: Reader, has_new_encoder: bool
 ) -> Model:
-    kept, task, embedder = model.kept(), model.task, reader.embedder
-    embedder = embedder if embedder.given else Embedder(settings.encoder, embedder.uses_cache)
+    kept, task = model.kept(), model.task
     # As lists, the tags 0 and 1 would pass for a row of a 0/1 matrix.
     is_tagger = task.has_classes and not task.is_exclusive
     labels = list(map(set, kept.labels)) if is_tagger else kept.labels.tolist()
     sources = [source or at for at, source in enumerate(kept.sources)]
     given = Listed(items, labels, kept.ids.tolist(), kept.picks.tolist(), sources)
     expected = _expected(model, has_new_encoder)
-    stream = Reader(embedder, task.name).open(given, expected, "required", "train")
+    stream = _with_encoder(reader, model).open(given, expected, "required", "train")
 
     wanted = settings.named(*FROZEN, *FREE)
     intake = learning.intake_of(stream, NewModel(wanted, keep_inputs=True), None)

@@ -148,6 +148,8 @@ class Info(Reportable):
         For each setting that can be tuned, whether it was "chosen", "given", or is the "default".
     columns : dict or None
         For each column that it remembers, its "role", and in whole rows its share of the "weight".
+    descriptions : dict
+        The texts that describe each class or tag that has any.
     """
 
     task: str
@@ -164,6 +166,7 @@ class Info(Reportable):
     keep_inputs: bool = False
     tuning: dict[str, str] = field(default_factory=dict)
     columns: dict[str, dict[str, Any]] | None = None
+    descriptions: dict[Label, list[str]] = field(default_factory=dict)
 
     @property
     def summary(self) -> str:
@@ -180,6 +183,8 @@ class Info(Reportable):
         if self.counts:
             noun = "tag" if self.task == "tags" else "class"
             rows = [{noun: str(label), "examples": f"{n:,}"} for label, n in self.counts.items()]
+            for row, label in zip(rows, self.counts if self.descriptions else (), strict=False):
+                row["described as"] = "; ".join(self.descriptions.get(label, ()))
             title = self.task.capitalize()
             sections.append(Section("labels", title, rows, numbers=["examples"], prints_all=True))
         if self.kind == "rows" and self.columns:
@@ -218,7 +223,9 @@ class Info(Reportable):
 
     @classmethod
     def _of(cls, model: Model) -> "Info":
-        tag = Tag.parse(model.settings.encoder)
+        tag, descriptions = Tag.parse(model.settings.encoder), dict[Label, list[str]]()
+        for label, text in model.described_as():
+            descriptions.setdefault(label, []).append(text)
         return cls(
             task=model.task.name,
             examples=model.rows(),
@@ -234,6 +241,7 @@ class Info(Reportable):
             keep_inputs=model.settings.keep_inputs,
             tuning=_origins(model),
             columns=Schema.of(model.columns).describe(),
+            descriptions=descriptions,
         )
 
 

@@ -13,6 +13,11 @@ TUNED = frozenset({"alpha", "balance", "threshold"})
 RARE_COUNT, _RARE_SHARE = 30, 1 / 8
 
 
+def class_sizes(counts: Iterable[int]) -> np.ndarray:
+    """The counts as balance takes them: a class that is only described counts as one example."""
+    return np.array(list(counts), np.int64).clip(1)
+
+
 def is_rare(counts: np.ndarray) -> np.ndarray:
     return (counts <= RARE_COUNT) & (counts <= _RARE_SHARE * counts.mean())
 
@@ -31,13 +36,15 @@ class Calibration:
     least: float = 0.0
 
     @classmethod
-    def untuned(cls, error: float, rows: int, classes: int) -> "Calibration":
+    def untuned(cls, error: float, rows: int, classes: int, described: float) -> "Calibration":
         """For a model with no fitted one, from the `error` that `Readout` estimates.
 
-        That estimate runs high where classes have few rows. The constants were chosen on
+        That estimate runs high where classes have few rows. `described` is the share of the fit's
+        rows that are descriptions, which give flatter scores. The constants were chosen on
         validation rows.
         """
-        return cls(3.0, error * min(rows / classes, 100) ** (1 / 3) / classes)
+        floor = error * min(rows / classes, 100) ** (1 / 3) / classes
+        return cls(3.0 + 3 * described, floor + 0.01 * described)
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
         # The slight slope keeps the lowest scores in their order.
@@ -85,4 +92,4 @@ class Tuning:
         """Each class's score is multiplied by (mean count / its count) to this power."""
         if self.rare_balance is None:
             return balance
-        return np.where(is_rare(np.array(list(counts))), self.rare_balance, balance)
+        return np.where(is_rare(class_sizes(counts)), self.rare_balance, balance)

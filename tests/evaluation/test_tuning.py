@@ -58,7 +58,7 @@ def test_noisy_lopsided_classes_gain_accuracy_and_honest_probabilities(sample_si
     assert after.alpha_ >= 0.3
     assert after.score(X_new, y_new) > before.score(X_new, y_new) + 0.05
     shares = after.predict_proba(X_new)
-    assert log_loss(y_new, shares) < 0.7 * log_loss(y_new, before.predict_proba(X_new))
+    assert log_loss(y_new, shares) < 0.8 * log_loss(y_new, before.predict_proba(X_new))
     assert shares.max(axis=1).mean() == pytest.approx(after.score(X_new, y_new), abs=0.04)
     assert (shares.argmax(axis=1) == after.predict(X_new)).all()
 

@@ -18,12 +18,13 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._engine.features.feature_map import FeatureMap
-from gram_mlx._engine.features.labels import Label, as_labels
+from gram_mlx._engine.features.labels import Label, as_label, as_labels
 from gram_mlx._engine.features.rows import Batch, Rows, objects
 from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._engine.model.error_bars import ErrorBars
 from gram_mlx._engine.model.model import Model, Summary
 from gram_mlx._engine.solve.readout import Readout
+from gram_mlx._engine.sums.descriptions import Descriptions
 from gram_mlx._engine.sums.ledger import Ledger, Members
 from gram_mlx._engine.sums.statistics import Statistics
 from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS, TASKS
@@ -83,6 +84,7 @@ def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Hea
         "target_names": model.target_names,
         "columns": len(counts),
         "rows": model.rows(),
+        "descriptions": model.described_as(),
         "alpha": readout.alpha if readout else settings.alpha,
         "balance": settings.balance,
         "threshold": settings.threshold,
@@ -143,7 +145,7 @@ def unpack(header: Header, read: Read, guard: Guard) -> Model:
     feature_map, counts = _feature_map(settings, read), _counts(header, read)
     readout = None
     if header["has_readout"]:
-        require(header["rows"], "it has a readout but no rows")
+        require(header["rows"] or header["descriptions"], "it has a readout but no rows")
         readout = Readout(feature_map, counts, finite(read, "readout"), settings.alpha)
         if header["error"] is not None:
             readout = replace(
@@ -153,7 +155,7 @@ def unpack(header: Header, read: Read, guard: Guard) -> Model:
         require(readout and isinstance(header["digest"], str), "it has no readout or no digest")
         has_calibration = header["error"] or settings.tuning.calibration
         require(has_calibration or not task.is_exclusive, "it has no calibration")
-        learned: Any = Summary(header["digest"], header["rows"])
+        learned: Any = Summary(header["digest"], header["rows"], _described_as(header))
     else:
         learned = _statistics(header, read, guard, feature_map)
         require(learned.ledger.counts() == counts, "its counts are wrong")
@@ -273,14 +275,24 @@ def _counts(header: Header, read: Read) -> dict[Label, int]:
     task, rows, counts = TASKS[header["task"]], header["rows"], read("counts").tolist()
     labels = as_labels(from_json(read("labels")), len(counts)).tolist()
     require(labels == sorted(set(labels)), "its labels are not sorted and distinct")
+    described = {label for label, _ in _described_as(header)}
+    require(described <= set(labels if task.has_classes else ()), "its descriptions are wrong")
     if task is CLASSES:
-        adds_up = min(counts, default=1) > 0 and sum(counts) == rows
+        empty = {label for label, n in zip(labels, counts, strict=True) if n <= 0}
+        adds_up = min(counts, default=0) >= 0 and sum(counts) == rows and empty <= described
     elif task is NUMBERS:
         adds_up = labels == list(range(len(labels))) and set(counts) == {rows} - {0}
     else:
         adds_up = all(0 <= count <= rows for count in counts)
     require(adds_up, "its counts are wrong")
     return dict(zip(labels, counts, strict=True))
+
+
+def _described_as(header: Header) -> list[tuple[Label, str]]:
+    pairs = [(as_label(label, "A described class"), text) for label, text in header["descriptions"]]
+    are_text = all(type(text) is str for _, text in pairs)
+    require(are_text and pairs == sorted(set(pairs)), "its descriptions are wrong")
+    return pairs
 
 
 def _names(names: Any) -> tuple[str, ...] | None:
@@ -299,6 +311,9 @@ def pack_rows(totals: Totals, sum_keys: list[Any]) -> Arrays:
     if ledger.tracked:
         runs = [ledger.groups[group].hashes() for group in counts]
         arrays["row_hashes"] = np.concatenate([np.empty(0, np.uint64), *runs])
+    if ledger.descriptions:
+        described = ledger.descriptions.batch(ledger.task).rows
+        arrays |= {"described_directions": described.directions, "described_steps": described.steps}
     if not totals.kept:
         return arrays
     kept = totals.kept.joined()
@@ -324,6 +339,9 @@ def _rows_layout(header: Header) -> Layout:
     arrays: Layout = {"index": ("U8", (header["lengths"]["index"],))}
     if header["settings"]["track_rows"]:
         arrays["row_hashes"] = ("U64", (header["rows"],))
+    if described := len(header["descriptions"]):
+        arrays["described_directions"] = ("I16", (described, header["width"]))
+        arrays["described_steps"] = ("U32", (described,))
     if kept := count(header, "kept", 0, header["rows"] if header["keep_examples"] else 0):
         arrays["kept_directions"] = ("I16", (kept, header["width"]))
         arrays["kept_steps"] = ("U32", (kept,))
@@ -351,6 +369,8 @@ def unpack_index(header: Header, read: Read) -> tuple[Ledger, list[Any]]:
         start += rows
     ledger = Ledger(task, hashes is not None).with_groups(groups)
     ledger = replace(ledger, declared=frozenset(index["declared"]))
+    if pairs := _described_as(header):
+        ledger = replace(ledger, descriptions=Descriptions.of(pairs, _rows(read, "described")))
 
     keys, columns = index["sums"], ledger.counts()
     if task is NUMBERS:
@@ -361,10 +381,15 @@ def unpack_index(header: Header, read: Read) -> tuple[Ledger, list[Any]]:
     return ledger, keys
 
 
-def unpack_kept(ledger: Ledger, read: Read) -> Batch:
-    rows = Rows(read("kept_directions"), read("kept_steps"))
+def _rows(read: Read, name: str) -> Rows:
+    rows = Rows(read(f"{name}_directions"), read(f"{name}_steps"))
     in_range = rows.directions.min() >= -2047 and rows.directions.max() <= 2047
     require(in_range, "its examples are out of range")
+    return rows
+
+
+def unpack_kept(ledger: Ledger, read: Read) -> Batch:
+    rows = _rows(read, "kept")
     if ledger.task is NUMBERS:
         labels = objects(map(tuple, finite(read, "kept_targets").tolist()))
     else:

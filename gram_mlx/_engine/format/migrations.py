@@ -27,6 +27,7 @@ _UNTUNED = 0.4
 _PLACE = re.compile(r".+\.[A-Za-z]\w{1,6}(:\d+)?|stdin:\d+")
 #: The fields of the header that format 4 added, with the values that an older model takes.
 _NEW_IN_4: Header = {
+    "descriptions": [],
     "novelty_threshold": None,
     "error": None,
 }

@@ -20,6 +20,7 @@ from gram_mlx._engine.model.solution import Solution
 from gram_mlx._engine.solve import thresholds
 from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums import renaming
+from gram_mlx._engine.sums.descriptions import Descriptions
 from gram_mlx._engine.sums.ledger import Ledger
 from gram_mlx._engine.sums.row_buffer import RowBuffer
 from gram_mlx._engine.sums.statistics import Statistics
@@ -35,6 +36,8 @@ class Summary(NamedTuple):
 
     digest: str
     rows: int
+    #: Each described class or tag, with a text.
+    descriptions: list[tuple[Label, str]]
 
 
 class Model:
@@ -133,9 +136,12 @@ class Model:
         """The threshold in effect."""
         if self.settings.threshold is not None:
             return self.settings.threshold
+        return self.default_threshold()
+
+    def default_threshold(self) -> float:
         if not self.task.is_exclusive:
-            return thresholds.DEFAULT_TAG_THRESHOLD
-        return thresholds.default_unsure(self.counts().values())
+            return thresholds.default_for_tags(len(self.counts()), self._described_share())
+        return thresholds.default_unsure(self.counts().values(), self._described_share())
 
     @property
     def balance(self) -> float:
@@ -143,7 +149,15 @@ class Model:
         return self.settings.balance if self.task.is_exclusive else 0.0
 
     def is_empty(self) -> bool:
-        return not self.rows()
+        return not (self.rows() or self.described_as())
+
+    @property
+    def descriptions(self) -> Descriptions:
+        return self._ledger("change its descriptions").descriptions
+
+    def described_as(self) -> list[tuple[Label, str]]:
+        """Each described class or tag with each of its texts, sorted. An export has these too."""
+        return self._summary.descriptions if self._summary else self.descriptions.pairs
 
     def rows(self) -> int:
         return self._summary.rows if self._summary else self._ledger("count").rows()
@@ -205,8 +219,21 @@ class Model:
     def forget(self, batch: Batch) -> None:
         self.update(batch, batch[:0])
 
-    def update(self, remove: Batch, add: Batch, declared: Collection[Label] = ()) -> None:
-        """Forget some rows and learn others. Rows that are in both only change their id or key."""
+    def describe(self, descriptions: Descriptions) -> None:
+        nothing = Batch.empty(self.feature_map.width)
+        self.update(nothing, nothing, descriptions=descriptions)
+
+    def update(
+        self,
+        remove: Batch,
+        add: Batch,
+        declared: Collection[Label] = (),
+        descriptions: Descriptions | None = None,
+    ) -> None:
+        """Forget some rows and learn others. Rows that are in both only change their id or key.
+
+        `descriptions` take the place of all that the model has.
+        """
         with self.lock:
             statistics = self._to_change("forget" if len(remove) else "learn")
             old, keep, backend = (
@@ -217,8 +244,13 @@ class Model:
             ledger = old.minus(remove).plus(
                 replace(old.of_batch(add), declared=frozenset(declared))
             )
+            if descriptions is not None:
+                ledger = replace(ledger, descriptions=descriptions)
             self._require_room(ledger)
             kernels.check(backend)  # A small batch waits, but must fail now.
+            if descriptions is not None:
+                self.solution.drop()
+                self._note_changed(self.rows() + 1)
             self._note_changed(len(remove) + len(add))
             if len(remove):
                 self.error_bars = None  # A forgotten example must leave no trace in them.
@@ -250,7 +282,7 @@ class Model:
             if warn_of_shared_rows:
                 checks.warn_of_shared_rows(statistics.ledger.shared_rows(theirs.ledger))
             self.solution.drop()
-            self._note_changed(theirs.ledger.rows())
+            self._note_changed(theirs.ledger.rows() + len(theirs.ledger.descriptions))
             kept = theirs.kept.batches if self.settings.keep_examples else []
             kept = (
                 kept if self.settings.keep_inputs else [replace(part, inputs=None) for part in kept]
@@ -276,7 +308,9 @@ class Model:
             names = renaming.new_names(mapping, statistics.ledger)
             readout = self.solution.readout
             # Weights add up as targets do, unless a row has two of the tags that are joined.
+            # A description that goes, with its tag or as a repeat, takes its row along.
             is_linear = not renaming.overlaps(statistics.ledger, names)
+            is_linear &= len(self.descriptions.renamed(names.get)) == len(self.descriptions)
             readout = readout.renamed(names) if readout and is_linear else None
             self.solution.drop()
             self._note_changed(self.rows())
@@ -338,6 +372,7 @@ class Model:
                 self.unsure_below,
                 settings.tuning,
                 settings.backend,
+                self._described_share(),
                 self.current_error_bars(exact=not settings.keep_examples),
             )
 
@@ -382,6 +417,10 @@ class Model:
         targets = self.task.dense(batch.labels, list(readout.counts))
         residuals = targets - readout.scores(batch.rows, 0, self.settings.backend)
         return targets - residuals / (1 - leverage)[:, None]
+
+    def _described_share(self) -> float:
+        described = len(self.described_as())
+        return described and described / (described + self.rows())
 
     def _note_changed(self, rows: int) -> None:
         """Tuning chooses again once enough rows have changed."""

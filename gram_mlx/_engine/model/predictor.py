@@ -8,8 +8,9 @@ import numpy as np
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model.error_bars import ErrorBars
 from gram_mlx._engine.solve.readout import Readout
+from gram_mlx._engine.solve.thresholds import TAG_THRESHOLD, default_for_tags
 from gram_mlx._engine.sums.task import Task
-from gram_mlx._system.tuning import Calibration, Tuning
+from gram_mlx._system.tuning import Calibration, Tuning, class_sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,8 @@ class Predictor:
     threshold: float
     tuning: Tuning
     backend: str
+    #: The share of the fit's rows that are descriptions.
+    described: float
     error_bars: ErrorBars | None = None
 
     @property
@@ -36,7 +39,7 @@ class Predictor:
     @property
     def boost(self) -> np.ndarray:
         """(C,): what each plain ridge score is multiplied by."""
-        counts = np.array(list(self.readout.counts.values())).clip(1)
+        counts = class_sizes(self.readout.counts.values())
         return (counts.sum() / max(1, len(counts)) / counts) ** self.exponents
 
     @cached_property
@@ -46,7 +49,7 @@ class Predictor:
             return self.tuning.calibration
         error, counts = self.readout.error, self.readout.counts
         assert error
-        return Calibration.untuned(error(), sum(counts.values()), len(counts))
+        return Calibration.untuned(error(), sum(counts.values()), len(counts), self.described)
 
     def scores(self, rows: Rows) -> np.ndarray:
         """The (n, C) balanced scores."""
@@ -63,8 +66,10 @@ class Predictor:
         """For classes each row adds up to 1. For tags, each is that of having the tag."""
         if self.task.is_exclusive:
             return self.calibration.of_classes(scores)
-        fitted = self.tuning.calibration
-        return fitted.of_tags(scores) if fitted else scores.clip(0, 1)
+        if self.tuning.calibration:
+            return self.tuning.calibration.of_tags(scores)
+        raised = default_for_tags(len(self.classes), self.described) - TAG_THRESHOLD
+        return (scores - max(raised, 0)).clip(0, 1)
 
     def unsure(self, scores: np.ndarray) -> np.ndarray:
         return scores.max(axis=1) < self.threshold

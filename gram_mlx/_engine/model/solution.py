@@ -18,8 +18,10 @@ from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.solve.readout import Readout
+from gram_mlx._engine.sums.descriptions import TARGET, Descriptions
 from gram_mlx._engine.sums.numbers import TargetsTooLargeError
 from gram_mlx._engine.sums.statistics import Statistics
+from gram_mlx._engine.sums.targets import CLASSES
 
 if TYPE_CHECKING:
     from gram_mlx._engine.solve.solver import Solver
@@ -98,7 +100,9 @@ class Solution:
             self._feature_map, ledger.counts(), weights, alpha, solver.has_history
         )
         if ledger.task.is_exclusive:  # Only probabilities need it, so it waits until then.
-            error = cache(partial(_estimated_error, self.readout, solver.explained))
+            error = cache(
+                partial(_estimated_error, self.readout, ledger.descriptions, solver.explained)
+            )
             self.readout = replace(self.readout, error=error)
         return self.readout
 
@@ -125,16 +129,22 @@ class Solution:
         return self.using(statistics, alpha, backend, lambda solver: solver.votes(row, examples))
 
 
-def _estimated_error(readout: Readout, explained: float) -> float:
+def _estimated_error(readout: Readout, descriptions: Descriptions, explained: float) -> float:
     """(Y.E)^2 / (n E.E) for the training residuals E, much as in generalised cross-validation.
 
     It has two digits, so that rounding errors in the weights do not show in the probabilities.
     """
     rows, weights = sum(readout.counts.values()), readout.weights
-    with_targets = rows - explained  # Y.Y is the number of rows.
+    with_targets = rows + TARGET**2 * len(descriptions) - explained
     squares = with_targets - readout.alpha * np.einsum("ij,ij->", weights, weights)
+    if descriptions:  # They are no examples, so their residuals are taken out.
+        targets = descriptions.targets(CLASSES, list(readout.counts))
+        residuals = targets - readout.scores(descriptions.batch(CLASSES).rows, 0)
+        with_targets -= (targets * residuals).sum()
+        squares -= np.square(residuals).sum()
     # At a tiny alpha the residuals are lost in rounding errors, and tell nothing.
-    error = with_targets**2 / (rows * squares) if squares > 1e-7 * with_targets > 0 else 1
+    is_known = rows and squares > 1e-7 * abs(with_targets)
+    error = with_targets**2 / (rows * squares) if is_known else 1
     return float(f"{np.clip(error, 1e-3, 1):.2g}")
 
 

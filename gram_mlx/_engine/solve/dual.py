@@ -15,7 +15,7 @@ import numpy as np
 
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.labels import Label
-from gram_mlx._engine.features.rows import Rows
+from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.kernels.base import Kernel
 from gram_mlx._engine.solve.gram import CentredGram
 from gram_mlx._engine.solve.refined import Refined
@@ -34,17 +34,20 @@ class Dual:
         self,
         feature_map: FeatureMap,
         task: Task,
-        rows: Rows,
-        labels: np.ndarray,
+        batch: Batch,
+        scales: np.ndarray,
         alpha: float,
         method: str,
         kernel: Kernel,
     ) -> None:
+        """Each row's targets are multiplied by its entry in `scales`."""
         self._feature_map, self._task, self._kernel = feature_map, task, kernel
+        rows, labels = batch.rows, batch.labels
         # Sorted, the rows give the same rounding errors in whatever order they were learned.
-        marks = list(zip(rows.hashes().tolist(), labels, strict=True))
+        marks = list(zip(rows.hashes().tolist(), labels, scales.tolist(), strict=True))
         order = np.array(sorted(range(len(marks)), key=marks.__getitem__))
         self._features, self._labels = kernel.features(feature_map, rows[order]), labels[order]
+        self._scales = scales[order]
         self._positions = {marks[row][0]: position for position, row in enumerate(order)}
         self._mean = self._features[:_SAMPLE_ROWS].mean(axis=0) * feature_map.unit
         # Taking out the whole component would leave S with an eigenvalue as small as alpha.
@@ -59,10 +62,12 @@ class Dual:
         self._positions |= {mark: at for at, mark in enumerate(hashes, len(self._labels))}
         self._features = np.concatenate([self._features, kernel.features(self._feature_map, rows)])
         self._labels = np.concatenate([self._labels, labels])
+        self._scales = np.pad(self._scales, (0, len(rows)), constant_values=1)
         self.factor.grow(self._extended(self.factor.gram), method)
 
     def fit(self, columns: Sequence[Label]) -> tuple[np.ndarray, np.ndarray]:
         targets, penalty = self._task.dense(self._labels, columns).T, self._task.penalises_bias
+        targets *= self._scales
         # A free bias takes up any constant, and targets far from zero would cost digits.
         offsets = np.zeros(len(targets)) if penalty else np.median(targets, axis=1)
         gram = self.factor.gram

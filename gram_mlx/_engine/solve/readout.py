@@ -19,6 +19,7 @@ from gram_mlx._engine.kernels.base import Scorer, rounded_sums
 from gram_mlx._engine.solve.skinny_matmul import add_product
 from gram_mlx._system.cores import for_each, one_blas_thread, workers
 from gram_mlx._system.limits import BLOCK_ROWS, FEATURE_LEVELS
+from gram_mlx._system.tuning import class_sizes
 
 #: Rows that a core scores at a time. Their directions stay in its cache.
 _CHUNK_ROWS = 512
@@ -125,7 +126,7 @@ class Readout:
 
     @cached_property
     def _rarity(self) -> np.ndarray:
-        counts = np.array(list(self.counts.values())).clip(1)  # A declared tag may have no rows.
+        counts = class_sizes(self.counts.values())
         return counts.sum() / max(1, len(counts)) / counts
 
     @cached_property

@@ -24,6 +24,7 @@ from gram_mlx._engine.solve.dual import Dual
 from gram_mlx._engine.solve.primal import Primal
 from gram_mlx._engine.solve.refined import FLOAT32, FLOAT64, GPU_FLOAT32, Refined
 from gram_mlx._engine.solve.skinny_matmul import matmul
+from gram_mlx._engine.sums.descriptions import TARGET
 from gram_mlx._engine.sums.statistics import Statistics
 from gram_mlx._engine.sums.task import Task
 
@@ -79,11 +80,18 @@ class Solver:
         #: Whether rows were removed or relabelled, which leaves traces in the rounding errors.
         self.has_history = False
         ledger = statistics.ledger
-        self._feature_map, self._task, self._rows = feature_map, ledger.task, ledger.rows()
-        columns = list(ledger.counts())
+        self._feature_map, self._task = feature_map, ledger.task
+        columns, described = list(ledger.counts()), ledger.descriptions
+        self._rows = ledger.rows() + len(described)
         self._base = _factorisation(feature_map, statistics, alpha, len(columns), backend)
         try:
             self._start(columns)
+            if described and isinstance(self._base, Primal):  # The triangle lacks them.
+                rows, targets = (
+                    described.batch(self._task).rows,
+                    described.targets(self._task, columns),
+                )
+                self._apply(rows, np.ones(len(rows)), targets)
         except NotPositiveDefiniteError:
             raise ValueError(
                 f"alpha={alpha:g} is too small for these data: Z'Z + alpha I is singular in "
@@ -117,7 +125,7 @@ class Solver:
             return True
         self._set_columns(columns)
         self._applied = len(self._changes)
-        return not due or self._update(due)
+        return not due or self._apply(*_net_change(due, self._task, columns, self._offsets))
 
     def votes(self, row: Rows, examples: Rows) -> np.ndarray:
         """z' A^-1 e for the one row z, and each example e."""
@@ -200,8 +208,8 @@ class Solver:
             )
             self._columns = columns
 
-    def _update(self, changes: list[tuple[Batch, int]]) -> bool:
-        rows, counts, targets = _net_change(changes, self._task, self._columns, self._offsets)
+    def _apply(self, rows: Rows, counts: np.ndarray, targets: np.ndarray) -> bool:
+        """The update for rows U with net counts c and targets T. False if it lost digits."""
         if not len(rows):
             return True
         features = self._features(rows)
@@ -255,17 +263,18 @@ def _factorisation(
     feature_map: FeatureMap, statistics: Statistics, alpha: float, columns: int, backend: str
 ) -> Factorisation:
     totals, size = statistics.totals(), feature_map.size
-    rows, examples = totals.ledger.rows(), max(totals.waiting, totals.kept, key=len)
+    ledger, examples = totals.ledger, max(totals.waiting, totals.kept, key=len)
+    rows = ledger.rows() + len(ledger.descriptions)
     if (
-        len(examples) == rows
+        len(examples) == ledger.rows()
         and _dual_is_cheaper(rows, size, columns)
         and _is_well_conditioned(rows, alpha)
     ):
-        batch, kernel = examples.joined(), _dual_kernel(rows, rows, size, backend)
-        method = _method(rows, columns, backend)
-        return Dual(
-            feature_map, totals.ledger.task, batch.rows, batch.labels, alpha, method, kernel
-        )
+        described = [ledger.descriptions.batch(ledger.task)] if ledger.descriptions else []
+        batch = Batch.join([*examples.batches, *described])
+        scales = np.where(np.arange(rows) < len(examples), 1, TARGET)
+        method, kernel = _method(rows, columns, backend), _dual_kernel(rows, rows, size, backend)
+        return Dual(feature_map, ledger.task, batch, scales, alpha, method, kernel)
     totals = statistics.flush(backend)
     return Primal(feature_map, totals, statistics.panels(), alpha, _method(size, columns, backend))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import Batch, Rows, objects
+from gram_mlx._engine.sums.descriptions import Descriptions
 from gram_mlx._engine.sums.task import Group, Task
 
 _NO_HASHES = np.empty(0, np.uint64)
@@ -76,6 +77,8 @@ class Ledger:
     #: these are updated and not counted again.
     _rows: int = 0
     _columns: Counter[Label] = field(default_factory=Counter)
+    #: They are in no count, but each gives its class or tag a column.
+    descriptions: Descriptions = field(default_factory=Descriptions)
 
     def with_groups(self, groups: dict[Group, Members]) -> "Ledger":
         """A ledger like this one that holds `groups` alone."""
@@ -95,7 +98,8 @@ class Ledger:
 
     @cached_property
     def _counts(self) -> dict[Label, int]:
-        return {label: self._columns[label] for label in sorted({*self._columns, *self.declared})}
+        labels = {*self._columns, *self.declared, *self.descriptions.labels}
+        return {label: self._columns[label] for label in sorted(labels)}
 
     def of_batch(self, batch: Batch) -> "Ledger":
         """A ledger like this one that holds `batch` alone."""
@@ -107,12 +111,15 @@ class Ledger:
         return self.with_groups(groups)
 
     def plus(self, other: "Ledger") -> "Ledger":
-        self.require_alike([*other.groups, *((tag,) for tag in other.declared)])
+        self.require_alike(
+            [*other.groups, *((tag,) for tag in other.declared), *other._described()]
+        )
         groups = dict(self.groups)
         for group, members in other.groups.items():
             groups[group] = groups[group].plus(members) if group in groups else members
         declared, columns = self.declared | other.declared, self._columns + other._columns
-        return Ledger(self.task, self.tracked, groups, declared, self._rows + other._rows, columns)
+        rows, descriptions = self._rows + other._rows, self.descriptions.plus(other.descriptions)
+        return Ledger(self.task, self.tracked, groups, declared, rows, columns, descriptions)
 
     def minus(self, batch: Batch) -> "Ledger":
         """Raises unless every row of `batch` is held, as many times as the batch has it."""
@@ -134,13 +141,14 @@ class Ledger:
             self, groups=groups, _rows=self._rows - len(batch), _columns=self._columns - gone
         )
 
-    def regrouped(self, new_group: Callable[[Group], Group]) -> "Ledger":
+    def renamed(self, new_name: Callable[[Label], Label | None]) -> "Ledger":
         groups: dict[Group, Members] = {}
         for old, members in self.groups.items():
-            new = new_group(old)
+            new = self.task.renamed(old, new_name)
             groups[new] = groups[new].plus(members) if new in groups else members
-        declared = frozenset(new_group(tuple(self.declared)) if self.declared else ())
-        return replace(self.with_groups(groups), declared=declared)
+        declared = frozenset(new for new in map(new_name, self.declared) if new is not None)
+        descriptions = self.descriptions.renamed(new_name)
+        return replace(self.with_groups(groups), declared=declared, descriptions=descriptions)
 
     def copies(self, batch: Batch, purpose: str = "has_learned") -> np.ndarray:
         """For each row, how many times it is held with that label."""
@@ -176,7 +184,12 @@ class Ledger:
         )
 
     def require_alike(self, groups: Collection[Group]) -> None:
-        self.task.require_alike(groups, [tuple(self.declared)] if self.declared else self.groups)
+        known = [tuple(self.declared)] if self.declared else self._described() or self.groups
+        self.task.require_alike(groups, known)
+
+    def _described(self) -> list[Group]:
+        """One described class or tag, if there are any, to show the type of them all."""
+        return [self.task.label_of(label) for label, _ in self.descriptions.pairs[:1]]
 
     def _candidates(self, hashes: np.ndarray) -> Iterable[tuple[Group, np.ndarray]]:
         """Groups, each with those of `hashes` that it may hold."""

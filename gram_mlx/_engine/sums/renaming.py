@@ -43,7 +43,7 @@ def renamed(totals: Totals, names: Names) -> Totals:
     sums = ((names[key], addend) for key, addend in totals.sums.items() if key in names)
     return replace(
         replace(totals, sums={}).plus_sums(sums),
-        ledger=totals.ledger.regrouped(new_label),
+        ledger=totals.ledger.renamed(names.get),
         waiting=totals.waiting.relabelled(new_label),
         kept=totals.kept.relabelled(new_label),
     )

@@ -56,6 +56,10 @@ class Task(ABC):
     def renamed(self, label: Any, new_name: Callable[[Label], Label | None]) -> Any:
         """`label` with each class or tag in it renamed. A tag with no new name is dropped."""
 
+    def label_of(self, name: Label) -> Any:
+        """The label of a row that has this class or tag, and no other."""
+        return name if self.is_exclusive else (name,)
+
     def shown(self, label: Any) -> Any:
         """A row's label in the form of `answers`."""
         return label

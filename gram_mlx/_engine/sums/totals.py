@@ -74,4 +74,7 @@ def digest(feature_map: FeatureMap, totals: Totals, panels: Iterable[np.ndarray]
     for panel in panels:
         for row, values in enumerate(panel, panel.shape[1] - len(panel)):
             sha.update(values[: row + 1].astype("<i8").data)
+    if described := totals.ledger.descriptions.rows:
+        marks = sorted((label, int(row.hashes()[0])) for (label, _), row in described.items())
+        sha.update(json.dumps(marks, separators=(",", ":")).encode())
     return sha.hexdigest()
