@@ -31,7 +31,7 @@ def top_scores(
     classifier = GramClassifier(size).fit(data.x_train[rows], data.y_train[rows])
     is_known = np.isin(data.y_test, taught)
     known, untaught = (
-        classifier._model.best(random.permutation(data.x_test[side])[:MOST_ROWS])[1]
+        classifier._model.scores(random.permutation(data.x_test[side])[:MOST_ROWS])[1].max(axis=1)
         for side in (is_known, ~is_known)
     )
     return known - classifier.unsure_threshold_, untaught - classifier.unsure_threshold_

@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._engine.format import codec
-from gram_mlx._engine.model import Model, checks
+from gram_mlx._engine.model.model import Model, require_room, warn_of_shared
 from gram_mlx._engine.sums import ids
 from gram_mlx._engine.sums.ledger import Ledger
 from gram_mlx._engine.sums.row_buffer import RowBuffer
@@ -82,7 +82,7 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         ledger = ledger.plus(theirs.ledger)
     size, width = model.feature_map.weights.shape
     columns, rows = len(ledger.counts()), ledger.rows()
-    peers.agree(lambda: checks.require_room(size, width, columns, rows, usable_memory()))
+    peers.agree(lambda: require_room(size, width, columns, rows, usable_memory()))
 
     def summed(own: Totals, panels: list[np.ndarray]) -> Statistics:
         keys = sorted({key for theirs in ranks for key in theirs.sum_keys})
@@ -94,7 +94,7 @@ def all_merge(classifier: Estimator, group: Any = None) -> Estimator:
         joint = Totals(ledger, total, kept=kept).plus_sums(zip(keys, sums, strict=True))
         # Each rank's sums may fit in int32 when their total does not.
         panels = [peers.sum(panel.astype(dtype_for(rows), copy=False)) for panel in panels]
-        checks.warn_of_shared_rows(shared)
+        warn_of_shared(shared)
         return Statistics(model.feature_map, joint, panels.copy)
 
     model.replace_statistics(summed)

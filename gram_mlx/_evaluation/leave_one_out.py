@@ -52,7 +52,9 @@ class Predictions:
 def kept(model: Model) -> Batch:
     """All that the model has learned."""
     require_possible(model)
-    model.require_all_kept("Leaving each example out", "Give the ones that it learned, or learn")
+    model.require_all_kept(
+        "Leaving each example out", "Give the ones that it learned, or learn them"
+    )
     return model.kept()
 
 

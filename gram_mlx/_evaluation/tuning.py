@@ -236,7 +236,7 @@ def best_alpha(model: Model, batch: Batch | None, alphas: Iterable[float]) -> fl
             "may do better. Pass a wider `alphas`.",
             stacklevel=3,
         )
-    model.keep_readout(solution)
+    model.solution.readout = solution
     return grid[best]
 
 

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.readers.labels import Speller
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._engine.features.labels import Label, as_label
 from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.descriptions import Descriptions
 from gram_mlx._learner.changes import Plan
-from gram_mlx._learner.label_space import ready_for
+from gram_mlx._learner.label_space import LabelSpace, ready_for
 from gram_mlx._learner.new_model import NewModel
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._learner.results import Change
@@ -37,9 +36,7 @@ def plan(reader: Reader, wanted: NewModel, model: Model | None, classes: Any) ->
     model = model or new_model(wanted, reader, texts[0])
     rows = _rows(reader, model, texts)
 
-    speller = Speller(model.task, list(map(str, model.class_counts())))
-    spelled = [speller.label(model.task.label_of(str(name))) for name, _ in given]
-    names = [model.task.classes_in(label)[0] for label in spelled]
+    names = list(map(LabelSpace(model).speller.name, (name for name, _ in given)))
     model, space, label_type = ready_for(model, names, {type(name) for name, _ in given})
     labelled = [
         (space.convert(name) if own else space.require(name), own)

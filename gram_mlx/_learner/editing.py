@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from gram_mlx._data.readers.examples import own_id
-from gram_mlx._data.readers.labels import Speller
 from gram_mlx._data.tables.cells import tidy
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.labels import as_label
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
@@ -60,11 +60,16 @@ def relabel(model: Model, mapping: Mapping[Any, Any]) -> Change:
 
 def merge(model: Model, other: Model) -> tuple[Model, Change]:
     """The model that has learned the examples of `other` too. It may be `model` itself."""
+    are_rows = Schema.of(model.columns).is_rows or Schema.of(other.columns).is_rows
+    if are_rows and model.task is other.task and model.settings.encoder != other.settings.encoder:
+        raise ValueError(
+            "Cannot merge: the other model's table has other columns, or other scales and weights "
+            "for them. Learn one model with the other as its `like`."
+        )
     model.require_mergeable(other)
-    theirs = other.class_counts()
-    speller = Speller(model.task, list(map(str, model.class_counts())))
+    theirs, find = other.class_counts(), LabelSpace(model).find
     # Two spellings that are two classes of the other model stay two.
-    texts = {label: speller.known(str(label)) for label in theirs}
+    texts = {label: str(label if (own := find(label)) is None else own) for label in theirs}
     types = {other.label_type, *map(type, theirs)}
     result, space, preferred = ready_for(model, list(texts.values()), types)
     names = {label: space.convert(text) for label, text in texts.items()}

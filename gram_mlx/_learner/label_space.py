@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.readers.examples import listing
-from gram_mlx._data.readers.labels import INTEGER, spelling
+from gram_mlx._data.readers.labels import INTEGER, Speller, spelling
 from gram_mlx._data.tables.cells import tidy
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import objects
@@ -41,7 +41,7 @@ class LabelSpace:
         """The class that `name` names, if the model has it."""
         if (exact := self._exact.get(str(name))) is not None:
             return exact
-        return self._by_spelling.get(spelling(self._typed(name)))
+        return self._exact.get(self.speller.name(self._typed(name)))
 
     def require(self, name: Label) -> Label:
         found = self.find(name)
@@ -64,8 +64,8 @@ class LabelSpace:
         return tidy(str(name)) if typed is None or typed == spelling(name) else typed
 
     @cached_property
-    def _by_spelling(self) -> dict[str, Label]:
-        return {spelling(label): label for label in reversed(self._classes)}
+    def speller(self) -> Speller:
+        return Speller(self._task, self._exact)
 
 
 def given_type(model: Model, types: Collection[type | None] = ()) -> type | None:

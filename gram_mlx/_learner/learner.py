@@ -294,7 +294,7 @@ class Learner:
         with self._live.changing():
             model, given = self._live.model, Listed(examples, labels, ids)
             if model:
-                learning.require_all_kept(model, "sync")
+                model.require_all_kept("sync")
             elif not self._wanted.settings().keep_examples:
                 raise ValueError("sync needs a model that keeps its examples. Use `learn` instead.")
             intake = learning.take_in(self._reader, self._wanted, model, given, may_refit=True)
@@ -357,7 +357,7 @@ class Learner:
             if ids is not None:
                 selection.add_ids(ids)
             if keep_last is not None:
-                learning.require_all_kept(model, "`keep_last`")
+                model.require_all_kept("`keep_last`")
                 selection.add_all_but_last(positive("keep_last", keep_last))
             if label is None:
                 examples = selection.add_absent_files(examples, ignore_missing)

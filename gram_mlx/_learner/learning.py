@@ -162,13 +162,3 @@ def correction(model: Model, ids: Any, labels: Any) -> Plan:
         **outcome(model, old.labels, new.labels),
     )
     return Plan(model, old, new, change, label_type)
-
-
-def require_all_kept(model: Model, purpose: str) -> None:
-    model.statistics(purpose)
-    if not (model.keeps_all() and model.settings.keep_examples):
-        raise ValueError(
-            f"{purpose} needs a model that keeps all its examples, and this one keeps "
-            f"{len(model.index()):,} of {model.rows():,}. Learn the data into a new model once, "
-            "and name this one as its `like`."
-        )

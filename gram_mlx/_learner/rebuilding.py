@@ -23,7 +23,7 @@ from gram_mlx.encoders._kinds import kind_of
 
 def rebuilt(model: Model, given: dict[str, Any], reader: Reader, has_new_encoder: bool) -> Model:
     """`model` is left as it is."""
-    learning.require_all_kept(model, "rebuild")
+    model.require_all_kept("rebuild")
     frozen = {name: value for name, value in NewModel(given).given.items() if name in FROZEN}
     settings, kept = model.settings.updated(**frozen), model.kept()
     can_refit = model.feature_map.scaler and None not in kept.inputs.tolist()

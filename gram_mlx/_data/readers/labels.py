@@ -64,10 +64,6 @@ class Speller:
             self._names[text] = self._known.get(shared, shared)
         return self._names[text]
 
-    def known(self, text: str) -> str:
-        """`text` as the model spells it, if it has that class, and otherwise as it is."""
-        return name if spelling(name := self.name(text)) in self._known else text
-
     def label(self, label: RowLabel) -> RowLabel:
         """A row's class, tags or numbers."""
         if label is None:

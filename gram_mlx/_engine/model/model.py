@@ -1,6 +1,7 @@
 """A model: the feature map, the statistics and the lazy solution, under one lock."""
 
 import threading
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,7 +14,6 @@ from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rounding_search import as_learned
 from gram_mlx._engine.features.rows import Batch, Rows, objects
 from gram_mlx._engine.features.scaler import Scaler
-from gram_mlx._engine.model import checks
 from gram_mlx._engine.model.error_bars import STALE_GROWTH, ErrorBars
 from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._engine.model.solution import Solution
@@ -27,7 +27,8 @@ from gram_mlx._engine.sums.statistics import Statistics
 from gram_mlx._engine.sums.targets import CLASSES
 from gram_mlx._engine.sums.task import Task
 from gram_mlx._engine.sums.totals import Totals, digest
-from gram_mlx._system.hardware import usable_memory
+from gram_mlx._system import limits
+from gram_mlx._system.hardware import check_working_set, usable_memory
 from gram_mlx._system.settings import Settings
 
 
@@ -66,7 +67,7 @@ class Model:
         cls, settings: Settings, width: int, scaler: Scaler | None, task: Task = CLASSES
     ) -> "Model":
         """A model with no rows."""
-        checks.require_room(settings.n_components, width, 1, 0, usable_memory())
+        require_room(settings.n_components, width, 1, 0, usable_memory())
         if width == 1 and scaler is None:
             raise ValueError(
                 'X has 1 feature(s), and scaling="l2" would keep only its sign. '
@@ -187,11 +188,13 @@ class Model:
         with self.lock:
             return self._statistics is not None and self._statistics.totals().keeps_all()
 
-    def require_all_kept(self, purpose: str, remedy: str = "Learn them again") -> None:
+    def require_all_kept(self, purpose: str, remedy: str = "Learn them") -> None:
+        self.statistics("be asked for its examples")
         if not (self.keeps_all() and self.settings.keep_examples):
             raise ValueError(
-                f"{purpose} needs the examples, and this model does not keep them all. "
-                f"{remedy} with `keep_examples=True`."
+                f"{purpose} needs the examples, and this model keeps {len(self.index()):,} of "
+                f"{self.rows():,}. {remedy} into a new model, with `keep_examples=True` and this "
+                "one as its `like`."
             )
 
     def batch(
@@ -208,9 +211,6 @@ class Model:
 
     def copies(self, batch: Batch) -> np.ndarray:
         return self._ledger("say which rows it holds").copies(batch)
-
-    def holders(self, rows: Rows) -> dict[int, dict[Any, int]]:
-        return self._ledger("say which rows it holds").holders(rows)
 
     def add(self, batch: Batch, declared: Collection[Label] = ()) -> None:
         """`declared` tags get a column of the readout, whether or not any row has them."""
@@ -280,7 +280,7 @@ class Model:
             statistics = self._to_change("merge")
             self._require_room(statistics.ledger.plus(theirs.ledger))
             if warn_of_shared_rows:
-                checks.warn_of_shared_rows(statistics.ledger.shared_rows(theirs.ledger))
+                warn_of_shared(statistics.ledger.shared_rows(theirs.ledger))
             self.solution.drop()
             self._note_changed(theirs.ledger.rows() + len(theirs.ledger.descriptions))
             kept = theirs.kept.batches if self.settings.keep_examples else []
@@ -345,10 +345,6 @@ class Model:
             statistics = self._to_solve(f"be solved again for alpha={alpha:g}")
             return self.solution.solve(statistics, alpha, self.settings.backend)
 
-    def keep_readout(self, readout: Readout) -> None:
-        """Cache a solution that was made since the lock was last taken."""
-        self.solution.readout = readout
-
     def current_error_bars(self, exact: bool = True) -> ErrorBars | None:
         """Those last fitted, if they still hold. Unless `exact`, the model may have grown."""
         bars = self.error_bars
@@ -384,11 +380,6 @@ class Model:
     def labels(self, X: Any) -> np.ndarray:
         rows = self.feature_map.quantise(X)
         return self.predictor().labels(rows)
-
-    def best(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's label and top score."""
-        rows = self.feature_map.quantise(X)
-        return self.predictor().best(rows)
 
     def leverage(self, rows: Rows, alpha: float | None = None) -> np.ndarray:
         """z' (Z'Z + alpha I)^-1 z: how much a row would sway its own score. Any row will do."""
@@ -446,7 +437,7 @@ class Model:
     def _require_room(self, ledger: Ledger) -> None:
         size, width = self.feature_map.weights.shape
         columns = len(ledger.counts())
-        checks.require_room(size, width, columns, ledger.rows(), self._memory)
+        require_room(size, width, columns, ledger.rows(), self._memory)
 
 
 @dataclass(eq=False)
@@ -456,10 +447,22 @@ class ModelSlot:
     model: Model | None = None
 
 
+def require_room(size: int, width: int, columns: int, rows: int, memory: int) -> None:
+    limits.check_size(size, width, columns, rows, memory)
+    check_working_set(limits.peak_bytes(size, width, columns, rows))
+
+
+def warn_of_shared(shared: int) -> None:
+    if shared:
+        warnings.warn(
+            f"The models share {shared:,} rows, which the merged model counts once for each. "
+            "If that is not meant, forget the extra copies.",
+            stacklevel=2,
+        )
+
+
 def _difference(ours: Model, theirs: Model) -> str:
     our_map, their_map = ours.feature_map, theirs.feature_map
-    if (ours.columns or {}).get("blocks") != (theirs.columns or {}).get("blocks"):
-        return "table has other columns, or other scales and weights for them"
     if difference := ours.settings.differences(theirs.settings):
         return difference
     if our_map.width != their_map.width:
