@@ -1,14 +1,19 @@
 """Quantised rows: the only form in which examples reach the statistics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._engine.features.hashing import row_hashes
+from gram_mlx._engine.features.arrays import adjacent, slices
+from gram_mlx._engine.features.compiled import Step, extension, noise
+from gram_mlx._system.cores import for_each
 
 Index = slice | np.ndarray
+#: Rows that a core hashes at a time.
+_HASHED_ROWS = 4096
 
 
 class Rows:
@@ -109,3 +114,33 @@ class Batch:
 def objects(values: Iterable[Any]) -> np.ndarray:
     """A 1-D object array, even of tuples."""
     return np.fromiter(values, object)
+
+
+def _hash_in_numpy(directions: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    digests = b"".join(
+        blake2b(direction.tobytes() + step.to_bytes(4, "little"), digest_size=8).digest()
+        for direction, step in zip(directions, steps.tolist(), strict=True)
+    )
+    return np.frombuffer(digests, "<u8")
+
+
+def _hash_in_c(instructions: str, directions: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    digests = np.empty(len(steps), np.uint64)
+    arrays = adjacent(directions), adjacent(steps), digests
+    for_each(
+        lambda part: extension.hash_rows(instructions, *(array[part] for array in arrays)),
+        slices(len(steps), _HASHED_ROWS),
+    )
+    return digests
+
+
+def _try_hashing(hashes: Callable[..., np.ndarray]) -> list[np.ndarray]:
+    # At these widths the step ends a block, straddles two, and starts one.
+    return [
+        hashes(noise((11, width), np.int16), noise((11,), np.uint32)) for width in (62, 63, 128)
+    ]
+
+
+#: A uint64 a row: the 8-byte BLAKE2b of its int16 direction and then its uint32 step.
+#: Model files hold these, so it can never change.
+row_hashes = Step(_hash_in_numpy, _hash_in_c, _try_hashing)

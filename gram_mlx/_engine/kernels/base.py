@@ -1,6 +1,7 @@
 """What a back end must do. Every back end gives the same integers."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +16,11 @@ from gram_mlx._system.limits import PANEL_ROWS
 Panel = Any
 #: A panel's first row, and the row after its last.
 Cut = tuple[int, int]
+
+#: 56 bits of each column's largest entry, where float64 has 53.
+DIGITS = 8
+#: Digits are within plus or minus 64, and 63 * 64 * 4096 is still below 2**24.
+_BITS = 7
 
 
 class Addend(Protocol):
@@ -112,3 +118,32 @@ def in_groups(cuts: Sequence[Cut] | dict[Cut, Panel], entries: int) -> list[list
         groups[-1].append((start, stop))
         room -= size
     return groups
+
+
+@dataclass(frozen=True, eq=False)
+class Digits:
+    """A float64 matrix as 7-bit digits, so that a scorer without float64 can multiply by it."""
+
+    #: (DIGITS, R, C) int8, the most significant first.
+    places: np.ndarray
+    #: For each column, the power of two that a unit of the first place is worth.
+    exponents: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Digits":
+        exponents = np.frexp(np.abs(matrix).max(axis=0))[1] - (_BITS - 1)
+        rest = np.ldexp(matrix, -exponents)
+        places = np.empty((DIGITS, *matrix.shape), np.int8)
+        for place in places:
+            place[...] = np.rint(rest)
+            rest -= place
+            rest *= 2**_BITS
+        return cls(places, exponents)
+
+    def combined(self, products: np.ndarray) -> np.ndarray:
+        """Z @ matrix, from Z @ each place."""
+        total = np.zeros(products[0].shape)
+        for product in products[::-1]:
+            total /= 2**_BITS
+            total += product
+        return np.ldexp(total, self.exponents)

@@ -16,8 +16,7 @@ from gram_mlx._engine.features.arrays import adjacent, slices
 from gram_mlx._engine.features.cosines import TABLE_SHIFT
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.rows import Rows
-from gram_mlx._engine.kernels.base import Cut, Kernel, Panel, in_groups
-from gram_mlx._engine.kernels.digits import Digits
+from gram_mlx._engine.kernels.base import Cut, Digits, Kernel, Panel, in_groups
 from gram_mlx._system import device
 from gram_mlx._system.limits import BLOCK_ROWS, PANEL_ROWS
 

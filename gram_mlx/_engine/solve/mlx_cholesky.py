@@ -9,7 +9,7 @@ import mlx.core as mx
 import numpy as np
 
 from gram_mlx._engine.kernels.mlx import evaluated
-from gram_mlx._engine.solve.cholesky_f32 import Float32Cholesky
+from gram_mlx._engine.solve.cholesky import Float32Cholesky
 from gram_mlx._engine.solve.gram import CentredGram
 from gram_mlx._system import device
 

@@ -10,8 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gram_mlx._engine.solve.cholesky import Cholesky
-from gram_mlx._engine.solve.cholesky_f32 import Float32Cholesky
+from gram_mlx._engine.solve.cholesky import Cholesky, Float32Cholesky
 from gram_mlx._engine.solve.gram import CentredGram
 
 #: The error that may be left, as the last ratio predicts it: well under the 1e-8 that we promise.

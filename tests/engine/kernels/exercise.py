@@ -11,8 +11,8 @@ import sys
 import numpy as np
 
 from gram_mlx._engine.features.cosines import cosine_table, look_up
-from gram_mlx._engine.features.hashing import row_hashes
 from gram_mlx._engine.features.rounding import round_rows
+from gram_mlx._engine.features.rows import row_hashes
 
 random = np.random.default_rng(0)
 

@@ -9,7 +9,7 @@ from support import blobs, needs_mlx, run_python, small
 
 from gram_mlx._engine import kernels
 from gram_mlx._engine.kernels import probe
-from gram_mlx._engine.kernels.digits import Digits
+from gram_mlx._engine.kernels.base import Digits
 from gram_mlx._engine.solve.readout import Readout
 
 
