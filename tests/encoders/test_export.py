@@ -122,8 +122,18 @@ def test_tags_and_numbers(ask, small_bert, sentences):
     for targets in (sizes, sizes[:, 0]):
         learner = learned(small_bert, sentences, targets, task="numbers")
         learner.export("out", with_encoder=True)
-        found = [each["label"] for each in ask("out", asked)]
+        answers = ask("out", asked)
+        found = [each["label"] for each in answers]
         np.testing.assert_allclose(found, learner.predict(asked), atol=0.1)
+    intervals = [each.interval for each in learner.predictions(asked)]
+    np.testing.assert_allclose([a["low"] + a["high"] for a in answers], intervals, atol=0.1)
+
+
+def test_a_model_of_names_alone(ask, small_bert):
+    learner = Learner(small_bert, n_components=300)
+    learner.describe(["card", "rain"])
+    learner.export("out", with_encoder=True)
+    assert_same_classes(ask("out", ASKED), learner, ASKED)
 
 
 def test_pictures_as_a_person_sees_them(ask, small_dino, pictures):
