@@ -139,7 +139,7 @@ def test_files_takes_the_keyword(keyword):
     assert Files("a.csv", **{keyword: READING[keyword]}).reading == {keyword: READING[keyword]}
 
 
-@pytest.mark.filterwarnings("ignore:this model has track_rows", "ignore:.*cannot tune itself")
+@pytest.mark.filterwarnings("ignore:this model has track_rows")
 def test_a_learner_takes_the_settings():
     learner = Learner(**SETTINGS)
     learner.learn(np.random.default_rng(0).normal(size=(4, 32)), list("abab"))

@@ -9,7 +9,6 @@ import pytest
 from gram_mlx import EncoderError, GramClassifier, Learner
 from gram_mlx._cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore:X has only")
 TEXTS = ["aacaa", "acaaa", "aaaat", "ggtgg", "gtggg", "ggggc"]
 LABELS = ["a", "a", "a", "g", "g", "g"]
 SMALL = {"n_components": 64, "tune": False}

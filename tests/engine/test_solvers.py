@@ -76,7 +76,6 @@ def test_the_float64_factor_takes_over_where_float32_cannot_cope(method, alpha):
     np.testing.assert_allclose(scores, np.eye(2)[y], atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:At unit length these rows are nearly alike")
 @pytest.mark.parametrize(("alpha", "bound"), [(1e-4, 1e-5), (1e-2, 1e-8)])
 def test_rows_that_are_nearly_the_same_cost_digits_in_the_weights_alone(alpha, bound):
     rng = np.random.default_rng(0)
