@@ -37,6 +37,9 @@ _SMALLER, _LARGER = (0.03, 0.01, 0.003, 0.001), (0.3, 1.0, 3.0, 10.0, 30.0, 100.
 _STEP_PULL, _SAMPLE_PULL = 1.0, 0.01
 #: A running model chooses again when this share of its rows has changed, or the number of classes.
 _STALE_SHARE = 0.2
+#: `unsure` flags at most this share of the examples. Those of broad classes, such as topics, all
+#: score low, and the default threshold would flag most.
+_MOST_UNSURE = 0.2
 
 log = logging.getLogger("gram_mlx")
 
@@ -126,6 +129,9 @@ def _for_classes(model: Model, start: _Choice, given: frozenset[str]) -> _Choice
         (in_model.balanced(usual), in_model.balanced(balance, rare_balance)),
     ]:
         threshold *= _stretch(threshold, before.max(axis=1), after.max(axis=1))
+    top = in_model.balanced(balance, rare_balance).max(axis=1)
+    is_typical = unbiased(sample.batch[judged])
+    threshold = min(threshold, float(np.quantile(top[is_typical], _MOST_UNSURE)))
     calibration = in_model.calibration(balance, rare_balance)
     return _Choice(alpha, balance, rounded(threshold), calibration, rare_balance)
 

@@ -233,6 +233,14 @@ def test_unsure_keeps_its_rates_at_any_alpha(alpha):
     assert flagged[y_new >= 5].mean() > usual[y_new >= 5].mean() - 0.05
 
 
+def test_unsure_does_not_flag_most_rows_of_broad_classes():
+    random = np.random.default_rng(0)
+    y = np.arange(1050) % 5
+    X = 2 * np.eye(64)[y] + random.standard_normal((len(y), 64))
+    assert plain(X[:50], y[:50]).unsure(X[50:]).mean() > 0.5
+    assert 0.05 < tuned(X[:50], y[:50]).unsure(X[50:]).mean() < 0.35
+
+
 def test_a_small_change_keeps_the_choice_until_the_model_is_saved(tmp_path, monkeypatch):
     X, y = noisy()
     model, picks, pick = tuned(X[:200], y[:200]), [], sample._pick
