@@ -35,7 +35,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _cells(example: "Example") -> dict[str, Any]:
-    item = example.example
-    if item is None or isinstance(item, dict):
-        return item or {}
-    return {"text": item} if isinstance(item, str) else {"path": str(item)}
+    """Beside the cells of a row, `learn` would take a source for one more of them."""
+    item, source = example.example, {"source": example.source} if example.source else {}
+    if isinstance(item, dict):
+        return item
+    if item is None:
+        return source
+    return {"text": item} | source if isinstance(item, str) else {"path": str(item)}

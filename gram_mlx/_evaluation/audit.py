@@ -21,7 +21,7 @@ from gram_mlx._evaluation.metrics import (
     figure_text,
     label_text,
 )
-from gram_mlx._evaluation.report import MOST_PAIRS, Report, Section
+from gram_mlx._evaluation.report import MOST_PAIRS, Report, Section, ShownExample
 from gram_mlx._system.wording import count
 
 # The weights in `_suspicion`, chosen on the training rows of Banking77 and CIFAR-100.
@@ -46,6 +46,8 @@ class Audit(Evaluation):
 
     Attributes
     ----------
+    sources : list of str or None
+        Where each example was read, such as `tickets.csv:5`. `correct` and `forget` take `ids`.
     suspicion : ndarray
         A number for each example. The higher it is, the likelier that the label is wrong.
     duplicates : list of ndarray
@@ -57,6 +59,7 @@ class Audit(Evaluation):
         some for being hard, a random sample of the others. All else covers every example.
     """
 
+    sources: list[str | None]
     suspicion: np.ndarray
     duplicates: list[np.ndarray]
     counted: np.ndarray
@@ -65,9 +68,13 @@ class Audit(Evaluation):
 
     def to_dict(self) -> dict[str, Any]:
         result = super().to_dict()
-        suspects = zip(result.pop("mistakes"), self.suspicion[self.mistakes].tolist(), strict=True)
+        mistakes = result.pop("mistakes")
         return result | {
-            "suspects": [each | {"suspicion": round(value, 4)} for each, value in suspects],
+            "suspects": [
+                each
+                | {"suspicion": round(float(self.suspicion[at]), 4), "source": self.sources[at]}
+                for each, at in zip(mistakes, self.mistakes, strict=True)
+            ],
             "duplicates": [[self.ids[at] for at in group] for group in self.duplicates],
             "estimated_from": self._counted(),
         }
@@ -81,6 +88,8 @@ class Audit(Evaluation):
 
     def _frame_columns(self) -> dict[str, Any]:
         more: dict[str, Any] = {"suspicion": self.suspicion}
+        if any(self.sources):
+            more["source"] = self.sources
         if self.duplicates:
             more["group"] = np.arange(len(self.ids))
             for group in self.duplicates:
@@ -102,6 +111,9 @@ class Audit(Evaluation):
             id_heading="group",
         )
         return replace(report, sections=[*report.sections, duplicates])
+
+    def _example(self, at: int) -> ShownExample:
+        return super()._example(at)._replace(source=self.sources[at])
 
     def _labels_in(self, group: Any) -> tuple[str, ...]:
         return tuple(dict.fromkeys(map(label_text, self.labels[group])))
@@ -215,6 +227,7 @@ def audit_batch(model: Model, batch: Batch, with_unsure: bool = False) -> Audit:
         unsure=unsure,
         ids=[str(at) if name is None else name for at, name in enumerate(batch.ids)],
         learned=len(batch),
+        sources=batch.sources.tolist(),
         suspicion=measures.severity,
         duplicates=duplicates,
         counted=counted,

@@ -28,6 +28,7 @@ from gram_mlx._evaluation.report import (
     Report,
     Reportable,
     Section,
+    ShownExample,
     paragraphs,
 )
 from gram_mlx._system.atomic import StrPath
@@ -385,8 +386,8 @@ class Evaluation(Reportable):
             id_heading=noun,
         )
 
-    def _example(self, at: int) -> tuple[str, Preview]:
-        return self.ids[at], self._context.examples.get(at)
+    def _example(self, at: int) -> ShownExample:
+        return ShownExample(self.ids[at], self._context.examples.get(at))
 
     def _mistakes_section(self) -> Section:
         noun, worst = self._kind.worst_noun, self._measures.worst

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.wording import table
@@ -25,6 +25,16 @@ FIRST_ROWS, MOST_EXAMPLES, MOST_PAIRS = 10, 200, 50
 _TEXT_LENGTH = 60
 #: Every report has this near its start.
 _SIGNATURE = b"<title>gram-mlx: "
+
+
+class ShownExample(NamedTuple):
+    id: str
+    preview: Preview
+    source: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.id if self.source in (None, self.id) else f"{self.id} ({self.source})"
 
 
 @dataclass(frozen=True)
@@ -42,8 +52,8 @@ class Section:
     #: The headings of the columns that hold numbers.
     numbers: Collection[str] = ()
     footnote: str = ""
-    #: For a list of examples: the (id, preview) of each example that a row is about.
-    examples: Sequence[Sequence[tuple[str, Preview]]] | None = None
+    #: For a list of examples: those that each row is about.
+    examples: Sequence[Sequence[ShownExample]] | None = None
     #: What a terminal calls the column of their ids.
     id_heading: str = "id"
     #: Whether a terminal gets every row.
@@ -58,8 +68,8 @@ class Section:
             for row in self.rows[: None if self.prints_all else FIRST_ROWS]
         ]
         for at, examples in enumerate((self.examples or ())[: len(rows)]):
-            ids = ", ".join(name for name, _ in examples[:3])
-            rows[at] = {self.id_heading: ids, **rows[at], "example": _brief(examples[0][1])}
+            ids = ", ".join(each.name for each in examples[:3])
+            rows[at] = {self.id_heading: ids, **rows[at], "example": _brief(examples[0].preview)}
         if not (header := _headings(rows)):
             return ""
         right = [at for at, name in enumerate(header) if name in self.numbers]

@@ -19,7 +19,7 @@ from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
-from gram_mlx._evaluation import leave_one_out, tuning
+from gram_mlx._evaluation import intervals, leave_one_out, tuning
 from gram_mlx._evaluation.audit import Audit, audit_batch
 from gram_mlx._evaluation.evaluation import Context, Evaluation, column_names
 from gram_mlx._evaluation.frames import FrameStyle
@@ -138,6 +138,7 @@ class _Test:
     """Gathers what one model says of the examples, in the labels of the model that is evaluated."""
 
     def __init__(self, model: Model, evaluated: Model) -> None:
+        intervals.refresh(model, exact=False)
         self._metrics, self._predictor = METRICS[model.task.name], model.predictor()
         self._columns = column_names(evaluated)
         if model.task.has_classes:  # An older model may spell a class otherwise, as "0" for 0.
@@ -146,6 +147,7 @@ class _Test:
         self._index = ExampleIndex(model) if can_tell else None
         self._values: list[np.ndarray] = []
         self._unsure: list[np.ndarray] = []
+        self._widths: list[np.ndarray] = []
         self._learned = 0
 
     def take(self, examples: Examples) -> None:
@@ -155,13 +157,18 @@ class _Test:
             self._values.append(self._metrics.condense(scores))
             if self._predictor.task.is_exclusive:
                 self._unsure.append(self._predictor.unsure(scores))
+            elif self._predictor.error_bars:
+                widths, unsure = self._predictor.half_widths(rows[part])
+                self._widths.append(widths)
+                self._unsure.append(unsure)
         if self._index:
             self._learned += int(self._index.holds(self._index.batch(examples)).sum())
 
     def result(self, labels: np.ndarray, ids: list[str]) -> Evaluation:
-        unsure = np.concatenate(self._unsure) if self._unsure else None
+        unsure, widths = (np.concatenate(x) if x else None for x in (self._unsure, self._widths))
         values, threshold = np.concatenate(self._values), self._predictor.threshold
-        measures = self._metrics.measure(labels, Outputs(self._columns, values, threshold, unsure))
+        outputs = Outputs(self._columns, values, threshold, unsure, widths)
+        measures = self._metrics.measure(labels, outputs)
         return Evaluation._of(
             self._metrics, measures, self._columns, ids=ids, unsure=unsure, learned=self._learned
         )
@@ -294,7 +301,7 @@ def _note_on_kept(model: Model, kept: Batch, items: Mapping[int, Any]) -> str:
     """What the reader of an audit with no input should know of the examples that it lists."""
     absent = [at for at, item in items.items() if item is None]
     absent = [at for at in absent if kept.keys[at] is not None or model.feature_names]
-    names = [kept.ids[at] or "" for at in items]
+    names = [kept.sources[at] or "" for at in items]
     notes = []
     if absent and any(map(kind_of_file, names)):
         notes.append(

@@ -15,7 +15,7 @@ from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.descriptions import TARGET
 from gram_mlx._evaluation.evaluation import column_names
 from gram_mlx._evaluation.metrics import label_text
-from gram_mlx._evaluation.report import Report, Reportable, Section
+from gram_mlx._evaluation.report import Report, Reportable, Section, ShownExample
 from gram_mlx._learner.evaluating import kept_item, preview
 from gram_mlx._learner.reading import expected_by
 from gram_mlx.encoders._kinds import kind_of
@@ -92,7 +92,8 @@ class Explanation(Reportable):
             ],
             numbers=["vote"],
             examples=[
-                [(each.id or "description", preview(each.example))] for each in self.evidence
+                [ShownExample(each.id or "description", preview(each.example), each.source)]
+                for each in self.evidence
             ],
             prints_all=True,
         )

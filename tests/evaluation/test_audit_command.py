@@ -22,7 +22,12 @@ def test_audit_fix_sync_and_audit_again(cli, flawed):
     assert result["accuracy"] == 29 / 30
     assert result["suspects"][0].pop("suspicion") > 3
     (name,) = (each.id for each in Learner.load("m").examples() if each.source == "data.npz:3")
-    assert result["suspects"] == [{"id": name, "label": "c", "predicted": "a"}]
+    assert result["suspects"] == [
+        {"id": name, "label": "c", "predicted": "a", "source": "data.npz:3"}
+    ]
+    assert f"{name} (data.npz:3)" in cli("audit m").out
+    assert "(data.npz:0)" in cli("explain m data.npz").out
+    assert f"{name},c,data.npz:3" in cli("examples m").out
     assert result["confusions"] == [{"label": "c", "predicted": "a", "examples": 1}]
     assert cli("audit m").out.endswith("Leave-one-out accuracy 96.7% on 30 examples.\n")
 
@@ -35,7 +40,7 @@ def test_audit_fix_sync_and_audit_again(cli, flawed):
 def test_a_model_without_its_examples_needs_them_given(cli, vectors, flawed):
     expected = cli.json("audit m")
     cli("drop-examples m")
-    assert "does not keep" in cli.error("audit m")
+    assert "needs the examples" in cli.error("audit m")
     expected["suspects"][0]["id"] = "data.npz:3"  # It has no ids any more.
     assert cli.json("audit m data.npz") == expected
     assert cli.json("audit m data.npz data.npz") == expected
