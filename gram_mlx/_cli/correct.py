@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
+    from gram_mlx._data.readers.examples import listing
 
     ids, texts = args.pairs[::2], args.pairs[1::2]
     if len(ids) != len(texts):
@@ -29,6 +30,8 @@ def run(args: argparse.Namespace) -> int:
         change = learner.correct(ids, _files.labels(learner, texts), dry_run=args.dry_run)
 
     lines, corrected = _removing.edit_lines(change), count(change.moved, "example")
+    if change.new_classes:
+        lines.append(f"New {learner.task}: {listing(change.new_classes)}.")
     if change.applied:
         lines.append(f"Corrected {corrected}. {args.model} holds {learner.info().summary}.")
     else:

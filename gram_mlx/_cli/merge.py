@@ -5,6 +5,7 @@ import os
 
 from gram_mlx._cli import _flags, _removing
 from gram_mlx._cli._output import show_change, totals
+from gram_mlx._system.wording import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,13 +32,18 @@ def run(args: argparse.Namespace) -> int:
                 "or merge into a new file."
             )
         learner = Learner.load(first, **_files.backend(args))
+        lines = []
         for path in others:
             try:
-                learner.merge(path)
+                change = learner.merge(path)
             except ValueError as error:
                 raise ValueError(f"{path} into {first}: {error}") from error
+            if change.moved:
+                moved = count(change.moved, "example")
+                lines += [f"{path} has another label for {moved}, and the later model's wins:"]
+                lines += _removing.edit_lines(change)
         if not args.dry_run:
             learner.save(args.out)
     info = learner.info()
-    show_change(totals(info), f"{args.out} holds {info.summary}.", args)
+    show_change(totals(info), "\n".join([*lines, f"{args.out} holds {info.summary}."]), args)
     return 0

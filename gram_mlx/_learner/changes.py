@@ -73,4 +73,6 @@ def large_loss(change: Change) -> str | None:
     if not lost and change.removed <= held / 2:
         return None
     loss = f"removes {change.removed:,} of the model's {held:,} examples"
+    if change.added:
+        loss += f" and adds {change.added:,} (one that is edited, or has other columns, is new)"
     return f"{loss}, and leaves none of {listing(lost)}" if lost else loss

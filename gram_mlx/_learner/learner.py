@@ -34,6 +34,7 @@ from gram_mlx._learner import (
     forgetting,
     label_space,
     learning,
+    merging,
     predicting,
     purging,
     reading,
@@ -383,7 +384,11 @@ class Learner:
             return editing.relabel(self._live.existing(), mapping)
 
     def merge(self, other: "Learner | StrPath") -> Change:
-        """Learn the examples of another `Learner`, or of a model's file. It is left as it is."""
+        """Learn the examples of another `Learner`, or of a model's file. It is left as it is.
+
+        Where the labels of an example differ, the other's wins. But with the file that this model
+        was loaded from or saved to, what either side has corrected or forgotten since stays so.
+        """
         if not isinstance(other, Learner | str | os.PathLike):
             raise ValueError(
                 f"merge takes a Learner or a path, not {other!r:.40}. "
@@ -392,10 +397,16 @@ class Learner:
         theirs = _model_of(other)
         with self._live.changing():
             model = self._live.model or self._wanted.made_like(theirs, "The model to merge")
-            model, change = editing.merge(model, theirs)
+            path = "" if isinstance(other, Learner) else os.path.realpath(other)
+            if ancestor := model.file_contents.get(path):
+                model, change = merging.rejoin(model, theirs, ancestor)
+            else:
+                model, change = merging.merge(model, theirs)
             self._adopt(model)
-            if not isinstance(other, Learner):  # Saving over that file can no longer lose anything.
+            if path:  # Saving over that file can no longer lose anything.
                 model.file_versions.update(theirs.file_versions)
+            if ancestor:
+                model.file_contents.update(theirs.file_contents)
             return change
 
     def rebuild(self, **settings: Any) -> None:
@@ -761,6 +772,7 @@ class Learner:
             )
         if self._live.model:
             model.file_versions = self._live.model.file_versions
+            model.file_contents = self._live.model.file_contents
         self._live.model, self._is_new = model, False
 
     def _draft(self, model: Model) -> Model | None:

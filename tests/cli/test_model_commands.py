@@ -126,6 +126,14 @@ def test_relabel_renames_and_joins(cli, learned):
     assert cli.digest("m") == fit_digest(learned[0], ["007"] * 10 + ["c"] * 20)
 
 
+def test_merge_lists_the_labels_that_it_overrules(cli, learned):
+    Path("n").write_bytes(Path("m").read_bytes())
+    name = cli("examples m").out.splitlines()[1].split(",")[0]
+    assert "New classes: 'fixed'" in cli(f"correct m {name} fixed").out
+    assert f"{name}  fixed -> " in cli("merge both m n").out
+    assert cli.digest("both") == cli.digest("n")
+
+
 def test_merge_gives_the_joint_fit_or_names_the_difference(cli, vectors, learned):
     X, y = map(np.concatenate, zip(learned, vectors("cd.npz", ["c", "d"], seed=1), strict=True))
     cli("learn n cd.npz --components 256")

@@ -202,6 +202,20 @@ def test_descriptions_stay_through_sync_and_follow_their_class(task, scaling):
     assert list(learner.info().descriptions) == ["card", "refund"]
 
 
+def test_joining_two_versions_of_a_file_brings_back_no_class(tmp_path):
+    first, path = new(), tmp_path / "m.gram"
+    first.describe(["a", "b", "c"])
+    first.save(path)
+    second = Learner.load(path, Words())
+    first.forget(label="a")
+    first.describe(["d"])
+    first.save(path)
+    second.forget(label="b")
+    change = second.merge(path)
+    assert (change.new_classes, change.removed_classes) == (["d"], ["a"])
+    assert list(second.classes) == ["c", "d"]
+
+
 def test_a_model_of_descriptions_alone_is_rebuilt():
     learner, expected = new(alpha=2), Learner(Words(40), n_components=90, gamma=1, cache=False)
     for each in (learner, expected):

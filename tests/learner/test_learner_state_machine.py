@@ -221,6 +221,24 @@ class Machine(RuleBasedStateMachine):
         other.save(self.file)
         self.is_outdated = True
 
+    @has_rows
+    @rule(data=st.data())
+    def two_learners_change_one_file_and_join(self, data):
+        self.save(reload=data.draw(st.booleans()))
+        other, old = Learner.load(self.file), dict(self.rows)
+        for learner in (self.learner, other):
+            for name in data.draw(st.sets(st.sampled_from(sorted(old)), max_size=3)):
+                label = data.draw(st.sampled_from([None, *self.labels]))
+                if label is None:
+                    learner.forget(ids=[name])
+                    self.rows.pop(name, None)
+                elif label != old[name][1]:
+                    learner.correct([name], [label])
+                    self.rows |= {name: (old[name][0], label)} if name in self.rows else {}
+        other.save(self.file)
+        self.learner.merge(self.file)
+        self.learner.save(self.file)
+
     # These are rules, not invariants, so that work can pile up unflushed and unsolved.
     @has_rows
     @rule()

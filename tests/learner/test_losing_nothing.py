@@ -79,3 +79,40 @@ def test_a_file_that_only_we_have_changed_is_saved_over(data):
     learner.save("m.gram")
     taught(*data).save("m.gram")  # A script that makes its model afresh may be run again.
     assert Learner.load("m.gram").info().examples == 30
+
+
+def held(learner):
+    return {each.id: each.label for each in learner.examples()}
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_two_programs_join_their_corrections_and_removals(data, has_ids):
+    X, y, ids = data
+    X = np.concatenate([X[:1], X[:1], X[2:]])
+    first = taught(X[:20], y[:20], ids[:20] if has_ids else None)
+    first.save("m.gram")
+    second, expected = Learner.load("m.gram"), held(first)
+    ids = list(expected)
+    first.correct([ids[0], ids[2]], ["first", "first"])
+    first.forget(ids=[ids[3], ids[5]])
+    first.learn(X[20:21], ["c"], ["new"])
+    first.save("m.gram")
+    second.correct([ids[1], ids[2], ids[3]], ["second"] * 3)
+    second.forget(ids=[ids[4], ids[5]])
+    second.save("other.gram")
+
+    change = second.merge("m.gram")
+    assert (change.added, change.removed, change.moved) == (1, 1, 2)
+    expected |= {ids[0]: "first", ids[1]: "second", ids[2]: "first", "new": "c"}
+    expected = {name: label for name, label in expected.items() if name not in ids[3:6]}
+    assert held(second) == expected
+    rows = np.delete(X[:21], [3, 4, 5], axis=0)
+    joint = Learner(like=second)
+    joint.learn(rows, list(expected.values()))
+    assert second.digest() == joint.digest()
+
+    second.correct([ids[0]], ["again"])
+    second.merge("m.gram")
+    second.save("m.gram")
+    first.merge("m.gram")
+    assert held(first) == expected | {ids[0]: "again"}

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from gram_mlx._engine.features.arrays import read_only
 from gram_mlx._engine.format import codec, migrations
 from gram_mlx._engine.format.codec import Arrays, Header
 from gram_mlx._engine.model import Model
+from gram_mlx._engine.model.model import Contents
 from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums.numbers import TargetsTooLargeError
 from gram_mlx._system import journal
@@ -38,6 +40,7 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
             model.solution.discard_updates()
             readout = model.predictor().readout if readout_only else _readout_if_any(model)
             header, arrays = codec.pack(model, readout, readout_only)
+            contents = model.contents()
         header["checksums"] = {name: zlib.crc32(array.data) for name, array in arrays.items()}
         text = json.dumps(header)
         envelope = json.dumps({"header": text, "crc32": zlib.crc32(text.encode())})
@@ -46,7 +49,7 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
         except SafetensorError as error:
             raise _disk_fault(error) or error from error
     if model.readout_only or not readout_only:
-        model.file_versions[os.path.realpath(path)] = _version(envelope)
+        _remember(model, path, envelope, contents)
 
 
 def file_version(path: StrPath) -> str | None:
@@ -85,7 +88,7 @@ def load(path: StrPath) -> Model:
                 return read_only(array)
 
         model = codec.unpack(*migrations.upgraded(header, read), lambda: _reading(name))
-    model.file_versions[os.path.realpath(name)] = _version(file.metadata()[_KEY])
+    _remember(model, name, file.metadata()[_KEY], model.contents())
     return model
 
 
@@ -104,6 +107,13 @@ def unpickled(header: Header, arrays: Arrays) -> Model:
     model = codec.unpack(*upgraded, nullcontext)
     model.file_versions.update(header.get("file_versions", {}))
     return model
+
+
+def _remember(model: Model, path: StrPath, envelope: str, contents: Contents) -> None:
+    """The contents of only two files are held, or a run of checkpoints would fill the memory."""
+    real = os.path.realpath(path)
+    model.file_versions[real] = _version(envelope)
+    model.file_contents = dict(islice(model.file_contents.items(), 1)) | {real: contents}
 
 
 def _version(envelope: str) -> str:

@@ -41,6 +41,13 @@ class Summary(NamedTuple):
     descriptions: list[tuple[Label, str]]
 
 
+class Contents(NamedTuple):
+    """What a model held at one moment."""
+
+    kept: Callable[[], RowBuffer]
+    descriptions: list[tuple[Label, str]]
+
+
 class Model:
     def __init__(
         self,
@@ -55,6 +62,8 @@ class Model:
         self.solution = Solution(feature_map, readout)
         #: By its real path, the version of each file that the model was loaded from or saved to.
         self.file_versions: dict[str, str] = {}
+        #: What the first and the latest of those files held, to tell who has changed what since.
+        self.file_contents: dict[str, Contents] = {}
         #: A regressor's, as last fitted. They may be out of date: see `current_error_bars`.
         self.error_bars: ErrorBars | None = None
         self._settings = settings
@@ -178,6 +187,10 @@ class Model:
         """The examples that are kept, to look up by row, id or content."""
         with self.lock:
             return self._statistics.totals().kept if self._statistics else RowBuffer()
+
+    def contents(self) -> Contents:
+        kept = self._statistics.kept_now() if self._statistics else RowBuffer
+        return Contents(kept, self.described_as())
 
     def kept(self) -> Batch:
         """The examples that are kept, in the order in which they came."""

@@ -7,6 +7,7 @@ count, and the next operation takes them back.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Statistics:
         """Without `read_panels` nothing is summed yet, and the examples that are read wait."""
         self._feature_map = feature_map
         self._triangle = Triangle(feature_map.size, read_panels)
-        self._state = _State(totals, 0, read_kept)
+        self._state = _State(totals, 0, cache(read_kept) if read_kept else None)
 
     @property
     def ledger(self) -> Ledger:
@@ -55,6 +56,11 @@ class Statistics:
             totals = replace(totals, kept=kept, waiting=RowBuffer() if totals.total[-1] else kept)
             self._state = _State(totals, position)
         return totals
+
+    def kept_now(self) -> Callable[[], RowBuffer]:
+        """A function that gives the examples of this moment. Only calling it reads a file."""
+        kept, read_kept = self._state.totals.kept, self._state.read_kept
+        return lambda: RowBuffer().plus(read_kept()) if read_kept else kept
 
     def panels(self) -> list[np.ndarray]:
         """The triangle that goes with `totals`, as NumPy arrays."""
