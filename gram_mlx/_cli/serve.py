@@ -56,10 +56,15 @@ def run(args: argparse.Namespace) -> int:
     given |= {"encoder": args.encoder, "cache": args.cache}
     with ExitStack() as stack:
         listener = stack.enter_context(_listening(args.host, args.port))
-        model = stack.enter_context(closing(ServedModel(args.model, **given)))
-        pool = stack.enter_context(closing(Pool(model, _files.inputs(args))))
         # The library remarks on how each call's examples were read, which would fill the terminal.
-        logging.getLogger("gram_mlx").setLevel(logging.WARNING)
+        # Only what it says of the pool's files is of use.
+        log = logging.getLogger("gram_mlx")
+        level = log.level
+        log.setLevel(logging.WARNING)
+        model = stack.enter_context(closing(ServedModel(args.model, **given)))
+        log.setLevel(level)
+        pool = stack.enter_context(closing(Pool(model, _files.inputs(args))))
+        log.setLevel(logging.WARNING)
         app = create_app(Service(model, pool), token, [args.host, *args.allow_host])
         with suppress(KeyboardInterrupt):
             for number in (signal.SIGTERM, signal.SIGHUP):  # These too save the model first.

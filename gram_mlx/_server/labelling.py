@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx import Files
 from gram_mlx._data.readers.labels import spelling
 from gram_mlx._learner.results import Example
 from gram_mlx._learner.suggesting import AllLearnedError
@@ -65,9 +66,17 @@ class Labelling:
         places = pool.unlabelled(without=body.ids or ())
         if not len(places):
             return Cards(examples=[], total=0, version=version)
-        given = [body.phrase] if body.phrase else body.like
-        like = service.inputs(body.ids) if body.ids else given and service.decoded(given)
-        matches = service.learner.find(pool.inputs(places), like, body.label, body.n, places)
+        inputs = pool.inputs(places)
+        if body.ids:
+            like = service.inputs(body.ids)
+        elif body.phrase and service.kind == "images":
+            like = Files(body.phrase, literal=True)
+        else:
+            given = [body.phrase] if body.phrase else body.like
+            like = given and service.decoded(given)
+        if not (body.ids or self._model.info):  # Vectors alone do not say which encoder made them.
+            inputs = pool.read(places)
+        matches = service.learner.find(inputs, like, body.label, body.n, places)
         return self._guessed((pool.ids[int(each.id)] for each in matches), version)
 
     def review(self, body: schemas.Review) -> Cards:

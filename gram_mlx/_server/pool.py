@@ -89,7 +89,7 @@ class Pool:
     def inputs(self, places: Sequence[int] | np.ndarray) -> Any:
         """Their vectors. Rows stay rows, since theirs change whenever the columns are fitted."""
         if self._vectors is None or not self.is_encoded[places].all():
-            return self._read(places)
+            return self.read(places)
         return self._vectors[places]
 
     @property
@@ -188,7 +188,8 @@ class Pool:
     def _has_files(self) -> bool:
         return self.kind in KINDS and bool(KINDS[self.kind].suffixes)
 
-    def _read(self, places: Iterable[int]) -> Any:
+    def read(self, places: Iterable[int]) -> Any:
+        """The examples themselves, as the `Learner` takes them."""
         items = [self.items[at] for at in places]
         return Files(items, roles=roles) if (roles := self.roles) else items
 
@@ -209,7 +210,7 @@ class Pool:
 
     def _encode(self, places: list[int]) -> None:
         try:
-            vectors = self._model.learner.vectors(self._read(places))
+            vectors = self._model.learner.vectors(self.read(places))
         except EncoderError:
             raise
         except ValueError:

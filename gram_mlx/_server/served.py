@@ -51,7 +51,7 @@ class ServedModel:
         try:
             if replayed := self._load():
                 self.save()
-                log.info(f"Recovered {replayed:,} changes from the journal, and saved them.")
+                log.warning(f"Recovered {replayed:,} changes from the journal, and saved them.")
         except BaseException:
             if self._journal:
                 self._journal.close()
@@ -250,5 +250,5 @@ def _journal_unless_read_only(path: StrPath) -> Journal | None:
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS) or not os.path.exists(path):
             raise
-    log.info(f"{path} may not be written, so it will answer but not learn.")
+    log.warning(f"{path} may not be written, so it will answer but not learn.")
     return None
