@@ -88,6 +88,7 @@ def _routes(service: Service) -> APIRouter:
         "/correct": in_turn(service.correct),
         "/forget": in_turn(service.forget),
         "/relabel": in_turn(service.relabel),
+        "/describe": in_turn(service.describe),
         "/explain": service.explain,
         "/pool/suggest": labelling.suggest,
         "/pool/find": labelling.find,

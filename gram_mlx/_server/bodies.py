@@ -25,6 +25,7 @@ _A_LABEL = "give a class that is not blank, a list of tags, a finite number, or 
 _EXPECTED = {
     **dict.fromkeys(["id", "ids", "label"], _AN_ID),
     **dict.fromkeys(["labels", "mapping"], _A_LABEL),
+    "classes": "give a list of names that are not blank, or an object of their descriptions",
 }
 
 

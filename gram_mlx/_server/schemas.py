@@ -87,6 +87,7 @@ Example = Annotated[
 Examples = Annotated[list[Example], _batch()]
 Labels = Annotated[list[Label], _batch()]
 Ids = Annotated[list[Id], _batch()]
+Description = str | Annotated[list[str], _batch(0)] | None
 Shown = Annotated[list[str], _batch(0, MOST_SHOWN)]
 Count = Annotated[int, Field(ge=1, le=MOST_EXAMPLES)]
 
@@ -98,7 +99,7 @@ class Request(BaseModel):
     @classmethod
     def _is_small(cls, body: Any) -> Any:
         """Each wrong key of an object is an error of its own, and a million take seconds."""
-        for part in (body, body.get("mapping")) if isinstance(body, dict) else ():
+        for part in (body, body.get("mapping"), body.get("classes")) if isinstance(body, dict) else ():
             if isinstance(part, dict) and len(part) > MOST_EXAMPLES:
                 raise ValueError(f"an object has over {MOST_EXAMPLES:,} keys")
         return body
@@ -136,6 +137,12 @@ class Forget(Request):
 
 class Relabel(Request):
     mapping: Annotated[dict[Name, Class | None], Field(min_length=1)]
+
+
+class Describe(Request):
+    classes: Annotated[list[NewName], _batch()] | dict[NewName, Description] = Field(
+        description="Names, or {name: its descriptions}. Null removes them."
+    )
 
 
 class Explain(Request):
@@ -266,6 +273,9 @@ class Explanation(BaseModel):
     score: Any = None
     evidence: list[Card] = Field(
         default=[], description="Only if the model keeps all its examples."
+    )
+    descriptions: list[tuple[Any, str, float]] = Field(
+        default=[], description="The class, the text and the vote of those that count most."
     )
     prediction: Prediction
     preview: str | None = Field(default=None, description="An upload, as any browser can show it.")

@@ -81,6 +81,12 @@ class Service:
         """Rename classes or tags by {old: new}. One name joins them, and null drops a tag."""
         return self._change("relabel", dict(body))
 
+    def describe(self, body: schemas.Describe) -> schemas.Change:
+        """Give a model of texts classes or tags from their names, or from descriptions."""
+        if self.kind not in (None, "text"):
+            raise ValueError("Only classes of texts can be described. Label some examples instead.")
+        return self._change("describe", dict(body))
+
     def explain(self, body: schemas.Explain) -> schemas.Explanation:
         """The answer for one example, and the kept examples whose votes count most."""
         if (body.example is None) == (body.id is None):
@@ -98,6 +104,9 @@ class Service:
             found = self.learner.explain(given, top=body.top)
             votes = [(self.card(each.id or ""), each.vote) for each in found.evidence]
             answer.evidence = [card.model_copy(update={"vote": v}) for card, v in votes if card]
+            answer.descriptions = [
+                (each.label, each.example, each.vote) for each in found.evidence if each.description
+            ]
             answer.runner_up, answer.score = found.runner_up, found.score
         if body.id is None and (media := _shown(given[0])):
             data = base64.b64encode(media.data).decode()

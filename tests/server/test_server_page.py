@@ -428,6 +428,22 @@ def test_a_phrase_finds_examples_and_copies_stand_together(server, visit, texts)
     assert server.pool.ids[0] in ids(page)[max(0, at - 1) : at + 2]
 
 
+def test_a_pool_of_texts_starts_from_class_names(serve, visit, texts, words):
+    server = serve("pool.csv", encoder=words)
+    page = visit(server)
+    for names in ("fruit, tool, bird", "typo"):
+        page.get_by_label("Names, with commas").fill(names)
+        press(page, server, "Enter")
+    press(page, server, "Control+z")
+    assert server("/info")["counts"] == {"bird": 0, "fruit": 0, "tool": 0}
+    press(page, server, "Alt+w")
+    expect(page.locator(".answer")).to_contain_text("The description")
+    press(page, server, "Alt+l", "Control+a", "Enter")
+    server.kill()
+    held = serve("pool.csv", encoder=words)("/examples")["examples"]
+    assert [each["example"].startswith(each["label"]) for each in held] == [True] * 10
+
+
 def test_markup_stays_text_and_long_names_keep_their_keys(serve, visit, words):
     names = ["<img src=x onerror=alert(1)>", "W" * 300, *(f"{'long_' * 8}{n}" for n in range(16))]
     server = serve(encoder=words, keep_inputs=True)

@@ -189,12 +189,22 @@ export async function rename(old, name) {
   return result.name;
 }
 
+/** Give classes these descriptions, by name. Null removes them. */
+export async function describe(classes, what) {
+  const before = Object.fromEntries(Object.keys(classes).map((name) => [name, state.info.descriptions?.[name] ?? null]));
+  const change = (classes) => send({ what, answers: [], route: "describe", body: { classes } });
+  await change(classes);
+  state.undoable.push({ what, undo: () => change(before) });
+  Object.assign(state, { status: `Saved: ${what}.`, problem: null });
+  draw();
+}
+
 // Sending
 
 let queue = Promise.resolve();
 
 /** Changes are sent one at a time, in order. Each shows as pending until it has been answered. */
-export function send(step) {
+function send(step) {
   state.pending.push(step);
   const result = queue.then(async () => {
     try {

@@ -1,6 +1,6 @@
 // The views: which examples each lists, and what stands above them.
 
-import { rename } from "./answers.js";
+import { describe, rename } from "./answers.js";
 import { content, focusCards } from "./deck.js";
 import { $, bar, chance, count, fill, grouped, make, named, rounded, say } from "./dom.js";
 import { call } from "./service.js";
@@ -75,13 +75,20 @@ function form(placeholder, action, submit) {
 
 const NOUNS = { classes: "class", tags: "tags", numbers: "number" };
 const hasGuesses = () => state.info.examples > 0 || Object.keys(state.info.counts).length > 0;
+const canDescribe = () => state.info.kind === "text" && state.info.task !== "numbers" && !state.info.readout_only;
 
 const searching = form("Search the pool", "Search", (phrase) => find({ phrase }, `Like “${phrase}”`));
+const naming = form("Names, with commas", "Add classes", async (text, input) => {
+  const names = text.split(",").map((name) => name.trim()).filter((name) => name && !isClass(name));
+  if (names.length) await describe(Object.fromEntries(names.map((name) => [name, name])), `adding ${names.join(", ")}`);
+  input.value = "";
+  focusCards();
+});
 const unskip = make("button", { onclick: () => (labelling.skipped.clear(), labelling.reload()) }, "Bring back the skipped");
 
 const labelling = makeView({
   tab: "label",
-  tools: [unskip, searching],
+  tools: [unskip, naming, searching],
   skipped: new Set(),
   isQuick: true,
   title: () => "Worth labelling next",
@@ -90,6 +97,7 @@ const labelling = makeView({
   hint() {
     const { pool, task } = state.info;
     if (!pool.size) return "";
+    if (!hasGuesses() && canDescribe()) return `Add the ${task} by their names, and each example gets a guess. Or label a few: select them, type their ${NOUNS[task]}, and press Enter.`;
     if (!hasGuesses()) return `Select a few that belong together, type their ${NOUNS[task]}, and press Enter. Guesses start with your first answer.`;
     return `${grouped(pool.unlabelled)} unlabelled. Accept the guesses that are right, and give the others their ${NOUNS[task]}.`;
   },
@@ -107,7 +115,9 @@ const labelling = makeView({
   update() {
     const { kind, pool } = state.info;
     unskip.hidden = !labelling.skipped.size;
-    searching.hidden = !(pool.size && kind === "text");
+    naming.hidden = !canDescribe();
+    say(naming.lastChild, `Add ${state.info.task}`);
+    searching.hidden = !(pool.size && ["text", "images"].includes(kind));
   },
 
   /** A few more than are shown wait behind them, so that a gap fills at once. */
@@ -206,12 +216,18 @@ export function browse(label) {
     draw();
   });
   const more = make("button", { onclick: () => find({ label }, `More of ${label}`) }, "Find more");
+  const descriptions = () => state.info.descriptions?.[label] ?? [];
+  const remove = () => describe({ [label]: null }, `removing the description of ${label}`);
+  const described = make("div.described", {}, make("p.text"), make("button", { onclick: remove }, "Remove"));
   review({ what: "examples", label }, {
     tools: [renaming, more],
+    panels: [described],
     title: () => label,
     hint: () => (isClass(label) ? "To correct an example, give it another label. To join this to another, give it that name." : ""),
     empty: () => (isClass(label) ? "The model keeps no example of it." : `The model no longer has ${label}.`),
     update() {
+      described.hidden = !descriptions().length;
+      say(described.firstChild, `Described as ${descriptions().map((text) => `“${text}”`).join(", ")}`);
       renaming.hidden = !isClass(label);
       more.hidden = !(isClass(label) && state.info.pool.size);
     },
@@ -266,7 +282,7 @@ function question(submit) {
 /** Whether a key belongs to an input method. Safari says so only by the code. */
 export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 
-function answerPanel({ prediction, preview }, query, card) {
+function answerPanel({ prediction, preview, descriptions }, query, card) {
   const { label, probability, unsure, top, interval } = prediction, { task, kind, pool } = state.info;
   const upload = preview && { media: preview.startsWith("data:image") ? "picture" : "sound", address: preview };
   const subject = card ?? upload ?? (kind === "text" ? { example: query.example } : undefined);
@@ -283,6 +299,7 @@ function answerPanel({ prediction, preview }, query, card) {
       make("h3", {}, "Answer"),
       make("p.figure", {}, named(spell(asGuess(label)))),
       make("p.faint", {}, remarks.filter(Boolean).join(" ")),
+      descriptions.map(([name, text, vote]) => make("p.faint.small.text", {}, `The description “${text}” gives ${name} a vote of ${vote.toFixed(3)}.`)),
       pool.size > 0 && make("button", { onclick: () => find(like, "More like this", subject) }, "More like this")),
     top.length > 0 && make("div.odds", {}, asOdds(top).flatMap(odds)),
   ].filter(Boolean);
