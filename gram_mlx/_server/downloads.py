@@ -57,6 +57,10 @@ def predictions(service: Service) -> Iterator[bytes]:
         cells = _label_cells(found.label, "prediction", predicted)
         answer = _label_cells(own.label if own else found.label, "answer", answered)
         cells = (answer if own else dict.fromkeys(answer)) | cells
+        if found.interval is not None:
+            ends = np.reshape(found.interval, (-1, 2)).tolist()
+            for name, (low, high) in zip(list(cells)[-len(ends) :], ends, strict=True):
+                cells |= {f"{name}_low": low, f"{name}_high": high}
         if found.probability is not None:
             cells["probability"] = round(found.probability, 4)
         return cells if found.unsure is None else cells | {"unsure": found.unsure}

@@ -202,7 +202,7 @@ class Labelling:
             for card in cards:
                 if guess := found.get(card.id):
                     card.guess, card.probability = guess.label, guess.probability
-                    card.top, card.unsure = guess.top, guess.unsure
+                    card.top, card.unsure, card.interval = guess.top, guess.unsure, guess.interval
         return Cards(examples=cards, total=len(cards), version=version)
 
     def _classes(self) -> list[str]:

@@ -224,6 +224,7 @@ class Prediction(BaseModel):
     runner_up: Any
     unsure: bool | None
     top: list[tuple[Any, float]]
+    interval: Any = Field(None, description="For numbers, at 90%: [low, high], or one a target.")
     start: float | None = Field(None, description="For a sound, where this part starts, in s.")
     end: float | None = None
 
@@ -245,6 +246,7 @@ class Card(BaseModel):
     at_hand: bool = Field(False, description="Whether /explain and /pool/find can take its id.")
     guess: Any = Field(None, description="The prediction, if it has no label.")
     probability: float | None = None
+    interval: Any = None
     unsure: bool | None = None
     top: list[tuple[Any, float]] = []
     likelier: Any = Field(None, description="For a suspect, what the other examples suggest.")

@@ -167,6 +167,20 @@ def test_numbers(serve, visit, texts, words):
     expect(page.locator(".card").last).to_contain_text("1250.5")
 
 
+def test_a_number_comes_with_its_interval(serve, visit, texts, words):
+    server = serve("pool.csv", encoder=words, task="numbers")
+    server.answer(server.pool.ids[:30], [10.0 * (at % 3) + at % 2 for at in range(30)])
+    page = visit(server)
+    guess = page.locator(".card.current .guess")
+    low, high = map(float, guess.locator("small").inner_text().split(" to "))
+    assert low < float(guess.locator("bdi").inner_text()) < high
+    press(page, server, "Alt+q")
+    type_in(page, server, "quite other words")
+    expect(page.locator(".answer")).to_contain_text(re.compile("90% interval.*far from all"))
+    header = server.get("/predictions.csv").text.splitlines()[0]
+    assert header.endswith("answer,prediction,prediction_low,prediction_high,unsure")
+
+
 def test_tags(serve, visit, texts, words):
     server = serve("pool.csv", encoder=words, task="tags")
     server.answer(server.pool.ids[:30], [["big", "red"]] * 30)

@@ -1,9 +1,9 @@
 // Draws the view's examples, as a list or a grid, with their cursor and their selection.
 
 import { answer, proposalFor, suggestionFor, tagsOf } from "./answers.js";
-import { $, chance, fill, make, named, rounded } from "./dom.js";
+import { $, chance, fill, make, named } from "./dom.js";
 import { addressOf } from "./service.js";
-import { draw, onDraw, shown, spell, state, targets } from "./state.js";
+import { draw, onDraw, shown, spell, spellInterval, state, targets } from "./state.js";
 
 const list = $("cards");
 
@@ -109,7 +109,7 @@ function chipsOf(card, isTarget) {
     }
   } else {
     if (label !== null) add(own, spell(label));
-    const range = card.interval?.map(rounded).join(" to ");
+    const range = card.interval && spellInterval(card.interval);
     const note = label !== null ? "is likelier" : probability != null ? chance(probability) : range;
     if (suggestion !== null) add("guess", spell(suggestion), suggestion, note);
     const second = card.top[1]?.[0];

@@ -58,6 +58,9 @@ export function asLabel(value) {
 export const asGuess = (value) => (state.info.task === "numbers" ? asLabel(value)?.map(rounded) ?? null : asLabel(value));
 export const asOdds = (top) => top.map(([name, value]) => [nameOf(name), value]);
 export const spell = (label) => [label].flat().join(", ") || "no tags";
+/** The interval of a number, or those of several. */
+export const spellInterval = (interval) =>
+  (Array.isArray(interval[0]) ? interval : [interval]).map((ends) => ends.map(rounded).join(" to ")).join(", ");
 export const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 export const isClass = (name) => Object.hasOwn(state.info.counts, name);
 

@@ -2,9 +2,9 @@
 
 import { describe, rename } from "./answers.js";
 import { content, focusCards } from "./deck.js";
-import { $, bar, chance, count, fill, grouped, make, named, rounded, say } from "./dom.js";
+import { $, bar, chance, count, fill, grouped, make, named, say } from "./dom.js";
 import { call } from "./service.js";
-import { asGuess, asOdds, cardsOf, draw, isClass, onDraw, refresh, remember, report, shown, spell, state, unhurried } from "./state.js";
+import { asGuess, asOdds, cardsOf, draw, isClass, onDraw, refresh, remember, report, shown, spell, spellInterval, state, unhurried } from "./state.js";
 import { audit } from "./summary.js";
 
 const PAGE = 60; // Examples that Review adds at a time.
@@ -290,7 +290,7 @@ function answerPanel({ prediction, preview, descriptions }, query, card) {
   const odds = ([name, value]) => [named(name), make("span.number.faint", {}, task === "tags" ? value.toFixed(2) : chance(value)), bar(value)];
   const remarks = [
     probability != null && `${chance(probability)} sure.`,
-    interval && `90% interval: ${[interval].flat(2).map(rounded).map((end, at) => `${at % 2 ? " to " : at ? "; " : ""}${end}`).join("")}.`,
+    interval && `90% interval: ${spellInterval(interval)}.`,
     unsure && (task === "numbers" ? "But it is far from all the examples." : "But it looks like none of the classes."),
   ];
   return [
