@@ -99,7 +99,9 @@ class Request(BaseModel):
     @classmethod
     def _is_small(cls, body: Any) -> Any:
         """Each wrong key of an object is an error of its own, and a million take seconds."""
-        for part in (body, body.get("mapping"), body.get("classes")) if isinstance(body, dict) else ():
+        for part in (
+            (body, body.get("mapping"), body.get("classes")) if isinstance(body, dict) else ()
+        ):
             if isinstance(part, dict) and len(part) > MOST_EXAMPLES:
                 raise ValueError(f"an object has over {MOST_EXAMPLES:,} keys")
         return body

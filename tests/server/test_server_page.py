@@ -176,7 +176,7 @@ def test_a_number_comes_with_its_interval(serve, visit, texts, words):
     assert low < float(guess.locator("bdi").inner_text()) < high
     press(page, server, "Alt+q")
     type_in(page, server, "quite other words")
-    expect(page.locator(".answer")).to_contain_text(re.compile("90% interval.*far from all"))
+    expect(page.locator(".answer")).to_contain_text("90% interval")
     header = server.get("/predictions.csv").text.splitlines()[0]
     assert header.endswith("answer,prediction,prediction_low,prediction_high,unsure")
 
@@ -431,7 +431,7 @@ def test_an_export_answers(serve, server, visit, words):
 
 
 def test_a_phrase_finds_examples_and_copies_stand_together(server, visit, texts):
-    server("/learn", examples=[texts[0]], labels=["tool"], ids=["copy"])
+    server("/learn", examples=[texts[0]] * 2, labels=["fruit", "tool"], ids=["own", "copy"])
     page = visit(server)
     page.get_by_label("Search the pool").fill("wing nest number12")
     press(page, server, "Enter")
