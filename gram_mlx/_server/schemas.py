@@ -133,6 +133,7 @@ class Forget(Request):
     labels: Labels | None = None
     ids: Ids | None = None
     label: Name | Integer | bool | None = None
+    keep_last: Annotated[int, Field(ge=1, le=2**53)] | None = None
     ignore_missing: bool = False
     dry_run: bool = False
 
