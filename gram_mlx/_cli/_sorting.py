@@ -8,15 +8,16 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gram_mlx._data.readers.folders import UNSURE, UNTAGGED
+
 if TYPE_CHECKING:
     from gram_mlx._learner.results import Prediction
 
-UNSURE, UNTAGGED = "_unsure", "_untagged"
 #: Lists the copies and links that sorting made, so that a later run can tell them from the user's.
 _RECORD = ".gram-mlx-sorted"
 #: What a file system would read as a path, refuse or hide, and what marks our own folders.
@@ -33,7 +34,22 @@ class Sorter:
         self._sources: set[Path] = set()
         self._belongs: dict[str, set[str]] = {}
 
-    def place(self, prediction: "Prediction") -> None:
+    def sort(self, predictions: Iterable["Prediction"]) -> Iterator["Prediction"]:
+        """Place each file. An earlier run's copy is passed over if its original is among them."""
+        made, copies = dict(self._made_before()), []
+        for prediction in predictions:
+            path = Path(prediction.id)
+            fingerprint = made.get(path.parent.resolve() / path.name)
+            if fingerprint and fingerprint == _fingerprint(path):
+                copies.append((prediction, fingerprint))
+            else:
+                self._place(prediction)
+                yield prediction
+        for prediction in [each for each, mark in copies if mark not in self._belongs]:
+            self._place(prediction)
+            yield prediction
+
+    def _place(self, prediction: "Prediction") -> None:
         source = Path(prediction.id)
         if not source.is_file():
             raise ValueError(
@@ -54,19 +70,27 @@ class Sorter:
 
     def remove_stale(self) -> int:
         """Delete what earlier runs put in other classes for these files, unless it was edited."""
-        record, removed = self._folder / _RECORD, 0
-        for line in record.read_text().splitlines() if record.exists() else ():
-            with suppress(ValueError, OSError):  # A line that was cut off, or a copy that is gone.
-                name, file, fingerprint = json.loads(line)
-                if name in self._belongs.get(fingerprint, [name]):
-                    continue
-                copy = (self._folder / name).resolve() / Path(file).name
-                is_inside = copy.parent.parent == self._folder.resolve()
-                if is_inside and copy not in self._sources and _fingerprint(copy) == fingerprint:
+        removed = 0
+        for copy, fingerprint in self._made_before():
+            name = copy.parent.name
+            if name in self._belongs.get(fingerprint, [name]) or copy in self._sources:
+                continue
+            with suppress(OSError):  # The copy may be gone.
+                if _fingerprint(copy) == fingerprint:
                     copy.unlink()
                     removed += 1
                     copy.parent.rmdir()  # It fails unless the folder is empty.
         return removed
+
+    def _made_before(self) -> Iterator[tuple[Path, str]]:
+        """The path and the fingerprint of each copy or link on record."""
+        record = self._folder / _RECORD
+        for line in record.read_text().splitlines() if record.exists() else ():
+            with suppress(ValueError, OSError):  # A line may have been cut off.
+                name, file, fingerprint = json.loads(line)
+                copy = (self._folder / name).resolve() / Path(file).name
+                if copy.parent.parent == self._folder.resolve():
+                    yield copy, fingerprint
 
     def _put(self, source: Path, folder: Path) -> None:
         """A file that is there already stays, and another of the same name gets a number."""

@@ -75,9 +75,7 @@ def _sorted(
             "such a model. Drop the flag, and sort the CSV."
         )
     sorter = Sorter(args.sort_into, learner.classes, args.link)
-    for prediction in predictions:
-        sorter.place(prediction)
-        yield prediction
+    yield from sorter.sort(predictions)
     note(f"Put {count(sorter.copies, 'link' if args.link else 'file')} in {args.sort_into}.")
     if stale := sorter.remove_stale():
         note(f"Removed {stale:,} that an earlier run had put in other classes.")

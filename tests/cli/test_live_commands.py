@@ -117,6 +117,25 @@ def test_sorting_again_removes_our_stale_copies_and_nothing_else(cli, photos, ti
     assert not Path("out/blue").exists()
 
 
+@pytest.mark.parametrize("flag", ["", "--link"])
+def test_sorting_into_a_folder_among_the_inputs(cli, photos, tiny_dino, flag):
+    cli("learn m photos --components 500 --alpha 0.001 --encoder", tiny_dino)
+    first = cli(f"predict m photos --sort-into photos/out {flag}").out
+    cli("relabel m red warm")
+    again = cli(f"predict m photos --sort-into photos/out {flag}").out
+    assert len(again.splitlines()) == len(first.splitlines()) == 13
+    assert files_in("photos/out/warm") == files_in("photos/red")
+    assert not Path("photos/out/red").exists()
+    # Without their originals, the copies are files like any others.
+    assert len(cli("predict m photos/out/warm --sort-into photos/out").out.splitlines()) == 5
+
+
+def test_what_was_sorted_as_unsure_is_no_class(cli, photos, tiny_dino):
+    (photos / "red").rename(photos / "_unsure")
+    found = cli.json("learn m photos --components 64 --encoder", tiny_dino)
+    assert (found["new_classes"], found["skipped"]) == (["blue", "green"], 4)
+
+
 def test_sort_into_needs_a_model_of_files(cli, vectors):
     vectors("1.npz", ["a", "b"])
     cli("learn m 1.npz --components 64")

@@ -368,3 +368,32 @@ def test_a_small_file_is_opened_once(monkeypatch):
         )
     learned("t.csv")
     assert opened.count("t.csv") == 1
+
+
+def headerless(columns=3):
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, columns)).round(3))
+    return frame.assign(label=(frame[0] > 0.5).astype(int)).set_axis(range(columns + 1), axis=1)
+
+
+def test_a_numbered_column_of_labels_is_not_learned_from():
+    frame = headerless()
+    for labels in (3, frame[3], "3"):
+        learner = learned(frame, labels)
+        assert (list(roles(learner)), list(learner.classes)) == (["0", "1", "2"], [0, 1])
+    from_another_table = frame[3].rename(0)
+    assert learned(frame[[0, 1, 2]], from_another_table).info().width == 3
+
+
+def test_a_table_with_no_header_is_described_by_its_width():
+    for name, columns in (("t.csv", 3), ("wide.csv", 5)):
+        headerless(columns).to_csv(name, header=False, index=False)
+    with pytest.raises(ValueError, match="by place, from 1 to 4"):
+        learned(Files("t.csv", label_columns="last"))
+    with pytest.raises(ValueError, match=r"has 6 columns\. The model learned a table of 4"):
+        learned(Files("t.csv", label_columns="4")).predict("wide.csv")
+
+
+def test_labels_to_test_that_end_in_a_full_stop_are_pointed_out():
+    X = np.random.default_rng(0).random((20, 3))
+    with pytest.warns(UserWarning, match=r"'(high|low)' and '(high|low)\.' are separate"):
+        learned(X, ["low", "high"] * 10).evaluate(X + 0.01, ["low.", "high."] * 10)

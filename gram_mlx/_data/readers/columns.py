@@ -75,9 +75,14 @@ class Columns:
         if len(found) != 1:
             raise ValueError(
                 f"{self.path} has {len(found) or 'no'} columns named {name!r}, and needs one. "
-                f"Its header is {listing(self.grid.header)}."
+                + self._layout()
             )
         return found[0]
+
+    def _layout(self) -> str:
+        if self.grid.is_named:
+            return f"Its header is {listing(self.grid.header)}."
+        return f"It has no header, so its columns go by place, from 1 to {len(self.names):,}."
 
     def listing(self, places: Iterable[int], most: int = 8) -> str:
         return listing((self.grid.header[at] for at in places), most)
@@ -204,11 +209,7 @@ class Columns:
             and len(missing) < len(places)
             and not any(difflib.get_close_matches(names.plain(x), others, 1, 0.85) for x in missing)
         ):
-            raise ValueError(
-                f"{self.path} lacks the model's column{'s' * (len(missing) > 1)} "
-                f"{listing(missing)}. Its header is {listing(grid.header)}. Add or rename the "
-                "column; in whole rows it may be empty."
-            )
+            raise self._lacks(missing)
         used = set(places.values())
         changes = ({*self.chosen, *self.roles} - used) | (self._ignored & used)
         if changes and schema.is_rows and not self.is_new:
@@ -217,6 +218,18 @@ class Columns:
                 "be added or left out. `sync` with all the data chooses them anew."
             )
         return {name: at for name, at in places.items() if at not in self._ignored}
+
+    def _lacks(self, missing: list[str]) -> ValueError:
+        if (width := self.schema.width) and not self.grid.is_dicts:
+            return ValueError(
+                f"{self.path} has {len(self.names):,} columns. The model learned a table of "
+                f"{width:,} with no header, so give the same ones in the same order, with or "
+                "without the labels."
+            )
+        return ValueError(
+            f"{self.path} lacks the model's column{'s' * (len(missing) > 1)} {listing(missing)}. "
+            f"{self._layout()} Add or rename the column; in whole rows it may be empty."
+        )
 
     def _needs_its_columns(self, lacks_some: bool) -> bool:
         """For a model of one text, file or vector, whose column the rules can often find."""
@@ -276,10 +289,11 @@ class Columns:
         problem = f"cannot tell which column of {self.path} is the label, among "
         if labels := self.schema.labels:
             problem = f"{self.path} lacks the model's labels, {listing(labels)}. It has "
+        layout = "" if self.grid.is_named else f" {self._layout()}"
         return ValueError(
-            f"{problem}{self.listing(candidates)}. Name it with `label_columns`, or give all rows "
-            'one `label`. A column for each tag needs `task="tags"`, and a number to predict '
-            '`task="numbers"`.'
+            f"{problem}{self.listing(candidates)}.{layout} Name it with `label_columns`, or give "
+            'all rows one `label`. A column for each tag needs `task="tags"`, and a number to '
+            'predict `task="numbers"`.'
         )
 
     def _complete_examples(self) -> bool:

@@ -34,6 +34,8 @@ LIBRARIES = (".photoslibrary", ".photolibrary", ".aplibrary", ".lrlibrary", ".lr
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 # Hugging Face's ImageFolder and AudioFolder, and Roboflow, label their files in such a table.
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet", ROBOFLOW)
+# Where `predict --sort-into` puts the files for which it has no label.
+UNSURE, UNTAGGED = "_unsure", "_untagged"
 DOCUMENTS = (".txt", ".md")
 
 
@@ -192,6 +194,7 @@ class FolderSource(Source):
         for file, parts in zip(files, folders, strict=True):
             folder = os.path.abspath(os.path.join(self.path, *parts[:level]))
             name = _class_name(folder) if len(parts) >= level else None
+            name = None if name in (UNSURE, UNTAGGED) else name
             self._add(file, targets.of(name, file), "in no class folder")
 
     def _add(self, file: str, label: RowLabel, reason_if_none: str) -> None:

@@ -146,10 +146,10 @@ class Inputs:
                 self.classes.update(classes := self._classes_of(source))
                 named.update(classes if source.label_origin != "given" else ())
             _warn(list(source.warnings()))
-        if options.labels == "required" and options.split == "train" and self.task.has_classes:
+        if options.labels == "required" and self.task.has_classes:
             given = self.task.name if self._is_task_given or not self.task.is_exclusive else None
-            known = set(options.expected.classes)
-            problems = list(label_checks.problems(named, known, given))
+            known, is_learned = set(options.expected.classes), options.split == "train"
+            problems = list(label_checks.problems(named, known, given)) if is_learned else []
             _warn([*problems, *label_checks.lookalikes(self.classes, known)])
 
     def _classes_of(self, source: Source) -> Counter[str]:

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ def open_listed(listed: Listed, options: Options) -> Source:
     if is_dicts(examples) and (names_keys or not _custom.is_custom(options.encoder)):
         return ListedTable(_grid_of_dicts(examples), len(examples), listed, options)
     if (frame := as_frame(examples)) is not None:
+        listed = _with_numbered_columns(listed, frame)
         if not _is_array(frame, listed, options):
             return ListedTable(_grid_of_frame(frame), len(frame), listed, options)
         examples = frame.to_numpy()
@@ -198,6 +200,23 @@ def _beside(listed: Listed, size: int) -> dict[str, Any]:
         is_missing = [not isinstance(name, str) and as_cell(name) is None for name in ids]
         found["own_ids"] = [None if no else str(x) for x, no in zip(ids, is_missing, strict=True)]
     return found
+
+
+def _with_numbered_columns(listed: Listed, frame: Any) -> Listed:
+    """pandas numbers the columns of a table with no header, so `14` or `frame[14]` may name one.
+
+    Labels from another such table may have the same number, so their values must agree too.
+    """
+
+    def named(given: Any) -> Any:
+        number = getattr(given, "name", given)
+        if not (isinstance(number, Integral) and number in frame.columns):
+            return given
+        if number is given or frame.to_native()[number].equals(given):
+            return str(number)
+        return given
+
+    return replace(listed, labels=named(listed.labels), ids=named(listed.ids))
 
 
 def _is_array(frame: Any, listed: Listed, options: Options) -> bool:
