@@ -3,7 +3,7 @@
 import argparse
 
 from gram_mlx._cli import _flags, _removing
-from gram_mlx._cli._output import note, show
+from gram_mlx._cli._output import show
 from gram_mlx._system.wording import count
 
 
@@ -33,8 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
 
-    if args.inputs and args.whole_class is not None:
-        note(f"--label takes out all of {args.whole_class!r}, not only what the inputs hold.")
     with _files.changing(args) as learner:
         classes = len(learner.info().counts)
         change = learner.forget(

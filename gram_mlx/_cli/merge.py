@@ -1,7 +1,6 @@
 """Add models together, into the model of all their examples."""
 
 import argparse
-import os
 
 from gram_mlx._cli import _flags, _removing
 from gram_mlx._cli._output import show_change, totals
@@ -20,17 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
     from gram_mlx._learner.learner import Learner
-    from gram_mlx._learner.paths import is_among, writing
+    from gram_mlx._system.outputs import check_output, is_among, writing
 
     first, *others = models = args.models
     if not others or any(is_among(path, models[:at]) for at, path in enumerate(models)):
         raise ValueError("name the output, and then two or more models, each once")
     with writing(args.out):
-        if os.path.exists(args.out) and not is_among(args.out, models):
-            raise ValueError(
-                f"{args.out} exists, and would be lost. Name it among the models too, "
-                "or merge into a new file."
-            )
+        check_output(args.out, may_replace=lambda path: is_among(path, models))
         learner = Learner.load(first, **_files.backend(args))
         lines = []
         for path in others:

@@ -38,16 +38,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
     from gram_mlx._learner.files import files_read
-    from gram_mlx._learner.paths import check_output
     from gram_mlx._system.atomic import replacing
+    from gram_mlx._system.outputs import check_output, head_of
 
     learner, files = _files.load(args), _files.inputs(args)
     if args.top is not None and learner.task == "numbers":
         raise ValueError(
             f"{args.model} predicts numbers, so it has no --top labels. Drop the flag."
         )
-    if args.out is not None:
-        check_output(args.out, [args.model, *files_read(files)])
+    if args.out is not None:  # A text file may be replaced, as by the shell's `>`.
+        check_output(args.out, [args.model, *files_read(files)], lambda x: b"\0" not in head_of(x))
     # A file goes into one folder, unless its windows were asked for.
     window = math.inf if args.sort_into is not None and args.window is None else args.window
     predictions = learner.predictions(files, top=1 if args.top is None else args.top, window=window)

@@ -38,18 +38,11 @@ def run(args: argparse.Namespace) -> int:
     from gram_mlx._cli import _files
     from gram_mlx._learner.files import files_read
     from gram_mlx._learner.learner import Learner
-    from gram_mlx._learner.paths import check_output
+    from gram_mlx._system.outputs import check_output
 
     files = _files.inputs(args)
-    if args.out is not None:
+    if args.out is not None:  # An earlier sheet may hold labels that were filled in.
         check_output(args.out, [args.model, *files_read(files)])
-        if not os.path.isdir(folder := os.path.dirname(args.out) or "."):
-            raise ValueError(f"There is no folder {folder} for {args.out}. Make it first.")
-        if os.path.isfile(args.out) and os.path.getsize(args.out):
-            raise ValueError(
-                f"{args.out} exists, and may hold labels that were filled in. "
-                "Use another name, or delete it first."
-            )
     exists = os.path.lexists(args.model)
     if not exists:
         note(f"There is no model {args.model} yet, so the examples are picked for being varied.")

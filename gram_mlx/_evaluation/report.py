@@ -4,7 +4,6 @@ The HTML loads nothing and runs nothing. No string in a report is read as markup
 """
 
 import base64
-import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gram_mlx._system.atomic import StrPath
+from gram_mlx._system.outputs import check_output, head_of
 from gram_mlx._system.wording import table
 
 #: An example as a report takes it: a text; a function that gives a thumbnail or a sound, as its
@@ -134,16 +134,7 @@ def paragraphs(*parts: object) -> str:
 
 def check_path(path: StrPath) -> None:
     """Refuse a missing folder, and any file that is not an earlier report."""
-    if not os.path.isdir(folder := os.path.dirname(path) or "."):
-        raise FileNotFoundError(f"There is no folder {folder} for the report. Make it first.")
-    if os.path.isfile(path):
-        with open(path, "rb") as file:
-            start = file.read(1024)
-        if start and _SIGNATURE not in start:
-            raise ValueError(
-                f"The report would replace {path}, which is not an earlier report. "
-                "Use another name, or delete it first."
-            )
+    check_output(path, may_replace=lambda file: _SIGNATURE in head_of(file, 1024))
 
 
 def _headings(rows: Sequence[Mapping[str, Any]]) -> list[str]:

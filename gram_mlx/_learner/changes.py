@@ -9,7 +9,6 @@ from gram_mlx._data.readers.examples import listing
 from gram_mlx._engine.features.rows import Batch
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.descriptions import Descriptions
-from gram_mlx._engine.sums.row_buffer import RowBuffer
 from gram_mlx._learner.results import Change
 
 
@@ -26,16 +25,14 @@ class Plan:
     #: The examples that leave for good, and some that stay and may share vectors with them.
     gone: Batch | None = None
     staying: Batch | None = None
-    #: All the kept examples afterwards, if they are to have another order than `update` leaves.
+    #: All the kept examples afterwards, if more of them change than `remove` and `add`.
     kept: Batch | None = None
     #: All the descriptions afterwards, if they change.
     descriptions: Descriptions | None = None
 
     def apply(self) -> None:
         if self.remove or self.add or self.kept is not None or self.descriptions is not None:
-            self.model.update(self.remove, self.add, descriptions=self.descriptions)
-        if self.kept is not None:
-            self.model.statistics("sync").replace_kept(RowBuffer().plus(self.kept))
+            self.model.update(self.remove, self.add, (), self.descriptions, self.kept)
         self.model.configure(label_type=self.label_type)
         self.model.index().prepare()
 

@@ -7,7 +7,7 @@ from typing import Any
 from gram_mlx._data.tables.cells import tidy
 from gram_mlx._engine.features.labels import as_label
 from gram_mlx._engine.model import Model
-from gram_mlx._learner.label_space import LabelSpace, given_type, settle_type
+from gram_mlx._learner.label_space import LabelSpace, given_type, restore_label_type
 from gram_mlx._learner.results import Change
 
 log = logging.getLogger("gram_mlx")
@@ -38,7 +38,7 @@ def relabel(model: Model, mapping: Mapping[Any, Any]) -> Change:
     else:
         model.relabel(names | converted)
     model.configure(label_type=label_type)
-    settle_type(model)
+    restore_label_type(model)
     after = model.counts()
     spelt_before, spelt_after = set(map(str, before)), set(map(str, after))
     return Change(

@@ -105,6 +105,19 @@ def evaluate(
     return replace(found, notes=tuple(notes), _context=context)
 
 
+def score(model: Model, stream: Stream) -> float:
+    """The figure that the `score` of the model's estimator gives."""
+    test, space = _Test(model, model), LabelSpace(model)
+    labels, ids = [], []
+    for examples in stream:
+        test.take(examples)
+        labels.append(space.labels(examples.labels))
+        ids += examples.ids
+    name = {"classes": "accuracy", "tags": "micro_f1", "numbers": "r2"}[model.task.name]
+    figure = test.result(np.concatenate(labels), ids).metrics[name]
+    return np.nan if figure is None else float(figure)
+
+
 def _coverage_notes(found: Evaluation, model: Model) -> list[str]:
     """The classes or tags that only the examples have, and those that only the model has."""
     if not model.task.has_classes:

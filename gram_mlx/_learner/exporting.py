@@ -12,9 +12,9 @@ from gram_mlx._data.embedding.embedder import Embedder, Stream
 from gram_mlx._engine.format import storage
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.task import Task
-from gram_mlx._learner.paths import writing
 from gram_mlx._learner.reading import expected_by
 from gram_mlx._system.atomic import StrPath, replacing
+from gram_mlx._system.outputs import writing
 
 
 def export(model: Model, path: StrPath, embedder: Embedder | None, int8: bool) -> None:
@@ -25,13 +25,8 @@ def export(model: Model, path: StrPath, embedder: Embedder | None, int8: bool) -
         return _export_with_encoder(model, path, embedder, int8)
     if int8:
         raise ValueError("`int8` is for the encoder's weights, so it needs `with_encoder`.")
-    as_onnx = os.fspath(path).lower().endswith(".onnx")
     with writing(path):
-        if os.path.exists(path) and not (_is_readout(path) or (as_onnx and onnx.is_export(path))):
-            raise ValueError(
-                f"{path} exists and is not an export, so it would be lost. Use another name."
-            )
-        if as_onnx:
+        if os.fspath(path).lower().endswith(".onnx"):
             onnx.save(model, path)
         else:
             storage.save(model, path, readout_only=True)
@@ -61,13 +56,6 @@ def _export_with_encoder(model: Model, folder: StrPath, embedder: Embedder, int8
     answers = {"task": model.task.name, "classes": classes}
     with writing(folder):
         _export.write(Path(folder), encoder, onnx.head(model), answers, int8)
-
-
-def _is_readout(path: StrPath) -> bool:
-    try:
-        return os.path.isfile(path) and storage.load(path).readout_only
-    except ValueError:
-        return False
 
 
 def write_vectors(out: StrPath, splits: Mapping[str, Stream]) -> dict[str, int]:

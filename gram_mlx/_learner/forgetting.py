@@ -1,24 +1,28 @@
-"""Find in a model the examples that are to be forgotten, before anything is changed."""
+"""Find the examples that a model is to forget, and take their vectors out of the cache."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gram_mlx._data.embedding import cache
 from gram_mlx._data.embedding.embedder import Stream
 from gram_mlx._data.readers.examples import listing
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import to_host
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
 from gram_mlx._learner.changes import Plan, edits, outcome
 from gram_mlx._learner.example_index import Copies, ExampleIndex, contents, labelled_rows
 from gram_mlx._learner.files import Files, as_files
-from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.results import Change
+from gram_mlx._system.encoder_tag import identity
+from gram_mlx._system.wording import first_of
 from gram_mlx.encoders._pictures import read_picture
 from gram_mlx.encoders._protocol import UnreadableError
 
@@ -115,6 +119,14 @@ class Selection:
         kept = index.take(index.kept.where(are_members))
         self._ids.update(kept.ids)
         size = model.counts()[label]
+        if stream and len(kept) == size:
+            # These inputs are not needed, so they may be meant as the only examples to forget.
+            given = {name for part in stream for name in index.kept_copies(index.batch(part)).ids}
+            if others := set(kept.ids) - given:
+                raise ValueError(
+                    f"nothing was forgotten: `label` takes out all of {label!r}, of which the "
+                    f"inputs lack {len(others):,}. Give only the inputs, or only the label."
+                )
         for batch in map(index.batch, stream if stream and len(kept) < size else ()):
             held = index.copies(batch, self._claimed)
             self._add(held[are_members(held)], batch)
@@ -192,6 +204,28 @@ class Selection:
             return label is not None
         names = self._model.task.classes_in(label)
         return bool(names) and all(self._index.space.find(name) is not None for name in names)
+
+
+def purge_cache(model: Model, gone: Batch, staying: Batch) -> None:
+    """Delete the vectors of `gone`, except those that an example in `staying` shares."""
+    tag = model.settings.encoder
+    if not (tag and cache.exists()):
+        return
+    schema = Schema.of(model.columns)
+    shared = schema.cache_prefixes(tag, set(staying.keys) - {None})
+    for encoder, prefixes in schema.cache_prefixes(tag, set(gone.keys) - {None}).items():
+        cache.purge(identity(encoder) or encoder, prefixes - shared.get(encoder, set()))
+    has_no_key = np.array([key is None for key in gone.keys], bool)
+    if len(hashes := np.setdiff1d(gone.rows.hashes()[has_no_key], staying.rows.hashes())):
+        tag = identity(tag) or tag
+        cache.purge(tag, list(_keys_of_vectors(model, tag, hashes)))
+
+
+def _keys_of_vectors(model: Model, tag: str, hashes: np.ndarray) -> Iterator[bytes]:
+    """An example that was learned as a vector has no content hash, so look for the vector."""
+    for part in cache.scan(tag, model.feature_map.width):
+        rows = model.feature_map.quantise(np.array(list(part.values())))
+        yield from compress(part, np.isin(rows.hashes(), hashes))
 
 
 def advice_on_id(index: ExampleIndex, name: str) -> str:

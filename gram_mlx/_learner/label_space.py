@@ -88,7 +88,7 @@ def ready_for(
     return model, LabelSpace(model, kind, given), given
 
 
-def settle_type(model: Model) -> None:
+def restore_label_type(model: Model) -> None:
     """After a class has gone or been renamed, the others may be able to have their first type."""
     given = given_type(model)
     if changes := _retyped(model, _common_type(given, model.class_counts()), given):

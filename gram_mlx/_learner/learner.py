@@ -16,6 +16,7 @@ from gram_mlx._data.readers.examples import Examples
 from gram_mlx._data.readers.inputs import Description
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._data.readers.options import LabelUse, Split
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.format import storage
 from gram_mlx._engine.model import Model
@@ -36,7 +37,6 @@ from gram_mlx._learner import (
     learning,
     merging,
     predicting,
-    purging,
     reading,
     rebuilding,
     suggesting,
@@ -47,12 +47,12 @@ from gram_mlx._learner.example_index import ExampleIndex, sources_of
 from gram_mlx._learner.explaining import Explanation
 from gram_mlx._learner.files import as_files, files_read
 from gram_mlx._learner.finding import Match
-from gram_mlx._learner.live_model import LiveModel, settled
-from gram_mlx._learner.new_model import NewModel
-from gram_mlx._learner.paths import check_output, writing
+from gram_mlx._learner.live_model import LiveModel, without_history
+from gram_mlx._learner.new_model import FROZEN, NewModel
 from gram_mlx._learner.results import Change, Example, Info, Prediction
 from gram_mlx._learner.suggesting import Suggestion
 from gram_mlx._system.atomic import StrPath
+from gram_mlx._system.outputs import check_output, head_of, writing
 from gram_mlx._system.settings import FREE, positive
 
 AnyLearner = TypeVar("AnyLearner", bound="Learner")
@@ -68,6 +68,7 @@ class Learner:
     or of sounds (Path, or samples with their rate), a data frame, a 2-D array, or files: a lone
     path, or `Files`. A call that fails changes nothing.
     Threads may share a Learner, and predictions do not wait for one that changes it.
+    It is also a scikit-learn estimator, on any of these inputs.
 
     Parameters
     ----------
@@ -112,7 +113,11 @@ class Learner:
         **settings: Any,
     ) -> None:
         other = _model_of(like) if like else None
-        given = settings | {"keep_examples": keep_examples}
+        given = {name: value for name, value in settings.items() if value is not None}
+        given["keep_examples"] = keep_examples
+        self._like: Any = like
+        #: What the next `fit` takes in place of these arguments: from a file, or `set_params`.
+        self._overrides: dict[str, Any] = {}
         self._wanted = NewModel(given, task, other, tune, keep_inputs)
         self._reader = reading.Reader(Embedder(encoder, cache), task, given.get("scaling") == "l2")
         self._live = LiveModel(other and self._wanted.made_like(other, "The model to be like"))
@@ -153,6 +158,7 @@ class Learner:
         learner._live.model, learner._is_new = model, False
         learner._first_state, learner._path = model.state(), os.fspath(path)
         model.configure(**{n: given[n] for n in (*FREE, "tune", "keep_inputs") if n in given})
+        learner._overrides = _parameters_of(model, encoder)
         return learner
 
     @classmethod
@@ -193,7 +199,7 @@ class Learner:
         `ModelFileError`, and the file stays as it is.
         """
         with writing(path), self._live.changing():
-            storage.save(settled(self._live.existing()), path)
+            storage.save(without_history(self._live.existing()), path)
             self._path = os.fspath(path)
 
     def export(self, path: StrPath, *, with_encoder: bool = False, int8: bool = False) -> None:
@@ -204,19 +210,15 @@ class Learner:
         """
         embedder = self._reader.embedder if with_encoder else None
         with self._live.changing():
-            exporting.export(settled(self._live.fitted()), path, embedder, int8)
+            exporting.export(without_history(self._live.fitted()), path, embedder, int8)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, so that a pickle opens in later releases."""
         with self._live.lock:
             wanted, model = self._wanted, self._live.model
             return {
-                "arguments": wanted.given
-                | {
-                    "encoder": self._reader.embedder.given,
-                    "cache": self._reader.embedder.uses_cache,
-                }
-                | {"task": wanted.task, "tune": wanted.tune, "keep_inputs": wanted.keep_inputs},
+                "arguments": self._arguments(),
+                "overrides": self._overrides,
                 "model": model and storage.pickled(model),
                 "backend": model and model.settings.backend,
                 "like": wanted.like and storage.pickled(wanted.like.emptied()),
@@ -226,11 +228,86 @@ class Learner:
     def __setstate__(self, state: dict[str, Any]) -> None:
         Learner.__init__(self, **state["arguments"])
         if state["like"]:
-            self._wanted = replace(self._wanted, like=storage.unpickled(*state["like"]))
+            self._like = storage.unpickled(*state["like"])
+            self._wanted = replace(self._wanted, like=self._like)
         if state["model"]:
             self._live.model = storage.unpickled(*state["model"])
             self._live.model.configure(backend=state["backend"])
         self._picks, self._is_new = dict(state["picks"]), not state["model"]
+        self._overrides = dict(state.get("overrides", {}))
+
+    def _arguments(self) -> dict[str, Any]:
+        wanted, embedder = self._wanted, self._reader.embedder
+        arguments = {"encoder": embedder.given, "cache": embedder.uses_cache, "task": wanted.task}
+        return wanted.given | arguments | {"tune": wanted.tune, "keep_inputs": wanted.keep_inputs}
+
+    # As a scikit-learn estimator. It inherits from none, since importing that takes a second.
+
+    def fit(self: AnyLearner, examples: Any, labels: Any = None, ids: Any = None) -> AnyLearner:
+        """Start afresh with the settings of `get_params`, and `learn` these examples."""
+        fresh = self.__sklearn_clone__()
+        fresh.learn(examples, labels, ids)
+        with self._live.changing():
+            self._wanted, self._reader, self._like = fresh._wanted, fresh._reader, fresh._like
+            self._overrides, self._estimator, self._is_new = {}, None, False
+            self._adopt(fresh._live.existing())
+        return self
+
+    def score(self, examples: Any, labels: Any = None) -> float:
+        """Accuracy for classes, micro F1 for tags, and R² for numbers."""
+        with self._live.changing():
+            tuning.refresh(model := self._live.fitted(), exact=False)
+            stream = self._read(Listed(examples, labels), "required", "test")
+            return evaluating.score(model, stream)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments that make a new Learner like this one. A setting not given is None."""
+        unset = dict.fromkeys([*FROZEN, *FREE])
+        return unset | self._arguments() | {"like": self._like} | self._overrides
+
+    def set_params(self: AnyLearner, **params: Any) -> AnyLearner:
+        """Set arguments for the next `fit`. `alpha`, `balance` and `backend` also apply at once."""
+        before = self.get_params()
+        if unknown := sorted(params.keys() - before.keys()):
+            raise ValueError(f"There is no parameter {unknown[0]!r}. There are {sorted(before)}.")
+        fresh = type(self)(**before | params)
+        if self._is_new:
+            vars(self).update(vars(fresh))
+            return self
+        live = {name: params.get(name) for name in ("alpha", "balance", "backend")}
+        with self._live.changing():
+            self._live.existing().configure(
+                **{name: value for name, value in live.items() if value not in (None, before[name])}
+            )
+            self._overrides = self._overrides | params
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """`classes`, as scikit-learn's scorers look for them."""
+        if not self.classes:
+            raise AttributeError("The model has no classes.")
+        return np.array(self.classes)
+
+    def __sklearn_clone__(self: AnyLearner) -> AnyLearner:
+        """The encoder is shared, and not copied."""
+        return type(self)(**self.get_params())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self._live.model and not self._live.model.is_empty())
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
+        # scikit-learn would try to stratify a classifier's lists of tags, and refuse them.
+        kind = {"classes": "classifier", "numbers": "regressor"}.get(self.task)
+        return Tags(
+            kind,
+            TargetTags(required=True, multi_output=kind != "classifier"),
+            classifier_tags=ClassifierTags() if kind == "classifier" else None,
+            regressor_tags=RegressorTags() if kind == "regressor" else None,
+            input_tags=InputTags(one_d_array=True, string=True, dict=True, allow_nan=True),
+        )
 
     # Changing the model
 
@@ -251,9 +328,9 @@ class Learner:
         """
         with self._live.changing():
             given = Listed(examples, labels, ids)
-            intake = learning.take_in(self._reader, self._wanted, self._live.model, given)
-            draft = self._draft(intake.index.model)
-            return self._apply(learning.plan(intake.with_picks(self._picks), draft))
+            data = learning.read_training_data(self._reader, self._wanted, self._live.model, given)
+            draft = self._draft(data.index.model)
+            return self._apply(learning.plan(data.with_picks(self._picks), draft))
 
     def describe(self, classes: Any) -> Change:
         """Give a model of texts classes or tags from their names, with no examples or beside some.
@@ -298,8 +375,10 @@ class Learner:
                 model.require_all_kept("sync")
             elif not self._wanted.settings().keep_examples:
                 raise ValueError("sync needs a model that keeps its examples. Use `learn` instead.")
-            intake = learning.take_in(self._reader, self._wanted, model, given, may_refit=True)
-            plan = syncing.plan(intake.with_picks(self._picks), self._wanted)
+            data = learning.read_training_data(
+                self._reader, self._wanted, model, given, may_refit=True
+            )
+            plan = syncing.plan(data.with_picks(self._picks), self._wanted)
             return self._apply(plan, dry_run, confirm or syncing.refuse_large_loss)
 
     def correct(self, ids: Any, labels: Any, *, dry_run: bool = False) -> Change:
@@ -426,7 +505,9 @@ class Learner:
         with self._live.changing():
             fresh = rebuilding.rebuilt(self._live.fitted(), settings, reader, encoder is not None)
             self._wanted = replace(self._wanted, given=self._wanted.given | settings, like=None)
-            self._reader = reader
+            self._reader, self._like = reader, None
+            rebuilt = settings | ({} if encoder is None else {"encoder": encoder})
+            self._overrides = self._overrides | rebuilt
             self._adopt(fresh)
 
     def drop_examples(self) -> None:
@@ -434,7 +515,7 @@ class Learner:
         with self._live.changing():
             model = self._live.existing()
             model.statistics("drop examples")
-            settled(model)  # This is its last chance to tune itself, and to fit error bars.
+            without_history(model)  # This is its last chance to tune itself, and to fit error bars.
             model.configure(keep_examples=False)
 
     # Predicting
@@ -709,7 +790,9 @@ class Learner:
         Returns the numbers of `examples`, `classes` and `skipped`, and the vectors' `width`.
         """
         exporting.require_suffix(out)
-        check_output(out, [*files_read(examples), *files_read(test)], signature=b"PK")
+        check_output(
+            out, [*files_read(examples), *files_read(test)], lambda path: head_of(path, 2) == b"PK"
+        )
         # With no model to weigh its columns, a table of numbers is written as it is.
         reader = replace(self._reader, takes_vectors=True)
         expected = reading.expected_by(self._live.model)
@@ -756,10 +839,10 @@ class Learner:
             describing.carry_over(self._live.existing(), model, self._reader)
         if plan.gone and plan.staying is not None:
             # First, so that no interruption can leave the vectors of a forgotten example behind.
-            purging.purge_cache(self._live.existing(), plan.gone, plan.staying)
+            forgetting.purge_cache(self._live.existing(), plan.gone, plan.staying)
         plan.apply()
         self._adopt(model)
-        label_space.settle_type(model)
+        label_space.restore_label_type(model)
         new_classes = list(map(label_space.LabelSpace(model).convert, plan.change.new_classes))
         return replace(plan.change, new_classes=new_classes)
 
@@ -794,5 +877,19 @@ def _as_cells(item: Any, names: Sequence[str] | None) -> Any:
     return dict(zip(names or (), item.tolist(), strict=True)) if is_row else item
 
 
-def _model_of(other: Learner | StrPath) -> Model:
-    return other._live.existing() if isinstance(other, Learner) else storage.load(other)
+def _model_of(other: Learner | Model | StrPath) -> Model:
+    if isinstance(other, Learner):
+        return other._live.existing()
+    return other if isinstance(other, Model) else storage.load(other)
+
+
+def _parameters_of(model: Model, encoder: Any) -> dict[str, Any]:
+    """The arguments of `Learner` that a loaded model stands for."""
+    settings, schema = model.settings, Schema.of(model.columns)
+    own = schema.encoders.get("text") if schema.is_rows else settings.encoder
+    given = settings.tuning.given - {"threshold"}
+    return settings.named(*FROZEN, *given, "keep_inputs") | {
+        "encoder": encoder or own,
+        "task": model.task.name,
+        "tune": settings.tuning.is_on,
+    }

@@ -21,13 +21,13 @@ from gram_mlx._learner.example_index import Copies, ExampleIndex, are_new
 from gram_mlx._learner.forgetting import advice_on_id, as_ids, is_one_id
 from gram_mlx._learner.label_space import ready_for
 from gram_mlx._learner.new_model import NewModel
-from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._learner.results import Change
+from gram_mlx._system.wording import first_of
 
 
 @dataclass(frozen=True)
-class Intake:
+class TrainingData:
     """Examples to learn, and the model that is to take them, which may be new or a copy."""
 
     index: ExampleIndex
@@ -36,7 +36,7 @@ class Intake:
     label_type: type | None
     is_new: bool
 
-    def with_picks(self, picks: Mapping[bytes, str]) -> "Intake":
+    def with_picks(self, picks: Mapping[bytes, str]) -> "TrainingData":
         """`picks` says how `suggest` picked examples, by their content."""
 
         def marked(part: Examples) -> Examples:
@@ -46,9 +46,9 @@ class Intake:
         return replace(self, examples=map(marked, self.examples)) if picks else self
 
 
-def take_in(
+def read_training_data(
     reader: Reader, wanted: NewModel, model: Model | None, given: Listed, may_refit: bool = False
-) -> Intake:
+) -> TrainingData:
     expected, known = expected_by(model), None
     if model:
         model.statistics("learn")
@@ -58,30 +58,32 @@ def take_in(
             wanted.check_scaler(model)
         # Fitting the scaler again takes every example's vector.
         known = None if may_refit and model.feature_map.scaler else ExampleIndex(model).known
-    return intake_of(reader.open(given, expected, "required", "train", known), wanted, model)
+    return training_data_for(
+        reader.open(given, expected, "required", "train", known), wanted, model
+    )
 
 
-def intake_of(stream: Stream, wanted: NewModel, model: Model | None) -> Intake:
+def training_data_for(stream: Stream, wanted: NewModel, model: Model | None) -> TrainingData:
     is_new = model is None
     model, examples = (model, stream) if model else wanted.made_for(stream)
     model, space, label_type = ready_for(model, stream.inputs.classes, stream.inputs.label_types)
-    return Intake(ExampleIndex(model, space), stream, examples, label_type, is_new)
+    return TrainingData(ExampleIndex(model, space), stream, examples, label_type, is_new)
 
 
-def plan(intake: Intake, draft: Model | None = None) -> Plan:
+def plan(data: TrainingData, draft: Model | None = None) -> Plan:
     """Add the examples that the model lacks, and move those that it holds under another label.
 
     For a model that keeps no examples, `draft` is a copy that a failure can throw away. It learns
     the new ones at once, batch by batch in flat memory, and the plan is for the rest.
     """
-    index, model = intake.index, intake.index.model
+    index, model = data.index, data.index.model
     target, before, rows_before = draft or model, model.class_counts(), model.rows()
     keeps = model.settings.keep_examples
     if rows_before and not (keeps or model.settings.track_rows):
         warnings.warn("this model has track_rows=False, so repeats go unnoticed", stacklevel=3)
     known: Copies = Counter()
     waiting = []
-    for batch in map(index.batch, intake.examples):
+    for batch in map(index.batch, data.examples):
         if not keeps:
             batch = batch[are_new(batch, index.unkept_copies(batch), known)]
         if draft:
@@ -115,12 +117,12 @@ def plan(intake: Intake, draft: Model | None = None) -> Plan:
         added=after["examples"] - rows_before,
         moved=int(moves.sum()),
         already_known=known.total() + len(places) - len(come) - int(moves.sum()),
-        skipped=intake.stream.skipped,
+        skipped=data.stream.skipped,
         edits=list(edits(old[moves], new[moves])),
         ids=ids[places].tolist() if keeps else [],
         **after,
     )
-    label_type = intake.label_type if change.added or change.moved else model.label_type
+    label_type = data.label_type if change.added or change.moved else model.label_type
     return Plan(target, remove, add, change, label_type)
 
 

@@ -81,7 +81,7 @@ class LiveModel(ModelSlot):
         return model
 
 
-def settled(model: Model) -> Model:
+def without_history(model: Model) -> Model:
     """`model` with nothing left of its history, in its settings or in rounding errors."""
     with model.lock:
         model.solution.discard_updates()

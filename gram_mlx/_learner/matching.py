@@ -12,7 +12,7 @@ from gram_mlx._data.readers.examples import own_id
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.sums.ids import is_made
 from gram_mlx._learner.example_index import ExampleIndex, contents
-from gram_mlx._learner.paths import first_of
+from gram_mlx._system.wording import first_of
 
 UNPAIRED = -1
 #: What an example keeps if it is given again without it.

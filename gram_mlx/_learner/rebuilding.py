@@ -15,9 +15,9 @@ from gram_mlx._engine.model import Model
 from gram_mlx._learner import describing, learning
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.new_model import FROZEN, NewModel
-from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.reading import Reader, expected_by
 from gram_mlx._system.settings import FREE, Settings
+from gram_mlx._system.wording import first_of
 from gram_mlx.encoders._kinds import kind_of
 
 
@@ -89,9 +89,9 @@ def _from_inputs(
     stream = _with_encoder(reader, model).open(given, expected, "required", "train")
 
     wanted = settings.named(*FROZEN, *FREE)
-    intake = learning.intake_of(stream, NewModel(wanted, keep_inputs=True), None)
-    learning.plan(intake).apply()
-    fresh = intake.index.model
+    data = learning.training_data_for(stream, NewModel(wanted, keep_inputs=True), None)
+    learning.plan(data).apply()
+    fresh = data.index.model
 
     if task.has_classes:  # They keep their spelling and their type.
         space = LabelSpace(model)

@@ -15,17 +15,17 @@ from gram_mlx._engine.sums.row_buffer import RowBuffer
 from gram_mlx._learner import matching
 from gram_mlx._learner.changes import Plan, edits, large_loss, outcome
 from gram_mlx._learner.example_index import ExampleIndex
-from gram_mlx._learner.learning import Intake
+from gram_mlx._learner.learning import TrainingData
 from gram_mlx._learner.new_model import NewModel
-from gram_mlx._learner.paths import first_of
 from gram_mlx._learner.results import Change
+from gram_mlx._system.wording import first_of
 
 
-def plan(intake: Intake, new_model: NewModel) -> Plan:
-    index, stream, examples = intake.index, intake.stream, intake.examples
+def plan(data: TrainingData, new_model: NewModel) -> Plan:
+    index, stream, examples = data.index, data.stream, data.examples
     model, fresh = index.model, None
     # A fresh model would take its scaler from these examples, and another scaler moves every row.
-    if model.feature_map.scaler and not intake.is_new:
+    if model.feature_map.scaler and not data.is_new:
         fresh, examples = new_model.refitted(model, stream, examples)
     # Examples are compared without their vectors, which are fetched only for those that change.
     held = Batch.join([part.without_vectors() for part in index.kept.batches or [model.kept()]])
@@ -60,13 +60,13 @@ def plan(intake: Intake, new_model: NewModel) -> Plan:
     )
     if fresh:
         add = vectors.with_vectors(wanted)
-        return Plan(fresh, add[:0], add, change, intake.label_type, gone, wanted)
+        return Plan(fresh, add[:0], add, change, data.label_type, gone, wanted)
     # The examples take the order of the inputs, which is what `keep_last` goes by.
     after = Batch.join([unread, wanted])
     is_same = len(after) == len(held) and not matching.differ(held, after).any()
     kept = None if is_same else vectors.with_vectors(after)
     remove, add = vectors.with_vectors(remove), vectors.with_vectors(add)
-    return Plan(model, remove, add, change, intake.label_type, gone, wanted, kept)
+    return Plan(model, remove, add, change, data.label_type, gone, wanted, kept)
 
 
 def refuse_large_loss(change: Change) -> bool:

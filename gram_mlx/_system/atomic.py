@@ -45,14 +45,14 @@ def replacing(path: StrPath) -> Iterator[Path]:
             raise OSError("it is a folder or a device, not a file")
         # A folder, since writers make temporary files of their own beside the path they are
         # given. Its name is fixed, so each save clears away what a killed one left.
-        workshop = _beside(target, "saving")
+        scratch = _beside(target, "saving")
         if exclusive:
-            shutil.rmtree(workshop, ignore_errors=True)
-        if not exclusive or workshop.exists():  # It may be in use, or be another user's.
-            workshop = _beside(target, f"saving-{os.urandom(4).hex()}")
+            shutil.rmtree(scratch, ignore_errors=True)
+        if not exclusive or scratch.exists():  # It may be in use, or be another user's.
+            scratch = _beside(target, f"saving-{os.urandom(4).hex()}")
         try:
-            workshop.mkdir()
-            draft = workshop / target.name
+            scratch.mkdir()
+            draft = scratch / target.name
             draft.touch()
             like = (target if target.exists() else draft).stat()  # A new file follows the umask.
             yield draft
@@ -63,14 +63,14 @@ def replacing(path: StrPath) -> Iterator[Path]:
                 _sync(descriptor)
             draft.replace(target)
         finally:
-            shutil.rmtree(workshop, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)
     # The new file is in place, so a share that will not sync its folder has failed no save.
     with suppress(OSError), _opened(target.parent) as descriptor:
         _sync(descriptor)
 
 
 def _require_writable(target: Path) -> None:
-    """A rename needs no leave from the file that it replaces, and root needs none at all."""
+    """Renaming over a file ignores its permissions, as root always does, so check them first."""
     if not target.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "its folder does not exist")
     if target.is_file():

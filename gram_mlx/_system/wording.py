@@ -10,6 +10,11 @@ def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}es" if thing.endswith("s") else f"{number:,} {thing}s"
 
 
+def first_of(names: Sequence[str]) -> str:
+    """For a message. It is not cut short, since the end of a path says most."""
+    return f"{names[0]} (and {len(names) - 1:,} more)" if names[1:] else names[0]
+
+
 def table(rows: Sequence[Sequence[object]], right: Collection[int] = ()) -> str:
     """Aligned columns. Those in ``right`` are numbers."""
     from tabulate import tabulate

@@ -63,7 +63,7 @@ def test_a_model_with_integer_labels_meets_a_table(cli):
 def test_typed_labels_join_the_classes_that_python_made(cli, vectors, taught, typed):
     GramClassifier(64).fit(*vectors("1.npz", taught)).save("m")
     cli("learn m 1.npz --label", typed)
-    assert GramClassifier.load("m").class_count_.tolist() == [10, 20]
+    assert GramClassifier.load("m").classes_.tolist() == taught[1:]
 
 
 def test_labels_that_differ_only_in_case_get_a_warning(cli, vectors):

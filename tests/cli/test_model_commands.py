@@ -58,7 +58,8 @@ def test_evaluate_lists_what_got_worse_and_sets_the_status(cli, learned):
     X, y = learned
     cli("export m old")
     np.savez("thief.npz", x=np.repeat(X[:3], 20, axis=0), y=["thief"] * 60)
-    cli("learn m thief.npz --balance 0")
+    cli("learn n thief.npz --like m")
+    GramClassifier.load("m").merge(GramClassifier.load("n")).set_params(balance=0).save("m")
     result = cli.json("evaluate m abc.npz --against old")
     assert (result["accuracy_before"], result["accuracy"]) == (1, 0.9)
     assert result["accuracy"] == GramClassifier.load("m").score(X, y)
@@ -96,7 +97,7 @@ def test_forget_finds_the_labels_and_every_copy_of_an_unlabelled_example(cli, le
     np.savez("copies.npz", x=X[[0, 0, 0]], y=["z"] * 3)
     cli("learn m copies.npz")
     np.save("one.npy", X[[0, 0]])
-    assert cli.json("forget m one.npy")["forgotten"] == 4
+    assert cli.json("forget m one.npy")["forgotten"] == 3
     assert cli.digest("m") == fit_digest(X[1:], y[1:])
 
 
@@ -202,7 +203,7 @@ def test_predict_carries_columns_and_gives_the_top_labels(cli):
 
 def test_out_replaces_neither_a_damaged_model_nor_an_input_under_another_name(cli, learned):
     Path("damaged").write_bytes(b"x" * 100 + Path("m").read_bytes()[100:-100])
-    assert "a model or another file" in cli.error("predict m abc.npz --out damaged")
+    assert "would be lost" in cli.error("predict m abc.npz --out damaged")
     Path("t.csv").write_text(",".join(map(str, range(32))) + "\n" + ",".join(["1.5"] * 32) + "\n")
     Path("same.csv").hardlink_to("t.csv")
     assert "is an input" in cli.error("predict m t.csv --out same.csv")

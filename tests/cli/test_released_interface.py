@@ -65,7 +65,7 @@ JSON_KEYS = {
     "learn classes new.csv": "created added already_known skipped new_classes examples classes",
     "learn classes new.csv --dry-run": "dry_run inputs.first.id inputs.first.example "
     "inputs.first.label " + " ".join(f"inputs.{name}" for name in PREVIEW.split()),
-    "sync classes new.csv": "added removed moved already_known skipped examples new_classes "
+    "sync classes new.csv --yes": "added removed moved already_known skipped examples new_classes "
     f"rescaled {CHANGES}",
     "forget classes --id r1": f"forgotten skipped examples classes {CHANGES}",
     "relabel classes x z": "joined examples classes",

@@ -148,6 +148,12 @@ def test_a_file_that_cannot_be_read_stays_while_a_deleted_one_goes(
     assert [edit["id"] for edit in edits] == ["photos/blue/0.png"]
 
 
+def test_a_label_beside_one_input_does_not_take_the_whole_class(cli, learn):
+    learn("m photos")
+    assert "lack 3" in cli.error("forget m photos/red/0.png --label red")
+    assert cli.json("forget m photos/red --label red")["forgotten"] == 4
+
+
 def test_a_script_cannot_empty_a_model_without_a_yes(cli, vectors):
     vectors("all.npz", ["a", "b"])
     vectors("other.npz", ["c"])
@@ -230,7 +236,7 @@ def on_a_terminal(line, answer):
 @pytest.mark.parametrize(
     ("line", "answer", "asks", "left"),
     [
-        ("forget m one.npz --label a", b"\n", "all of 'a'", 30),
+        ("forget m all.npz --label a", b"\n", "none of 'a'", 30),
         ("forget m --label a", b"y\n", "10 of the model's 30 examples, and leaves none of 'a'", 20),
         ("sync m few.npz", b"\x04", "removes 24 of the model's 30 examples. Go on?", 30),
         ("sync m few.npz --yes", b"n\n", None, 6),

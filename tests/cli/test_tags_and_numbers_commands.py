@@ -90,5 +90,5 @@ def test_export_writes_onnx_and_replaces_only_an_export(cli, vectors):
     (labels,) = runtime.InferenceSession("m.onnx").run(["label"], {"X": X.astype(np.float32)})
     assert labels.tolist() == y.tolist()
     Path("m").rename("model.onnx")
-    assert "not an export" in cli.error("export model.onnx model.onnx")
+    assert "would be lost" in cli.error("export model.onnx model.onnx")
     assert "Only a tag" in cli.error("relabel model.onnx a --drop")

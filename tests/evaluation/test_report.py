@@ -221,6 +221,6 @@ def test_a_report_replaces_only_a_report_and_leaves_nothing_else(tmp_path):
     found.save_report(tmp_path / "r.html")
     assert [path.name for path in tmp_path.iterdir()] == ["r.html"]
     (tmp_path / "index.html").write_text("<h1>My site</h1>")
-    with pytest.raises(ValueError, match="not an earlier report"):
+    with pytest.raises(ValueError, match="would be lost"):
         found.save_report(tmp_path / "index.html")
     assert (tmp_path / "index.html").read_text() == "<h1>My site</h1>"

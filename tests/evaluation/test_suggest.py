@@ -179,7 +179,7 @@ def test_learn_takes_back_vectors(cli, vectors):
     new, _ = vectors("new.npz", ["c"])
     cli("learn m old.npz --components 200")
     cli("suggest m new.npz --count 3 --out next.csv")
-    assert "may hold labels" in cli.error("suggest m new.npz --out next.csv")
+    assert "next.csv" in cli.error("suggest m new.npz --out next.csv")
     rows = [int(row["id"].partition(":")[2]) for row in filled_in("next.csv", lambda _: "c")]
     cli("learn m next.csv")
     expected = Learner(n_components=200)

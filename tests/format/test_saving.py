@@ -171,6 +171,6 @@ def test_a_readout_replaces_a_readout_but_never_a_full_model(tmp_path):
     for _ in range(2):
         classifier.save(tmp_path / "small", readout_only=True)
     for export, arguments in ((classifier, [True]), (GramClassifier.load(tmp_path / "small"), [])):
-        with pytest.raises(ValueError, match="holds a full model"):
+        with pytest.raises(ValueError, match="would be lost"):
             export.save(tmp_path / "model", *arguments)
     assert GramClassifier.load(tmp_path / "model").has_learned(X, y).all()

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 
-from gram_mlx import Learner
+from gram_mlx import Files, Learner
 
 TEXTS = [f"this is letter number {at}" for at in range(6)]
 LABELS = ["a", "b"] * 3
@@ -57,6 +57,14 @@ def test_it_goes_whichever_other_model_has_learned_it(settings):
     learner.save("m.gram")
     assert not_cached() == TEXTS[:1]
     assert Learner.load("other.gram", Noise()).forget(TEXTS[:1]).removed == 1
+
+
+def test_a_row_of_many_texts_takes_only_its_own():
+    rows = [{f"text {at}": f"{text}, part {at}" for at in range(17)} for text in TEXTS]
+    learner = Learner(Noise(), n_components=32, tune=False)
+    learner.learn(Files(rows, roles=dict.fromkeys(rows[0], "text")), LABELS, ids=range(6))
+    learner.forget(ids=[2])
+    assert not_cached([text for row in rows for text in row.values()]) == sorted(rows[2].values())
 
 
 def test_it_stays_for_a_dry_run_and_while_the_model_holds_a_copy():

@@ -8,7 +8,6 @@ import pytest
 from support import blobs, run_python, small
 
 from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner
-from gram_mlx._engine.format import onnx as export
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 runtime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -172,14 +171,17 @@ def test_the_interface_and_the_metadata(exported, tmp_path):
     assert {node.domain for node in onnx.load(str(tmp_path / "model.onnx")).graph.node} == {""}
 
 
-def test_only_our_exports_are_known_as_such(exported, tmp_path):
+def test_only_an_earlier_export_is_replaced(exported, tmp_path):
     classifier = small().fit(X, y)
     exported(classifier)
     classifier.save(tmp_path / "learner.onnx")
     (tmp_path / "empty.onnx").touch()
     onnx.save(onnx.ModelProto(producer_name="pytorch"), str(tmp_path / "foreign.onnx"))
-    names = ["model.onnx", "learner.onnx", "empty.onnx", "foreign.onnx", "absent.onnx", "."]
-    assert [name for name in names if export.is_export(tmp_path / name)] == ["model.onnx"]
+    for name in ("model.onnx", "empty.onnx"):
+        classifier.export_onnx(tmp_path / name)
+    for name in ("learner.onnx", "foreign.onnx"):
+        with pytest.raises(ValueError, match="would be lost"):
+            classifier.export_onnx(tmp_path / name)
 
 
 def test_without_the_extra_nothing_is_written(tmp_path):

@@ -6,12 +6,12 @@ import warnings
 from typing import Any
 
 from gram_mlx import __version__
-from gram_mlx._engine.format import storage
 from gram_mlx._engine.format.onnx_graph import graph_of
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.targets import NUMBERS
 from gram_mlx._system.atomic import StrPath, replacing
 from gram_mlx._system.extras import require
+from gram_mlx._system.outputs import check_output
 
 _PRODUCER = "gram-mlx"
 _VERSIONS = '<ir_version: 8, opset_import: ["" : 17]>'
@@ -23,8 +23,7 @@ def save(model: Model, path: StrPath) -> None:
     """Write the graph of `model` to `path`, whole or not at all."""
     exported = head(model)
     with replacing(path) as draft:
-        if _is_model_file(path):
-            raise ValueError(f"{path} is a saved model, which would be lost. Use another name.")
+        check_output(path, may_replace=_is_export)
         draft.write_bytes(exported.SerializeToString())
     metadata = {entry.key: entry.value for entry in exported.metadata_props}
     if "input" in metadata:
@@ -53,26 +52,18 @@ def head(model: Model) -> Any:
     return exported
 
 
-def is_export(path: StrPath) -> bool:
+def _is_export(path: StrPath) -> bool:
     """Whether `save` wrote this file, which can then be made again."""
     onnx = require("onnx", "onnx")
     from google.protobuf.message import DecodeError
 
-    if not os.path.isfile(path) or os.path.getsize(path) >= 2**31:
+    if os.path.getsize(path) >= 2**31:
         return False
     try:
         found = onnx.load(os.fspath(path), format="protobuf", load_external_data=False)
     except DecodeError:
         return False
     return bool(found.producer_name == _PRODUCER)
-
-
-def _is_model_file(path: StrPath) -> bool:
-    try:
-        storage.load(path)
-    except (FileNotFoundError, storage.ModelFileError):
-        return False
-    return True
 
 
 def _metadata(model: Model) -> dict[str, str]:

@@ -25,6 +25,7 @@ from gram_mlx._system import journal
 from gram_mlx._system.atomic import StrPath, replacing
 from gram_mlx._system.errors import FileChangedError, ModelFileError
 from gram_mlx._system.extras import upgrade_advice
+from gram_mlx._system.outputs import check_output
 
 _KEY = "gram-mlx"
 
@@ -35,7 +36,7 @@ def save(model: Model, path: StrPath, readout_only: bool = False) -> None:
         journal.check_writable(path)
         _require_unchanged(model, path)
         if readout_only or model.readout_only:
-            _refuse_full_model(path)
+            check_output(path, may_replace=_is_export)
         with model.lock:
             model.solution.discard_updates()
             readout = model.predictor().readout if readout_only else _readout_if_any(model)
@@ -137,16 +138,12 @@ def _readout_if_any(model: Model) -> Readout | None:
     return None
 
 
-def _refuse_full_model(path: StrPath) -> None:
-    """An export must not replace a full model, which may be the only copy."""
+def _is_export(path: StrPath) -> bool:
+    """An export can be made again. A full model, even a damaged one, may be the only copy."""
     try:
-        is_full = not load(path).readout_only
-    except (FileNotFoundError, ModelFileError):
-        return
-    if is_full:
-        raise ValueError(
-            f"{path} holds a full model, and a readout-only file cannot learn. Use another name."
-        )
+        return load(path).readout_only
+    except ModelFileError:
+        return False
 
 
 def _header(name: str, metadata: dict[str, str]) -> Header:

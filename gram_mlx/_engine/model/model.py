@@ -242,10 +242,11 @@ class Model:
         add: Batch,
         declared: Collection[Label] = (),
         descriptions: Descriptions | None = None,
+        kept: Batch | None = None,
     ) -> None:
         """Forget some rows and learn others. Rows that are in both only change their id or key.
 
-        `descriptions` take the place of all that the model has.
+        `descriptions` take the place of all that the model has, and `kept` of its kept examples.
         """
         with self.lock:
             statistics = self._to_change("forget" if len(remove) else "learn")
@@ -268,7 +269,7 @@ class Model:
             if len(remove):
                 self.error_bars = None  # A forgotten example must leave no trace in them.
             with self.solution.changing(remove, add, new_columns=bool(declared)):
-                statistics.update(remove, add, ledger, keep, backend)
+                statistics.update(remove, add, ledger, keep, backend, kept)
 
     def require_mergeable(self, other: "Model") -> None:
         if self.task is not other.task:

@@ -125,12 +125,12 @@ class Ledger:
         """Raises unless every row of `batch` is held, as many times as the batch has it."""
         if not len(batch):
             return self
-        spare, hashes = self.copies(batch, "forget"), self.task.hashes(batch)
+        left, hashes = self.copies(batch, "forget"), self.task.hashes(batch)
         positions = self.task.groups(batch.labels)
         for rows in positions.values():
-            spare[rows] -= _repeat_numbers(hashes[rows])
-        if (spare < 1).any():
-            raise ValueError(self._why_not_held(batch, np.flatnonzero(spare < 1)))
+            left[rows] -= _repeat_numbers(hashes[rows])
+        if (left < 1).any():
+            raise ValueError(self._why_not_held(batch, np.flatnonzero(left < 1)))
         groups = dict(self.groups)
         for group, rows in positions.items():
             groups[group] = groups[group].minus(hashes[rows])

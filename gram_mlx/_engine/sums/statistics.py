@@ -79,10 +79,21 @@ class Statistics:
         )
         return self.totals()
 
-    def update(self, remove: Batch, add: Batch, ledger: Ledger, keep: bool, backend: str) -> None:
+    def update(
+        self,
+        remove: Batch,
+        add: Batch,
+        ledger: Ledger,
+        keep: bool,
+        backend: str,
+        all_kept: Batch | None = None,
+    ) -> None:
         """Take out rows and put in others. `ledger` is that of the result, and vouches for them."""
         totals = self.totals()
-        kept = ids.plus(totals.kept.minus(remove)[0], [add]) if keep else RowBuffer()
+        if all_kept is not None:
+            kept = RowBuffer().plus(all_kept)
+        else:
+            kept = ids.plus(totals.kept.minus(remove)[0], [add]) if keep else RowBuffer()
         in_remove, in_add = paired(remove, add, same_label)
         remove, add = remove.without(in_remove), add.without(in_add)
         waiting, remove = totals.waiting.minus(remove)

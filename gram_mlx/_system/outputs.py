@@ -2,18 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from gram_mlx._system import journal
 from gram_mlx._system.atomic import StrPath, locked
 
-_BYTES_LOOKED_AT = 1 << 20
-
 
 @contextmanager
 def writing(path: StrPath) -> Iterator[None]:
-    """Hold this from loading to saving, or the later of two writers would undo the earlier."""
+    """Make other writers of a model's file wait. Hold this from loading it to saving it."""
     waiting = f"Waiting for another command that changes {path}."
     with locked(path, on_wait=lambda: logging.getLogger("gram_mlx").info(waiting)):
         journal.check_writable(path)
@@ -27,26 +25,23 @@ def is_among(path: StrPath, others: Iterable[StrPath]) -> bool:
     )
 
 
-def first_of(names: Sequence[str]) -> str:
-    """For a message. It is not cut short, since the end of a path says most."""
-    return f"{names[0]} (and {len(names) - 1:,} more)" if names[1:] else names[0]
-
-
-def check_output(path: StrPath, inputs: Iterable[StrPath], signature: bytes | None = None) -> None:
-    """Refuse to replace an input, or a binary file that does not start with `signature`.
-
-    Trying to load the file would not do: a damaged model may still be worth repairing.
-    """
+def check_output(
+    path: StrPath,
+    inputs: Iterable[StrPath] = (),
+    may_replace: Callable[[StrPath], bool] | None = None,
+) -> None:
+    """Refuse to write over anything but an empty file, or one that passes `may_replace`."""
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise FileNotFoundError(f"There is no folder {folder} for {path}. Make it first.")
     if is_among(path, inputs):
         raise ValueError(f"The output would replace {path}, which is an input. Use another name.")
     if journal.is_journal(path):
         raise ValueError(f"{path} is the name of a served model's journal. Use another name.")
-    if not os.path.isfile(path):
-        return
+    if os.path.isfile(path) and os.path.getsize(path) and not (may_replace and may_replace(path)):
+        raise ValueError(f"{path} exists, and would be lost. Use another name, or delete it first.")
+
+
+def head_of(path: StrPath, size: int = 1 << 20) -> bytes:
+    """Enough of a file to tell its kind."""
     with open(path, "rb") as file:
-        start = file.read(_BYTES_LOOKED_AT)
-    if b"\0" in start and not (signature and start.startswith(signature)):
-        raise ValueError(
-            f"The output would replace {path}, which is a model or another file of data. "
-            "Use another name, or delete it first."
-        )
+        return file.read(size)
