@@ -58,8 +58,7 @@ def test_evaluate_lists_what_got_worse_and_sets_the_status(cli, learned):
     X, y = learned
     cli("export m old")
     np.savez("thief.npz", x=np.repeat(X[:3], 20, axis=0), y=["thief"] * 60)
-    cli("learn n thief.npz --like m")
-    GramClassifier.load("m").merge(GramClassifier.load("n")).set_params(balance=0).save("m")
+    cli("learn m thief.npz --balance 0 --alpha 0.1")
     result = cli.json("evaluate m abc.npz --against old")
     assert (result["accuracy_before"], result["accuracy"]) == (1, 0.9)
     assert result["accuracy"] == GramClassifier.load("m").score(X, y)
