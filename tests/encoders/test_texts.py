@@ -203,11 +203,11 @@ def test_only_a_script_that_the_chosen_encoder_lacks_is_warned_of(text, recwarn)
 
 
 @pytest.mark.slow
-def test_the_default_tells_long_documents_apart_by_their_ends(default, shared_data):
-    folder = shared_data.parent / "cases" / "long-documents"
+@pytest.mark.parametrize(("case", "least"), [("long-documents", 1), ("text-pairs", 0.85)])
+def test_the_default_reads_to_the_end_and_compares_two_texts(default, shared_data, case, least):
+    folder = shared_data.parent / "cases" / case
     learner = Learner(default, n_components=2000)
     learner.learn(folder / "train.csv")
     with open(folder / "test.csv", newline="") as file:
-        assert learner.predict(folder / "test.csv") == [
-            row["label"] for row in csv.DictReader(file)
-        ]
+        labels = [row["label"] for row in csv.DictReader(file)]
+    assert np.mean(np.equal(learner.predict(folder / "test.csv"), labels)) >= least
