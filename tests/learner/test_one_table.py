@@ -108,6 +108,16 @@ def test_every_format_gives_one_model_and_no_answer_depends_on_other_rows(names,
             np.testing.assert_allclose(learner.predict_proba(alone)[0], answers[at], atol=1e-9)
 
 
+def test_a_table_of_nothing_but_strings_is_read_like_its_csv():
+    rows = [f"{20 + at % 7},{at / 4},0123{at % 2},{'ab'[at > 9]}" for at in range(24)]
+    frame = pd.read_csv(written("\n".join(["age,amount,zip,label", *rows])), dtype=str)
+    frame.to_excel("t.xlsx", index=False)
+    for table in (frame, frame.to_dict("records"), "t.xlsx"):
+        learner = learned(table)
+        assert roles(learner) == {"age": "number", "amount": "number", "zip": "category"}
+        assert learner.digest() == learned("t.csv").digest()
+
+
 def test_the_types_of_a_frame_count():
     random = np.random.default_rng(0)
     shops = random.integers(100, 120, 140)

@@ -30,7 +30,7 @@ from gram_mlx._data.readers.options import Options
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.blocks import MOST_SEPARATE_NUMBERS
 from gram_mlx._data.tables.cells import Cell, as_text, tidy
-from gram_mlx._data.tables.numbers import find_decimal_mark
+from gram_mlx._data.tables.numbers import find_decimal_mark, parse_plain
 from gram_mlx._data.tables.roles import DIGIT_STRINGS, Profile, guess_role
 from gram_mlx._data.tables.schema import ENCODED, Schema
 from gram_mlx._data.tables.values import (
@@ -141,7 +141,7 @@ class TableSource(Source):
 
     def _scan(self) -> dict[int, Profile]:
         """Count the labels, look for a column of ids, and profile the columns of a new model."""
-        columns, grid, old = self._columns, self._grid, self._columns.schema
+        columns, old = self._columns, self._columns.schema
         for name, count in Counter(map(names.plain, self._names.values())).items():
             if count > 1:
                 raise ValueError(
@@ -150,7 +150,7 @@ class TableSource(Source):
         # A model keeps its categories as strings, whatever they were.
         kept = {at for at, name in self._names.items() if old.roles.get(name) == "category"}
         profiles = {
-            at: Profile(name, grid.delimiter is None and at not in kept)
+            at: Profile(name, self._is_typed and at not in kept)
             for at, name in self._names.items()
             if columns.is_rows and columns.is_new and self._roles.get(at, "number") == "number"
         }
@@ -182,6 +182,16 @@ class TableSource(Source):
                 'none. If they are not tagged yet, give `blank_tags="skip"`.'
             )
         return profiles
+
+    @cached_property
+    def _is_typed(self) -> bool:
+        """Whether a string of digits is meant as one. Not if even the fractions are all strings."""
+        if self._grid.delimiter:
+            return False
+        sample = [self._columns.values[at] for at in self._names]
+        if any(type(cell) in (int, float) for cells in sample for cell in cells):
+            return True
+        return not any(number % 1 for cells in sample for number in parse_plain(cells) or ())
 
     def _find_schema(self, profiles: dict[int, Profile]) -> Schema:
         columns, grid, options, old = self._columns, self._grid, self.options, self._columns.schema
