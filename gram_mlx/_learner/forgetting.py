@@ -66,6 +66,8 @@ class Selection:
             if path == "-" or files.reading.get("literal") or os.path.exists(path):
                 rest.append(path)
             elif not self._add_read_from(path):
+                if self._index.with_ids([path]):
+                    raise ValueError(f"There is no file {path}. To forget that id, use `ids`.")
                 # Otherwise reading it gives the usual error for a mistyped name.
                 (self.missing if may_lack else rest).append(path)
         if len(rest) == len(files.paths):

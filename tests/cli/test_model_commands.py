@@ -134,6 +134,11 @@ def test_merge_lists_the_labels_that_it_overrules(cli, learned):
     assert cli.digest("both") == cli.digest("n")
 
 
+def test_an_id_in_the_place_of_a_file_to_forget(cli, learned):
+    name = cli("examples m").out.splitlines()[1].split(",")[0]
+    assert "use --id" in cli.error(f"forget m {name}")
+
+
 def test_merge_gives_the_joint_fit_or_names_the_difference(cli, vectors, learned):
     X, y = map(np.concatenate, zip(learned, vectors("cd.npz", ["c", "d"], seed=1), strict=True))
     cli("learn n cd.npz --components 256")

@@ -407,3 +407,13 @@ def test_labels_to_test_that_end_in_a_full_stop_are_pointed_out():
     X = np.random.default_rng(0).random((20, 3))
     with pytest.warns(UserWarning, match=r"'(high|low)' and '(high|low)\.' are separate"):
         learned(X, ["low", "high"] * 10).evaluate(X + 0.01, ["low.", "high."] * 10)
+
+
+def test_another_table_of_the_same_width_is_not_taken_by_place():
+    other = headerless()
+    other.to_csv("other.csv", header=["a", "b", "c", "d"], index=False)
+    other[0] = ["x", "y"] * 20
+    other.to_csv("t.csv", header=False, index=False)
+    learner = learned(Files("t.csv", label_columns="4"))
+    with pytest.raises(ValueError, match=r"'a' of other\.csv holds measurements"):
+        learner.learn("other.csv")

@@ -17,6 +17,7 @@ from gram_mlx._data.readers.options import Options
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.blocks import NARROWEST_EMBEDDING
 from gram_mlx._data.tables.cells import Cell, Content, as_text, content, kind_of_files, repeats
+from gram_mlx._data.tables.numbers import parse_plain
 
 SHORTEST_RUN = 10  # fewer whole numbers in a row may be chance
 
@@ -210,6 +211,8 @@ class Columns:
             and not any(difflib.get_close_matches(names.plain(x), others, 1, 0.85) for x in missing)
         ):
             raise self._lacks(missing)
+        if schema.width and not self.is_new:
+            self._check_places(places)
         used = set(places.values())
         changes = ({*self.chosen, *self.roles} - used) | (self._ignored & used)
         if changes and schema.is_rows and not self.is_new:
@@ -218,6 +221,19 @@ class Columns:
                 "be added or left out. `sync` with all the data chooses them anew."
             )
         return {name: at for name, at in places.items() if at not in self._ignored}
+
+    def _check_places(self, places: dict[str, int | None]) -> None:
+        """Any table of the right width fits by place, and a category would take any cell."""
+        for name, at in places.items():
+            if at is None or self.schema.roles[name] != "category" or name in self.schema.given:
+                continue
+            fractions = {x for x in parse_plain(self.values[at]) or () if x % 1}
+            if 2 * len(fractions) > len(self.values[at]) >= SHORTEST_RUN:
+                raise ValueError(
+                    f"{self.listing([at])} of {self.path} holds measurements, where the model has "
+                    "categories. It learned a table with no header, so give the same columns in "
+                    "the same order."
+                )
 
     def _lacks(self, missing: list[str]) -> ValueError:
         if (width := self.schema.width) and not self.grid.is_dicts:
