@@ -24,16 +24,28 @@ class Data:
         with np.load(path) as file:
             return cls(file["x_train"], file["y_train"], file["x_test"], file["y_test"])
 
-    def sample(self, count: int) -> "Data":
-        """`count` training rows, drawn at random. A larger sample holds every smaller one."""
-        rows = np.random.default_rng(0).permutation(len(self.y_train))[:count]
+    def trained_on(self, rows: np.ndarray) -> "Data":
         return Data(self.x_train[rows], self.y_train[rows], self.x_test, self.y_test)
+
+    def sample(self, count: int | None = None, seed: int = 0) -> "Data":
+        """`count` training rows in random order. A larger sample holds every smaller one."""
+        return self.trained_on(np.random.default_rng(seed).permutation(len(self.y_train))[:count])
 
     def shots(self, count: int | None) -> "Data":
         """The first `count` training rows of each class, or with None all."""
         y = self.y_train
-        rows = np.concatenate([np.flatnonzero(y == label)[:count] for label in np.unique(y)])
-        return Data(self.x_train[rows], y[rows], self.x_test, self.y_test)
+        return self.trained_on(
+            np.concatenate([np.flatnonzero(y == c)[:count] for c in np.unique(y)])
+        )
+
+    def only(self, classes: np.ndarray) -> "Data":
+        train, test = np.isin(self.y_train, classes), np.isin(self.y_test, classes)
+        return Data(self.x_train[train], self.y_train[train], self.x_test[test], self.y_test[test])
+
+    def validation(self, every: int = 5) -> "Data":
+        """The training rows alone, with some held out in place of the test rows."""
+        held, x, y = np.arange(len(self.y_train)) % every == every - 1, self.x_train, self.y_train
+        return Data(x[~held], y[~held], x[held], y[held])
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,43 @@
-"""Small changes to a model that is serving, beside refitting logistic regression.
-
-Run it as `python -m benchmarks.live`. Each size is a default `Learner` that has already predicted,
-and each change is followed by a prediction, which pays for the update.
-"""
+"""Measure a model that changes while it serves: the time of a change, and how it follows drift."""
 
 import argparse
 import itertools
-import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from threadpoolctl import threadpool_limits
 
 from gram_mlx import Learner
 
-from .data import CIFAR, Data, Work, unit_rows
+from .data import CIFAR, Data, Work, slices, unit_rows
 from .meter import Meter
-from .report import table
+from .report import Row, Tables, parser_for, print_tables
 
 SIZES = (2000, 9000, 50_000)
-#: How many times faster than the refit each is meant to be.
-TARGETS = {"correct": 20, "add": 15, "forget": 15, "explain": 5}
-#: A prediction's 99th percentile beside a writer is meant to be within this many idle medians.
-LATENCY_TARGET = 25
+CHANGES = ("correct", "add", "forget", "explain")
 #: Logistic regression's C. Of 10, 100 and 1,000, it is the most accurate on 2,000 unit rows.
 STRENGTH = 10
 STEPS = 9
 
+CLASSES, BATCH, SEEDS = 10, 50, 3
+SWAPPED = np.array([1, 0, 3, 2, *range(4, CLASSES)])
+#: SGD is given the best of these penalties, by its mean over the columns.
+ALPHAS = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2)
+KEEP_LAST = 500
+#: Accuracy is measured when so many examples have come since the labels were swapped.
+AFTER = (0, 250, 500, 2000)
+
+Learn = Callable[[np.ndarray, np.ndarray], object]
+Predict = Callable[[np.ndarray], object]
+
 
 def measure(data: Data, components: int, seconds: float) -> Meter:
+    """The model has predicted, and each change is followed by a prediction, which pays for it."""
     meter, x, y, asked = Meter(), data.x_train, data.y_train.tolist(), data.x_test[:1]
     learner = Learner(n_components=components)
     learner.learn(x, y, ids=range(len(y)))
@@ -92,36 +96,79 @@ def _tail_latency(read: Callable[[], object], write: Callable[[], None], seconds
     return float(np.percentile(times, 99))
 
 
-def render(meters: dict[int, Meter]) -> str:
-    def row(title: str, target: str, cell: Callable[[Meter], str]) -> list[str]:
-        return [title, *map(cell, meters.values()), target]
-
-    def beside(name: str, over: str, under: str) -> Callable[[Meter], str]:
-        return lambda m: f"{1000 * m[f'{name}_s']:.0f} ms, {m[f'{over}_s'] / m[f'{under}_s']:.1f} x"
-
-    rows = [row("refit logistic regression", "", lambda meter: f"{meter['refit_s']:.3g} s")]
-    for name, least in TARGETS.items():
-        rows.append(row(f"{name} one", f"at least {least}", beside(name, "refit", name)))
-    rows += [
-        row("predict one, idle", "", lambda meter: f"{1000 * meter['idle_s']:.3g} ms"),
-        row("its p99 beside a writer", f"at most {LATENCY_TARGET}", beside("busy", "busy", "idle")),
-    ]
-    return table(["examples", *(f"{size:,}" for size in meters), "target"], rows)
+def read(args: argparse.Namespace) -> Data:
+    features = args.features or (CIFAR if CIFAR.exists() else None)
+    return Work(str(features) if features else None, "", rows=max(args.sizes)).data()
 
 
-def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.live", description=__doc__)
+def speed(args: argparse.Namespace) -> Iterator[Row]:
+    """Each change's time, and how many times faster it is than refitting logistic regression."""
+    for data in map(read(args).sample, args.sizes):
+        meter = measure(data, args.components, args.seconds)
+        refit, times = meter["refit_s"], (meter[f"{name}_s"] for name in CHANGES)
+        changes = (f"{1000 * seconds:.0f} ms, {refit / seconds:.1f} x" for seconds in times)
+        predictions = (f"{1000 * meter[name]:.2g}" for name in ("idle_s", "busy_s"))
+        yield f"{len(data.y_train):,}", f"{refit:.3g}", *changes, *predictions
+
+
+def ours(components: int, keep_last: int | None) -> tuple[Learn, Predict]:
+    learner = Learner(n_components=components)
+
+    def learn(x: np.ndarray, y: np.ndarray) -> None:
+        learner.learn(x, y)
+        if keep_last:
+            learner.forget(keep_last=keep_last)
+
+    return learn, learner.predict
+
+
+def sgd(alpha: float) -> tuple[Learn, Predict]:
+    peer = SGDClassifier(alpha=alpha, random_state=0)
+    return lambda x, y: peer.partial_fit(x, y, classes=range(CLASSES)), peer.predict
+
+
+def accuracies(data: Data, make: Callable[[], tuple[Learn, Predict]]) -> np.ndarray:
+    """The accuracy on the test rows, under the labels that hold at the time, over three orders."""
+    is_train, is_test = data.y_train < CLASSES, data.y_test < CLASSES
+    x, y = unit_rows(data.x_train[is_train]), data.y_train[is_train]
+    x_test, y_test = unit_rows(data.x_test[is_test]), data.y_test[is_test]
+    swap, found = len(y) // 2 // BATCH * BATCH, []
+    for seed in range(SEEDS):
+        (learn, predict), order = make(), np.random.default_rng(seed).permutation(len(y))
+        for part in slices(swap + max(AFTER), BATCH):
+            names = np.arange(CLASSES) if part.start < swap else SWAPPED
+            learn(x[order[part]], names[y[order[part]]])
+            if part.stop - swap in AFTER:
+                found.append(np.mean(predict(x_test) == names[y_test]))
+    return np.reshape(found, (SEEDS, -1)).mean(axis=0)
+
+
+def drift(args: argparse.Namespace) -> Iterator[Row]:
+    """Ten classes come in batches, in random order. Halfway, two pairs swap their labels."""
+    data, size = read(args), args.components
+    results = {
+        "keep all": accuracies(data, partial(ours, size, None)),
+        f"keep the last {KEEP_LAST}": accuracies(data, partial(ours, size, KEEP_LAST)),
+        "SGDClassifier": max((accuracies(data, partial(sgd, a)) for a in ALPHAS), key=np.mean),
+    }
+    for name, found in results.items():
+        yield name, *(f"{100 * each:.1f}" for each in found)
+
+
+TABLES: Tables = {
+    "speed": (speed, ("examples", "refit, s", *CHANGES, "predict, ms", "its p99 beside a writer")),
+    "drift": (drift, ("examples since the swap", *(f"{count:,}" for count in AFTER))),
+}
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = parser_for("live", __doc__, TABLES)
+    parser.add_argument("--components", type=int, default=10_000, metavar="R")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, metavar="ROWS")
-    parser.add_argument("--components", type=int, default=Work.n_components, metavar="R")
     parser.add_argument("--features", type=Path, help="an .npz as the experiment takes")
     parser.add_argument("--seconds", type=float, default=3, help="of predicting beside a writer")
-    args = parser.parse_args(argv)
-    features = args.features or (CIFAR if CIFAR.exists() else None)
-    data = Work(str(features) if features else None, "", rows=max(args.sizes)).data()
-    samples = map(data.sample, args.sizes)
-    print(render({len(s.y_train): measure(s, args.components, args.seconds) for s in samples}))
-    return 0
+    print_tables(TABLES, parser.parse_args(argv))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

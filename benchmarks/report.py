@@ -1,8 +1,9 @@
 """What is compared, and the readings as Markdown tables and as pictures."""
 
+import argparse
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,10 @@ from .meter import Job
 
 #: For each job's name, the readings of each turn.
 Runs = dict[str, list[dict[str, Any]]]
+
+Row = Sequence[object]
+#: For each of a benchmark's tables, what measures its rows, and its header.
+Tables = dict[str, tuple[Callable[[argparse.Namespace], Iterable[Row]], Sequence[str]]]
 
 PHASES = {
     "learn and solve, s": "learn_and_solve_s",
@@ -71,6 +76,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     from tabulate import tabulate
 
     return tabulate([list(map(str, row)) for row in rows], header, "github", disable_numparse=True)
+
+
+def parser_for(module: str, description: str | None, tables: Tables) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"python -m benchmarks.{module}", description=description)
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables, help="tables to make")
+    return parser
+
+
+def print_tables(tables: Tables, args: argparse.Namespace) -> None:
+    for name in args.only:
+        measure, header = tables[name]
+        print(f"{name}\n\n{table(header, measure(args))}\n", flush=True)
 
 
 def readings(runs: Runs, job: str, name: str) -> list[Any]:

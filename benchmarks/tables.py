@@ -1,14 +1,14 @@
-"""Measure whole rows beside a tuned linear model and scikit-learn's gradient boosting."""
+"""Measure whole rows and their error bars, beside a linear model and gradient boosting."""
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,11 +25,12 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from gram_mlx import Files, Learner
 
 from .data import SHARED
-from .report import table
+from .report import Row, Tables, parser_for, print_tables
+from .sets import MINILM, minilm
 
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["Title", "Review Text"]
-Row = Sequence[object]
+#: The intervals' peer calibrates on this share of the rows, and learns from the rest.
+CALIBRATION_SHARE = 0.25
 
 
 class Problem(NamedTuple):
@@ -97,7 +98,7 @@ def score(problem: Problem, predicted: Any) -> float:
 
 
 def ours(problem: Problem, components: int, **reading: Any) -> float:
-    learner = Learner(ENCODER, task=problem.task, n_components=components)
+    learner = Learner(MINILM, task=problem.task, n_components=components)
     with tempfile.TemporaryDirectory() as folder:
         train, test = Path(folder, "train.csv"), Path(folder, "test.csv")
         problem.train.to_csv(train, index=False)
@@ -106,19 +107,12 @@ def ours(problem: Problem, components: int, **reading: Any) -> float:
         return score(problem, learner.predict(test))
 
 
-@cache
-def embedded(texts: tuple[str, ...]) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        Learner(ENCODER).embed([text or "none" for text in texts], Path(folder, "vectors.npz"))
-        return np.load(Path(folder, "vectors.npz"))["x"]
-
-
 def for_peers(frame: pd.DataFrame) -> pd.DataFrame:
     """The peers get the same embeddings of texts as we do, and the same parts of dates."""
     columns: dict[str, Any] = {}
     for name, column in frame.drop(columns="label").items():
         if name in TEXTS:
-            vectors = embedded(tuple(column.fillna("")))
+            vectors = minilm(column.fillna("none"))
             columns |= {f"embedding {name} {at}": values for at, values in enumerate(vectors.T)}
         elif column.dtype.kind == "M":
             parts = ("hour", "day_of_week", "day", "month")
@@ -206,24 +200,70 @@ def speed(args: argparse.Namespace) -> Iterator[Row]:
         yield f"{len(frame):,}", f"{seconds:.1f}", f"{megabytes:,.0f}", f"{boosting:.1f}"
 
 
-TABLES = {
+def our_intervals(train: pd.DataFrame, test: pd.DataFrame, components: int) -> tuple[float, ...]:
+    """The share of labels covered, the mean width, and the share of rows that are unsure."""
+    learner = Learner(MINILM, task="numbers", n_components=components)
+    learner.learn(train, "label")
+    found = learner.predict_frame(test.drop(columns="label"))
+    low, high = found["label_low"], found["label_high"]
+    return test["label"].between(low, high).mean(), (high - low).mean(), found["unsure"].mean()
+
+
+def conformal(
+    x: np.ndarray, y: np.ndarray, x_test: np.ndarray, y_test: np.ndarray
+) -> tuple[float, float]:
+    held = round(CALIBRATION_SHARE * len(y))
+    model = HistGradientBoostingRegressor(random_state=0).fit(x[held:], y[held:])
+    errors = np.sort(np.abs(model.predict(x[:held]) - y[:held]))
+    reach = errors[math.ceil(0.9 * (held + 1)) - 1]
+    return float(np.mean(np.abs(model.predict(x_test) - y_test) <= reach)), 2 * reach
+
+
+def intervals(args: argparse.Namespace) -> Iterator[Row]:
+    """The 90% intervals, beside split conformal prediction round gradient boosting."""
+    for name in args.tables:
+        train, test, task = PROBLEMS[name]()
+        if task != "numbers":
+            continue
+        if args.validation:
+            train, test, _ = split(train, task)
+        x = pd.get_dummies(for_peers(pd.concat([train, test]))).to_numpy(float)
+        x_test, y, y_test = x[len(train) :], train["label"].to_numpy(), test["label"].to_numpy()
+        for rows in sorted({min(rows, len(train)) for rows in args.rows}):
+            results = []
+            for seed in range(5 if rows < len(train) else 1):
+                at = np.random.default_rng(seed).permutation(len(train))[:rows]
+                theirs = conformal(x[at], y[at], x_test, y_test)
+                results.append([*our_intervals(train.iloc[at], test, args.components), *theirs])
+            covered, width, unsure, their_covered, their_width = np.array(results).T
+            yield (
+                *(name, f"{rows:,}", f"{covered.mean():.1%}"),
+                f"{covered.min():.1%} to {covered.max():.1%}" if len(covered) > 1 else "",
+                *(f"{their_covered.mean():.1%}", f"{width.mean() / their_width.mean():.2f}"),
+                f"{unsure.mean():.1%}",
+            )
+
+
+TABLES: Tables = {
     "quality": (quality, ("table", "rows", "linear model", "gradient boosting", "gram-mlx")),
     "noise": (noise, ("rows", "draws", "the text alone", "with 12 useless columns", "worst loss")),
+    "intervals": (
+        intervals,
+        ("table", "rows", "covered", "by draw", "peer covers", "width / peer's", "unsure"),
+    ),
     "speed": (speed, ("rows", "gram-mlx learn, s", "peak memory, MB", "boosting's fit, s")),
 }
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.tables", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, help="tables to make")
+    parser = parser_for("tables", __doc__, TABLES)
+    parser.add_argument("--components", type=int, default=10_000, metavar="R")
     parser.add_argument("--tables", nargs="+", choices=PROBLEMS, default=PROBLEMS, metavar="NAME")
     parser.add_argument("--copies", nargs="+", type=int, default=(1, 10), help="of Adult, to time")
-    parser.add_argument("--components", type=int, default=10_000, metavar="R")
     parser.add_argument("--peers", type=Path, metavar="FILE.json", help="keep their scores here")
-    args = parser.parse_args(argv)
-    for name in args.only:
-        measure, header = TABLES[name]
-        print(f"{name}\n\n{table(header, measure(args))}\n", flush=True)
+    parser.add_argument("--rows", nargs="+", type=int, default=[500, 100_000], help="for intervals")
+    parser.add_argument("--validation", action="store_true", help="of intervals, on training rows")
+    print_tables(TABLES, parser.parse_args(argv))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
-"""Measure a tuned model beside an untuned one, and beside cross-validated logistic regression."""
+"""Measure the head's accuracy on vectors, untuned and tuned, beside linear models."""
 
 import argparse
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,16 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from gram_mlx import GramClassifier, GramRegressor, GramTagger, Learner
 
-from . import sets, tags
-from .data import Data, unit_rows
-from .quality import calibration_error, validation
-from .report import table
+from . import sets
+from .data import CIFAR, Data, unit_rows
+from .report import Row, Tables, parser_for, print_tables
 
 #: Each size of training set, and how many are drawn.
 SIZES = {"8 a class": 3, "500": 3, "all": 1}
@@ -29,26 +31,21 @@ SIZES = {"8 a class": 3, "500": 3, "all": 1}
 STRENGTHS = {"l2": np.logspace(-1, 4, 11), "standard": np.logspace(-3, 2, 11)}
 RARE_DRAWS = 10
 MANY_CLASSES = ("digits", "Fashion-MNIST", "Banking77", "CIFAR-100")
-
-Row = Sequence[object]
+#: Raw texts on which `unsure` is measured, with the default encoder.
+UNSURE_TEXTS = ("Banking77", "SIB-200, English")
 
 
 def chosen_sets(args: argparse.Namespace, known: sets.Sets) -> Iterator[tuple[str, str, Data]]:
     for name, (scaling, read) in known.items():
         if name in (args.sets or known):
-            data = read(args.scratch)
-            yield name, scaling, validation(data) if args.validation else data
-
-
-def trained_on(data: Data, rows: np.ndarray) -> Data:
-    return replace(data, x_train=data.x_train[rows], y_train=data.y_train[rows])
+            data = read()
+            yield name, scaling, data.validation() if args.validation else data
 
 
 def drawn(data: Data, size: str, seed: int) -> Data:
-    order = np.random.default_rng(seed).permutation(len(data.y_train))
     if size == "8 a class":
-        return trained_on(data, order).shots(8)
-    return data if size == "all" else trained_on(data, order[: int(size)])
+        return data.sample(seed=seed).shots(8)
+    return data if size == "all" else data.sample(int(size), seed)
 
 
 def ours(kind: Any, data: Data, scaling: str, args: argparse.Namespace, **settings: Any) -> Any:
@@ -81,6 +78,13 @@ def logistic(data: Data, scaling: str) -> np.ndarray:
         elif strength > 5 * best:
             break
     return LogisticRegression(C=best, max_iter=1000).fit(x, y).predict_proba(x_test)
+
+
+def calibration_error(probabilities: np.ndarray, right: np.ndarray) -> float:
+    """The expected gap between top probability and accuracy, over 15 bins of equal width."""
+    confidence = probabilities.max(axis=1)
+    gaps = np.bincount((confidence * 15).clip(max=14).astype(int), confidence - right)
+    return float(np.abs(gaps).sum() / len(right))
 
 
 def figures(shares: np.ndarray, classes: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -129,7 +133,7 @@ def with_few(data: Data, label: Any, others: int, seed: int) -> Data:
     """Five rows of `label`, and `others` of the other classes together."""
     order = np.random.default_rng(seed).permutation(len(data.y_train))
     is_rare = data.y_train[order] == label
-    return trained_on(data, np.r_[order[is_rare][:5], order[~is_rare][:others]])
+    return data.trained_on(np.r_[order[is_rare][:5], order[~is_rare][:others]])
 
 
 def rare_f1(data: Data, label: Any, scaling: str, args: argparse.Namespace) -> list[float]:
@@ -147,10 +151,7 @@ def rare(args: argparse.Namespace) -> Iterator[Row]:
         among, against = [], []
         for seed in range(RARE_DRAWS):
             taught = np.random.default_rng(seed).permutation(np.unique(whole.y_train))[:10]
-            train, test = np.isin(whole.y_train, taught), np.isin(whole.y_test, taught)
-            data = Data(
-                whole.x_train[train], whole.y_train[train], whole.x_test[test], whole.y_test[test]
-            )
+            data = whole.only(taught)
             among.append(rare_f1(with_few(data, taught[0], 2000, seed), taught[0], scaling, args))
             data = replace(
                 whole, y_train=whole.y_train == taught[0], y_test=whole.y_test == taught[0]
@@ -162,45 +163,68 @@ def rare(args: argparse.Namespace) -> Iterator[Row]:
         yield name, *(" / ".join(f"{f1:.2f}" for f1 in np.mean(r, 0)) for r in (among, against))
 
 
+def flagged(
+    model: GramClassifier, data: Data, classes: int, shots: int | None, seed: int
+) -> list[float]:
+    """Teach some classes. The share of test rows that are unsure: of the others, and of those."""
+    random = np.random.default_rng(seed)
+    taught = random.permutation(np.unique(data.y_train))[:classes]
+    few = data.only(taught).sample(seed=seed).shots(shots)
+    model.fit(few.x_train, few.y_train)
+    is_known = np.isin(data.y_test, taught)
+    sides = (random.permutation(data.x_test[side])[:1000] for side in (~is_known, is_known))
+    return [model.unsure(rows).mean() for rows in sides]
+
+
+def encoded(texts: str) -> Data:
+    data, vectors = sets.TEXTS[texts](), Learner().vectors
+    x, x_test = vectors(list(data.x_train)), vectors(list(data.x_test))
+    return Data(x, data.y_train.astype(str), x_test, data.y_test.astype(str))
+
+
 def unsure(args: argparse.Namespace) -> Iterator[Row]:
-    """The share flagged, of untaught classes / of taught, with 30 examples of each of five."""
-    for name, scaling, whole in chosen_sets(args, {n: sets.CLASSES[n] for n in MANY_CLASSES}):
-        runs = []
-        for seed in range(5):
-            taught = np.random.default_rng(seed).permutation(np.unique(whole.y_train))[:5]
-            data = trained_on(whole, np.isin(whole.y_train, taught)).shots(30)
-            models = [ours(GramClassifier, data, scaling, args)]
-            models += [
-                ours(GramClassifier, data, scaling, args, alpha=a).set_params(tune=True)
-                for a in (0.01, 1, 10)
-            ]
-            is_known = np.isin(data.y_test, taught)
-            sides = [data.x_test[~is_known][::5], data.x_test[is_known][:1000]]
-            runs.append([[model.unsure(side).mean() for side in sides] for model in models])
-        yield name, *("{:.0%} / {:.0%}".format(*pair) for pair in np.mean(runs, axis=0))
+    """A tuned model of up to 30 examples a class. Each cell is untaught / taught, of five draws."""
+    known = {name: sets.CLASSES[name] for name in MANY_CLASSES}
+    known |= {f"{name}, the pair": ("l2", partial(encoded, name)) for name in UNSURE_TEXTS}
+    for name, _, data in chosen_sets(args, known):
+        model, cells = GramClassifier(args.components, tune=True), []
+        for count in (1, 2, 5, 50):
+            if count < len(np.unique(data.y_train)):
+                draws = [flagged(model, data, count, 30, seed) for seed in range(5)]
+                cells.append("{:.0%} / {:.0%}".format(*np.mean(draws, axis=0)))
+        yield name, *cells
 
 
-def others(args: argparse.Namespace) -> Iterator[Row]:
-    """Micro F1 for tags, and R² for numbers."""
-    known = {"Debtags": ("l2", lambda folder: tags.debtags(folder / "debtags.npz")), **sets.NUMBERS}
-    for name, scaling, whole in chosen_sets(args, known):
-        is_tagged = whole.y_train.ndim == 2
+def tags(args: argparse.Namespace) -> Iterator[Row]:
+    """Micro F1. The peer, one-vs-rest, gets the C and the threshold that suit the test rows."""
+    for name, scaling, data in chosen_sets(args, {"Debtags": ("l2", sets.debtags)}):
+        model, test = ours(GramTagger, data, scaling, args), (data.x_test, data.y_test)
+        scores, peers = [model.score(*test), model.set_params(tune=True).score(*test)], []
+        for strength in (1, 3, 10, 30, 100):
+            peer = OneVsRestClassifier(LogisticRegression(C=strength, max_iter=1000))
+            with threadpool_limits(1):  # It is slower with more.
+                shares = peer.fit(data.x_train, data.y_train).predict_proba(data.x_test).ravel()
+            peers += [f1_score(data.y_test.ravel(), shares >= cut) for cut in np.arange(2, 24) / 40]
+        yield name, *(f"{100 * score:.1f}" for score in (*scores, max(peers)))
+
+
+def numbers(args: argparse.Namespace) -> Iterator[Row]:
+    """R², times 100."""
+    for name, scaling, whole in chosen_sets(args, sets.NUMBERS):
         for size in ("50", "500", "all"):
             data = drawn(whole, size, 0)
-            model = ours(GramTagger if is_tagged else GramRegressor, data, scaling, args)
-            test = data.x_test, data.y_test
+            model, test = ours(GramRegressor, data, scaling, args), (data.x_test, data.y_test)
             scores = [model.score(*test), model.set_params(tune=True).score(*test)]
-            if not is_tagged:
-                steps = [StandardScaler()] if scaling == "standard" else []
-                peer = make_pipeline(*steps, RidgeCV(np.logspace(-3, 3, 13)))
-                scores.append(peer.fit(data.x_train.astype(float), data.y_train).score(*test))
-            cells = [f"{100 * score:.1f}" for score in scores] + [""] * is_tagged
+            steps = [StandardScaler()] if scaling == "standard" else []
+            peer = make_pipeline(*steps, RidgeCV(np.logspace(-3, 3, 13)))
+            scores.append(peer.fit(data.x_train.astype(float), data.y_train).score(*test))
+            cells = (f"{100 * score:.1f}" for score in scores)
             yield name, f"{len(data.y_train):,}", *cells, f"{model.alpha_:g}"
 
 
 def seconds(args: argparse.Namespace) -> Iterator[Row]:
     """To learn and save, on CIFAR-100."""
-    whole = sets.CLASSES["CIFAR-100"][1](args.scratch)
+    whole = Data.read(CIFAR)
 
     def timed(data: Data, tune: bool) -> float:
         started, path = time.perf_counter(), args.scratch / "timed.gram"
@@ -214,34 +238,32 @@ def seconds(args: argparse.Namespace) -> Iterator[Row]:
     timed(drawn(whole, "600", 0), False)  # This one pays for the imports.
     for rows in args.rows:
         untuned, tuned = (timed(drawn(whole, str(rows), 0), tune) for tune in (False, True))
-        yield f"{rows:,}", *(f"{each:.2f}" for each in (untuned, tuned, 1.25 * untuned + 2))
+        yield f"{rows:,}", *(f"{each:.2f}" for each in (untuned, tuned))
 
 
-TABLES = {
+TABLES: Tables = {
     "classes": (classes, ("data", "rows", "untuned", "tuned", "logistic", "alpha, balance")),
     "rare": (rare, ("data", "new class: untuned / tuned", "5 and 300: untuned / tuned / logistic")),
-    "unsure": (unsure, ("data", "untuned", "tuned, given alpha 0.01", "1", "10")),
-    "others": (others, ("data", "rows", "untuned", "tuned", "linear ridge", "alpha")),
-    "seconds": (seconds, ("rows", "untuned", "tuned", "a quarter more, plus 2 s")),
+    "unsure": (unsure, ("data", "1 class", "2", "5", "50")),
+    "tags": (tags, ("data", "untuned", "tuned", "logistic")),
+    "numbers": (numbers, ("data", "rows", "untuned", "tuned", "linear ridge", "alpha")),
+    "seconds": (seconds, ("rows", "untuned", "tuned")),
 }
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.tuning", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, help="tables to make")
-    parser.add_argument("--sets", nargs="+", choices={*sets.CLASSES, *sets.NUMBERS, "Debtags"})
-    parser.add_argument("--validation", action="store_true", help="leave the test sets alone")
+    parser = parser_for("tuning", __doc__, TABLES)
     parser.add_argument("--components", type=int, default=10_000, metavar="R")
+    parser.add_argument("--sets", nargs="+", metavar="NAME", help="as the tables name them")
+    parser.add_argument("--validation", action="store_true", help="leave the test sets alone")
     parser.add_argument(
         "--rows", nargs="+", type=int, default=[500, 2000, 9000, 50_000], help="to time"
     )
-    parser.add_argument("--scratch", type=Path, help="keep vectors and the peer's answers here")
+    parser.add_argument("--scratch", type=Path, help="keep the peer's answers here")
     args = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as folder:
         args.scratch = args.scratch or Path(folder)
-        for name in args.only:
-            measure, header = TABLES[name]
-            print(f"{name}\n\n{table(header, measure(args))}\n", flush=True)
+        print_tables(TABLES, args)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 import sklearn
 
 from benchmarks import __main__ as suites
-from benchmarks import contenders, exported, live, quality, report
+from benchmarks import contenders, exported, live, report, tables, tuning
 from benchmarks.data import Work, made_up
 from benchmarks.meter import Job, Meter
 from gram_mlx._engine.features.compiled import instruction_sets
@@ -114,12 +114,21 @@ def test_the_table_of_exports(features, capsys):
 
 
 def test_the_table_of_live_changes(features, capsys):
-    live.main(["--features", features, "--sizes", "200", "--components", "300", "--seconds", "0.1"])
-    assert capsys.readouterr().out.count(" x ") == len(live.TARGETS) + 1
+    settings = ["--sizes", "200", "--components", "300", "--seconds", "0.1", "--only", "speed"]
+    live.main(["--features", features, *settings])
+    assert capsys.readouterr().out.count(" x ") == len(live.CHANGES)
 
 
-def test_the_quality_tables(features, capsys):
-    quality.main([features, "--components", "1000"])
-    printed = capsys.readouterr().out
-    assert all(f"blobs, {name}\n\n| " in printed for name in quality.TABLES)
-    assert "nan" not in printed
+def test_the_tuned_head_and_its_peer_both_read_digits(capsys):
+    tuning.main(["--only", "classes", "--sets", "digits", "--components", "500"])
+    [row] = [line for line in capsys.readouterr().out.splitlines() if "1,198" in line]
+    assert min(float(cell.split("/")[0]) for cell in row.split("|")[3:6]) > 90
+
+
+@pytest.mark.usefixtures("shared_data")
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_on_a_table_ours_and_the_peers_all_beat_the_commonest_class(capsys):
+    tables.main(["--only", "quality", "--tables", "German credit", "--components", "500"])
+    [row] = [line for line in capsys.readouterr().out.splitlines() if "German credit" in line]
+    commonest = 100 * (tables.PROBLEMS["German credit"]().test["label"] == 1).mean()
+    assert min(map(float, row.split("|")[3:6])) > commonest

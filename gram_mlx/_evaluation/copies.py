@@ -3,7 +3,7 @@
 A copy that stays in the model gives away the label of the one that is left out, so they must be
 left out together. Rows of one class are near copies if they are far nearer to each other than to
 any other row of it, or so near that the encoder hardly tells them apart. The groups depend on
-which examples there are, and not on their order. `benchmarks/copies.py` measures the rule.
+which examples there are, and not on their order. `benchmarks/audit.py` measures the rule.
 """
 
 from collections import defaultdict

@@ -2,7 +2,7 @@
 
 A second ridge fit predicts how large an error is, and the residuals then say by how much to
 multiply that for 90% of them to fit: conformal prediction, with leave-one-out in place of a
-held-out set. `benchmarks/intervals.py` measures the result.
+held-out set. `benchmarks/tables.py` measures the result.
 """
 
 import math

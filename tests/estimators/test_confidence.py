@@ -12,8 +12,7 @@ from sklearn.metrics import log_loss
 from support import ROOT, blobs, counting_factorisations, small
 
 from benchmarks.data import Data
-from benchmarks.quality import calibration_error
-from benchmarks.unsure import top_scores
+from benchmarks.tuning import calibration_error, flagged
 from gram_mlx import GramClassifier, Learner
 from gram_mlx._system.tuning import Calibration
 
@@ -141,10 +140,10 @@ def test_a_far_blob_is_unsure_and_the_taught_ones_are_not(classes, rows):
 @pytest.mark.slow
 def test_the_default_threshold_on_real_features(shared_data, name, classes, shots):
     data = Data.read(shared_data / name)
-    draws = [top_scores(data, classes, shots, 4000, seed) for seed in range(10)]
-    known, untaught = map(np.concatenate, zip(*draws, strict=True))
-    assert np.mean(untaught < 0) >= 0.6
-    assert np.mean(known < 0) <= 0.1
+    draws = [flagged(GramClassifier(4000), data, classes, shots, seed) for seed in range(10)]
+    untaught, known = np.mean(draws, axis=0)
+    assert untaught >= 0.6
+    assert known <= 0.1
 
 
 def test_the_default_threshold_follows_the_classes_and_a_tuned_one_stays(tmp_path):

@@ -1,4 +1,4 @@
-"""A file past a limit is refused by name. `python -m benchmarks.reading_limits` times that."""
+"""A file past a limit is refused by name. `python -m benchmarks.reading` times that."""
 
 import gzip
 import io
