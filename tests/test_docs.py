@@ -12,7 +12,8 @@ from support import ROOT
 from test_public_surface import PAGES, command_surface, python_surface
 
 from benchmarks.serving import Client, serving
-from gram_mlx._cli import build_parser, main
+from gram_mlx._cli import main
+from gram_mlx._cli.arguments import build_parser
 
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

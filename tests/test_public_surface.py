@@ -14,7 +14,7 @@ import re
 from support import ROOT
 
 import gram_mlx
-from gram_mlx._cli import build_parser
+from gram_mlx._cli.arguments import build_parser
 from gram_mlx._engine.features.feature_map import FeatureMap
 
 PINNED = ROOT / "tests" / "fixtures" / "public.txt"

@@ -3,20 +3,14 @@
 import argparse
 from typing import Any
 
-from gram_mlx._cli import _flags
-from gram_mlx._cli._output import show
+from gram_mlx._cli.output import show
+from gram_mlx._doctor import examine
 from gram_mlx._system.wording import table
 
 _HEADER = ("", "R", "features, rows/s", "accumulation, rows/s", "solve, s", "predict, rows/s")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _flags.add_json(parser)
-
-
 def run(args: argparse.Namespace) -> int:
-    from gram_mlx._doctor import examine
-
     report = examine()
     show(report, in_words(report), args.json)
     return 0 if report["ok"] else 1

@@ -9,30 +9,8 @@ import socket
 import sys
 from contextlib import ExitStack, closing, suppress
 
-from gram_mlx._cli import _flags, _settings
-from gram_mlx._cli._output import note
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _flags.add_model(parser, "the model's file, which is created if it is absent")
-    _flags.add_inputs(parser, needed=False, labels=False)
-    parser.usage = "%(prog)s MODEL [POOL ...] [options]"
-    add = parser.add_argument_group("the server").add_argument
-    add("--port", type=int, default=8765, metavar="P", help="default: 8765; 0 takes a free one")
-    add("--host", default="127.0.0.1", help="where to listen (default: on this machine only)")
-    add(
-        "--allow-host",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="another name by which it is reached, as through a proxy; may be repeated",
-    )
-    parser.add_argument(
-        "--task",
-        choices=["classes", "tags", "numbers"],
-        help="what a new model predicts (default: classes)",
-    )
-    _settings.add_arguments(parser, may_keep_none=True)
+from gram_mlx._cli import opening
+from gram_mlx._cli.output import note
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,7 +19,6 @@ def run(args: argparse.Namespace) -> int:
     require("uvicorn", "serve")
     require("fastapi", "serve")
 
-    from gram_mlx._cli import _files
     from gram_mlx._server.app import create_app
     from gram_mlx._server.connections import server_for
     from gram_mlx._server.pool import Pool
@@ -52,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     token = own_token or secrets.token_urlsafe(24)
     if not (token.isascii() and token.isprintable()):
         raise ValueError("GRAM_MLX_TOKEN goes into an HTTP header, so it must be plain ASCII.")
-    given = _settings.given(args) | _files.backend(args)
+    given = opening.settings(args) | opening.backend(args)
     given |= {"encoder": args.encoder, "cache": args.cache}
     with ExitStack() as stack:
         listener = stack.enter_context(_listening(args.host, args.port))
@@ -63,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         log.setLevel(logging.WARNING)
         model = stack.enter_context(closing(ServedModel(args.model, **given)))
         log.setLevel(level)
-        pool = stack.enter_context(closing(Pool(model, _files.inputs(args))))
+        pool = stack.enter_context(closing(Pool(model, opening.inputs(args))))
         log.setLevel(logging.WARNING)
         app = create_app(Service(model, pool), token, [args.host, *args.allow_host])
         with suppress(KeyboardInterrupt):

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gram_mlx import _cli
-from gram_mlx._cli import info
+from gram_mlx._cli import manage
 from gram_mlx._data.embedding import embedder
 
 HEAVY = {"mlx", "scipy", "sklearn", "torch", "transformers"}
@@ -23,12 +22,6 @@ def test_help_and_predict_import_nothing_slow(cli, vectors):
     cli("learn m 1.npz --components 64")
     assert not imported_by("--help") & {"numpy", *HEAVY}
     assert imported_by("predict", "m", "1.npz") & {"numpy", *HEAVY} == {"numpy"}
-
-
-def test_every_command_module_is_listed():
-    files = Path(_cli.__file__).parent.glob("[a-z]*.py")
-    modules = {path.stem.replace("_", "-") for path in files}
-    assert modules == {name for group in _cli.COMMANDS.values() for name in group}
 
 
 @pytest.mark.parametrize(
@@ -54,7 +47,7 @@ def test_a_failure_is_one_line(cli, monkeypatch, error, status, message):
     def fail(_):
         raise error
 
-    monkeypatch.setattr(info, "run", fail)
+    monkeypatch.setattr(manage, "info", fail)
     assert cli.run("info m") == (status, "", f"gram-mlx: {message}\n")
 
 

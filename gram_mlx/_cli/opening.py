@@ -5,10 +5,13 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from gram_mlx._data.readers.labels import Targets
-from gram_mlx._data.readers.options import Expected, Options
 from gram_mlx._learner.files import READING, Files
 from gram_mlx._learner.learner import Learner
+
+_SETTINGS = (
+    *("n_components", "gamma", "scaling", "random_state", "track_rows", "like", "task"),
+    *("keep_examples", "keep_inputs", "tune", "alpha", "balance"),
+)
 
 
 def inputs(args: argparse.Namespace, *paths: str) -> Files | None:
@@ -25,15 +28,8 @@ def backend(args: argparse.Namespace) -> dict[str, Any]:
     return {"backend": args.backend} if args.backend else {}
 
 
-def labels(learner: Learner, texts: list[str]) -> list[Any]:
-    """Labels as they are typed, read as cells of a table would be."""
-    task: Any = learner.task
-    expected = Expected(classes={str(name) for name in learner.classes})
-    cells = Targets(Options(task=task, blank_tags="none", expected=expected))
-    found = [cells.of(text, repr(text)) for text in texts]
-    if None in found:
-        raise ValueError(f"{texts[found.index(None)]!r} is no label. To drop an example, `forget`.")
-    return found
+def settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _SETTINGS if (value := getattr(args, name, None)) is not None}
 
 
 def changing(

@@ -11,12 +11,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gram_mlx._data.readers.folders import UNSURE, UNTAGGED
-
-if TYPE_CHECKING:
-    from gram_mlx._learner.results import Prediction
+from gram_mlx._learner.results import Prediction
 
 #: Lists the copies and links that sorting made, so that a later run can tell them from the user's.
 _RECORD = ".gram-mlx-sorted"
@@ -34,7 +32,7 @@ class Sorter:
         self._sources: set[Path] = set()
         self._belongs: dict[str, set[str]] = {}
 
-    def sort(self, predictions: Iterable["Prediction"]) -> Iterator["Prediction"]:
+    def sort(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
         """Place each file. An earlier run's copy is passed over if its original is among them."""
         made, copies = dict(self._made_before()), []
         for prediction in predictions:
@@ -49,7 +47,7 @@ class Sorter:
             self._place(prediction)
             yield prediction
 
-    def _place(self, prediction: "Prediction") -> None:
+    def _place(self, prediction: Prediction) -> None:
         source = Path(prediction.id)
         if not source.is_file():
             raise ValueError(

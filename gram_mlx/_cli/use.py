@@ -1,47 +1,32 @@
-"""Label new examples, and write CSV: id, label, probability, runner_up, unsure."""
-
-from __future__ import annotations
+"""The commands that ask a model about new examples."""
 
 import argparse
+import json
 import math
+import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import Any
 
-from gram_mlx._cli import _flags
-from gram_mlx._cli._output import note, write_records
+from gram_mlx._cli import opening
+from gram_mlx._cli.output import (
+    example_cells,
+    note,
+    write_records,
+)
+from gram_mlx._cli.sorting import Sorter
+from gram_mlx._learner.files import Files, files_read
+from gram_mlx._learner.learner import Learner
+from gram_mlx._learner.predicting import answer_cells
+from gram_mlx._learner.results import Prediction
+from gram_mlx._system.atomic import replacing
+from gram_mlx._system.outputs import check_output, head_of
 from gram_mlx._system.wording import add_columns, count
 
-if TYPE_CHECKING:
-    from gram_mlx._learner.learner import Learner
-    from gram_mlx._learner.results import Prediction
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _flags.add_model(parser)
-    _flags.add_inputs(parser, labels=False, carry=True)
-    parser.add_argument("--top", type=int, metavar="K", help="add the K likeliest labels")
-    parser.add_argument(
-        "--window",
-        type=float,
-        metavar="SECONDS",
-        help="predict sounds in windows of this length (default: 5, for sounds of over 30)",
-    )
-    parser.add_argument("--out", metavar="FILE", help="write here, not to stdout")
-    parser.add_argument(
-        "--sort-into", metavar="DIR", help="copy each file into a folder of DIR for its class"
-    )
-    parser.add_argument("--link", action="store_true", help="with --sort-into: link, and not copy")
-    _flags.add_json(parser, "write JSON Lines, not CSV")
-
-
-def run(args: argparse.Namespace) -> int:
-    from gram_mlx._cli import _files
-    from gram_mlx._learner.files import files_read
-    from gram_mlx._system.atomic import replacing
-    from gram_mlx._system.outputs import check_output, head_of
-
-    learner, files = _files.load(args), _files.inputs(args)
+def predict(args: argparse.Namespace) -> None:
+    learner, files = opening.load(args), opening.inputs(args)
     if args.top is not None and learner.task == "numbers":
         raise ValueError(
             f"{args.model} predicts numbers, so it has no --top labels. Drop the flag."
@@ -58,17 +43,43 @@ def run(args: argparse.Namespace) -> int:
     records = (_record(prediction, learner, args) for prediction in predictions)
     if args.out is None:
         write_records(records, sys.stdout, args.json)
-        return 0
+        return
     with replacing(args.out) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
         write_records(records, file, args.json)
-    return 0
+
+
+def explain(args: argparse.Namespace) -> None:
+    for number, found in enumerate(opening.load(args).explanations(opening.inputs(args), args.top)):
+        if args.json:
+            print(json.dumps(asdict(found), default=str))
+        else:
+            print("\n" * bool(number) + str(found))
+
+
+def find(args: argparse.Namespace) -> None:
+    pool, like = opening.inputs(args), args.like
+    is_new = like and not os.path.lexists(args.model)
+    if is_new:
+        note(f"There is no model {args.model} yet, so the search goes by the encoder alone.")
+    learner = Learner(**opening.backend(args)) if is_new else opening.load(args)
+    if like and pool:
+        # The flags say how the pool is read. Its ids and carried columns are its own.
+        reading = pool.reading | {"carry": None, "id_column": None}
+        has_suffix = any(os.path.splitext(each)[1][1:].isalnum() for each in like)
+        is_text = not (has_suffix or any(map(os.path.lexists, like)))
+        like = Files(*like, **reading | {"literal": is_text})
+    records = []
+    for match in learner.find(pool, like, args.wanted, args.count):
+        cells = example_cells(match.example, None)
+        cells.pop("embedding", None)  # A vector is known by its id.
+        record = {"id": match.id, "score": round(match.score, 6)}
+        records.append(add_columns(record, cells | match.columns, "input_"))
+    write_records(records, sys.stdout, args.json)
 
 
 def _sorted(
     predictions: Iterable[Prediction], learner: Learner, args: argparse.Namespace
 ) -> Iterator[Prediction]:
-    from gram_mlx._cli._sorting import Sorter
-
     if learner.task == "numbers" or learner.info().kind in ("text", "table", "rows", "vectors"):
         raise ValueError(
             f"--sort-into sorts files, such as pictures, by class or tag, and {args.model} is not "
@@ -82,8 +93,6 @@ def _sorted(
 
 
 def _record(prediction: Prediction, learner: Learner, args: argparse.Namespace) -> dict[str, Any]:
-    from gram_mlx._learner.predicting import answer_cells
-
     record: dict[str, Any] = {"id": prediction.id}
     if prediction.start is not None and prediction.end is not None:
         record |= {"start": round(prediction.start, 3), "end": round(prediction.end, 3)}
