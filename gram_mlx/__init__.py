@@ -11,11 +11,9 @@ if TYPE_CHECKING:
     from gram_mlx._evaluation.compare import Comparison, compare
     from gram_mlx._evaluation.evaluation import Evaluation
     from gram_mlx._learner.explaining import Explanation, Vote
-    from gram_mlx._learner.files import Files
-    from gram_mlx._learner.finding import Match
     from gram_mlx._learner.learner import Learner
-    from gram_mlx._learner.results import Change, Example, Info, Prediction
-    from gram_mlx._learner.suggesting import Suggestion
+    from gram_mlx._learner.reading import Files
+    from gram_mlx._learner.results import Change, Example, Info, Match, Prediction, Suggestion
     from gram_mlx._system.errors import EncoderError, InputWarning, ModelFileError
 
 __version__ = "0.4.0"
@@ -51,17 +49,17 @@ _HOMES = {
     "Evaluation": "._evaluation.evaluation",
     "Example": "._learner.results",
     "Explanation": "._learner.explaining",
-    "Files": "._learner.files",
+    "Files": "._learner.reading",
     "GramClassifier": "._estimators.classifier",
     "GramRegressor": "._estimators.regressor",
     "GramTagger": "._estimators.tagger",
     "Info": "._learner.results",
     "InputWarning": "._system.errors",
     "Learner": "._learner.learner",
-    "Match": "._learner.finding",
+    "Match": "._learner.results",
     "ModelFileError": "._system.errors",
     "Prediction": "._learner.results",
-    "Suggestion": "._learner.suggesting",
+    "Suggestion": "._learner.results",
     "Vote": "._learner.explaining",
     "audit": "._evaluation.audit",
     "compare": "._evaluation.compare",

@@ -19,10 +19,9 @@ from gram_mlx._cli.output import (
 )
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._evaluation import report
-from gram_mlx._learner.files import files_read
 from gram_mlx._learner.learner import Learner
-from gram_mlx._learner.results import Info
-from gram_mlx._learner.suggesting import Suggestion
+from gram_mlx._learner.reading import files_read
+from gram_mlx._learner.results import Info, Suggestion
 from gram_mlx._system.outputs import check_output
 from gram_mlx._system.wording import add_columns, count
 

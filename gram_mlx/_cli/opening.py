@@ -5,8 +5,8 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from gram_mlx._learner.files import READING, Files
 from gram_mlx._learner.learner import Learner
+from gram_mlx._learner.reading import READING, Files
 
 _SETTINGS = (
     *("n_components", "gamma", "scaling", "random_state", "track_rows", "like", "task"),

@@ -16,9 +16,9 @@ from gram_mlx._cli.output import (
     write_records,
 )
 from gram_mlx._cli.sorting import Sorter
-from gram_mlx._learner.files import Files, files_read
 from gram_mlx._learner.learner import Learner
 from gram_mlx._learner.predicting import answer_cells
+from gram_mlx._learner.reading import Files, files_read
 from gram_mlx._learner.results import Prediction
 from gram_mlx._system.atomic import replacing
 from gram_mlx._system.outputs import check_output, head_of

@@ -19,7 +19,7 @@ from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
 from gram_mlx._learner.changes import Plan, edits, outcome
 from gram_mlx._learner.example_index import Copies, ExampleIndex, contents, labelled_rows
-from gram_mlx._learner.files import Files, as_files
+from gram_mlx._learner.reading import Files, as_files
 from gram_mlx._learner.results import Change
 from gram_mlx._system.encoder_tag import identity
 from gram_mlx._system.wording import first_of

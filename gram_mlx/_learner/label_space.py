@@ -6,7 +6,7 @@ has come, 1 is True and 0 is False, as in Python.
 """
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -16,9 +16,10 @@ import numpy as np
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.labels import INTEGER, Speller, spelling
 from gram_mlx._data.tables.cells import tidy
-from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.labels import Label, as_label
 from gram_mlx._engine.features.rows import objects
 from gram_mlx._engine.model import Model
+from gram_mlx._learner.results import Change
 
 _BOOLEANS = {"True": True, "1": True, "False": False, "0": False}
 
@@ -119,3 +120,39 @@ def _retyped(model: Model, kind: type, given: type | None) -> dict[Label, Any]:
     nouns = {str: "text", int: "integers", bool: "booleans"}
     log.info(f"A model's labels are all of one type, so its classes are now {nouns[kind]}.")
     return names
+
+
+def relabel(model: Model, mapping: Mapping[Any, Any]) -> Change:
+    if not model.task.has_classes:
+        raise ValueError("A model of numbers has no classes to rename. Use `correct` or `sync`.")
+    if not isinstance(mapping, Mapping):
+        raise ValueError(f'relabel takes a mapping such as {{"old": "new"}}, not {mapping!r:.40}.')
+    if None in mapping.values() and model.task.is_exclusive:
+        raise ValueError("Only a tag can be dropped. Take out a class with `forget` and `label`.")
+    before, space = model.counts(), LabelSpace(model)
+    names = {space.require(as_label(old, "An old label")): new for old, new in mapping.items()}
+    given = {old: as_label(new, "A new label") for old, new in names.items() if new is not None}
+    # A class that is renamed to another spelling of its own name takes that spelling.
+    converted = {
+        old: tidy(str(new))
+        if isinstance(old, str) and space.find(new) == old
+        else space.convert(new)
+        for old, new in given.items()
+    }
+    label_type = given_type(model)
+    if any(type(new) is not type(old) for old, new in converted.items()):
+        as_text = {label: str(label) for label in before}
+        model.relabel(as_text | names | {old: str(new) for old, new in converted.items()})
+        log.info("A model's labels are all of one type, so the others are now text too.")
+    else:
+        model.relabel(names | converted)
+    model.configure(label_type=label_type)
+    restore_label_type(model)
+    after = model.counts()
+    spelt_before, spelt_after = set(map(str, before)), set(map(str, after))
+    return Change(
+        moved=sum(before[old] for old in names),
+        examples=model.rows(),
+        new_classes=[label for label in after if str(label) not in spelt_before],
+        removed_classes=[label for label in before if str(label) not in spelt_after],
+    )

@@ -27,11 +27,9 @@ from gram_mlx._evaluation.evaluation import Evaluation
 from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._learner import (
     describing,
-    editing,
     evaluating,
     explaining,
     exporting,
-    finding,
     forgetting,
     label_space,
     learning,
@@ -39,18 +37,15 @@ from gram_mlx._learner import (
     predicting,
     reading,
     rebuilding,
-    suggesting,
-    syncing,
+    searching,
 )
 from gram_mlx._learner.changes import Plan
 from gram_mlx._learner.example_index import ExampleIndex, sources_of
 from gram_mlx._learner.explaining import Explanation
-from gram_mlx._learner.files import as_files, files_read
-from gram_mlx._learner.finding import Match
 from gram_mlx._learner.live_model import LiveModel, without_history
 from gram_mlx._learner.new_model import FROZEN, NewModel
-from gram_mlx._learner.results import Change, Example, Info, Prediction
-from gram_mlx._learner.suggesting import Suggestion
+from gram_mlx._learner.reading import as_files, files_read
+from gram_mlx._learner.results import Change, Example, Info, Match, Prediction, Suggestion
 from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.outputs import check_output, head_of, writing
 from gram_mlx._system.settings import FREE, positive
@@ -330,7 +325,7 @@ class Learner:
             given = Listed(examples, labels, ids)
             data = learning.read_training_data(self._reader, self._wanted, self._live.model, given)
             draft = self._draft(data.index.model)
-            return self._apply(learning.plan(data.with_picks(self._picks), draft))
+            return self._apply(learning.plan_learning(data.with_picks(self._picks), draft))
 
     def describe(self, classes: Any) -> Change:
         """Give a model of texts classes or tags from their names, with no examples or beside some.
@@ -378,8 +373,8 @@ class Learner:
             data = learning.read_training_data(
                 self._reader, self._wanted, model, given, may_refit=True
             )
-            plan = syncing.plan(data.with_picks(self._picks), self._wanted)
-            return self._apply(plan, dry_run, confirm or syncing.refuse_large_loss)
+            plan = learning.plan_sync(data.with_picks(self._picks), self._wanted)
+            return self._apply(plan, dry_run, confirm or learning.refuse_large_loss)
 
     def correct(self, ids: Any, labels: Any, *, dry_run: bool = False) -> Change:
         """Give kept examples other labels, in one step. An unknown id is an error.
@@ -394,7 +389,9 @@ class Learner:
             Only say what would change.
         """
         with self._live.changing():
-            return self._apply(learning.correction(self._live.existing(), ids, labels), dry_run)
+            return self._apply(
+                learning.plan_correction(self._live.existing(), ids, labels), dry_run
+            )
 
     def forget(
         self,
@@ -460,7 +457,7 @@ class Learner:
     def relabel(self, mapping: Mapping[Any, Any]) -> Change:
         """Rename classes or tags by `{old: new}`. One name joins them, and None drops a tag."""
         with self._live.changing():
-            return editing.relabel(self._live.existing(), mapping)
+            return label_space.relabel(self._live.existing(), mapping)
 
     def merge(self, other: "Learner | StrPath") -> Change:
         """Learn the examples of another `Learner`, or of a model's file. It is left as it is.
@@ -646,7 +643,7 @@ class Learner:
         """
         n = positive("n", n)
         model, predictor, pool, carry = self._pool(Listed(examples, ids=ids))
-        chosen = suggesting.suggest(model, predictor, pool, carry, n, random)
+        chosen = searching.suggest(model, predictor, pool, carry, n, random)
         self._picks |= {key: "random" if each.random else "hard" for key, each in chosen.items()}
         return list(chosen.values())
 
@@ -693,16 +690,16 @@ class Learner:
         n = positive("n", n)
         if like is None:
             snapshot = self._live.snapshot()
-            score = finding.score_of(snapshot.model, snapshot.predictor, label)
+            score = searching.score_of(snapshot.model, snapshot.predictor, label)
         model, _, examples, carry = self._pool(Listed(pool, ids=ids))
-        if phrases := finding.phrases_in(like, model):
-            score = finding.likeness_to_phrases(model, self._reader.embedder, pool, phrases)
+        if phrases := searching.phrases_in(like, model):
+            score = searching.likeness_to_phrases(model, self._reader.embedder, pool, phrases)
         elif like is not None:
             given = Listed(explaining.as_collection(like, model))
             expected = reading.expected_by(model, False)
             stream = self._reader.open(given, expected, "ignored", "test", fills_cache=False)
-            score = finding.likeness_to(model, stream)
-        return finding.find(model, examples, carry, score, n)
+            score = searching.likeness_to(model, stream)
+        return searching.find(model, examples, carry, score, n)
 
     # Looking at the model and at inputs
 

@@ -90,7 +90,7 @@ def _from_inputs(
 
     wanted = settings.named(*FROZEN, *FREE)
     data = learning.training_data_for(stream, NewModel(wanted, keep_inputs=True), None)
-    learning.plan(data).apply()
+    learning.plan_learning(data).apply()
     fresh = data.index.model
 
     if task.has_classes:  # They keep their spelling and their type.

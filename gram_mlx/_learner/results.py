@@ -119,6 +119,58 @@ class Example:
     source: str | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Suggestion:
+    """An example that is worth labelling. `Learner.learn` takes it in place of the example.
+
+    Attributes
+    ----------
+    id : str
+        Its id, its path, `file:row`, or its position in the list.
+    example
+        The text, the picture, the sound, the dict of cells or the vector.
+    guess
+        What the model predicts for it now. None if it has learned nothing.
+    random : bool
+        Whether it was drawn at random, for the audit to estimate from, and not for being hard.
+    columns : dict
+        The cells of the input's row that were asked for.
+    source : str or None
+        Where it was read: a path, or a row such as `tickets.csv:5`.
+    """
+
+    id: str
+    example: Any
+    guess: Any
+    random: bool = False
+    columns: dict[str, str] = field(default_factory=dict)
+    source: str | None = None
+    #: False if `id` is only its place, which `learn` must not keep as an id.
+    _has_own_id: bool = field(default=True, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """An example that `Learner.find` found.
+
+    Attributes
+    ----------
+    id : str
+        Its id, its path, `file:row`, or its position in the list.
+    score : float
+        Its mean kernel with the examples that it is like, or its plain ridge score for the label.
+    example
+        The text, the picture, the sound, the dict of cells or the vector.
+    columns : dict
+        The cells of the input's row that were asked for.
+    """
+
+    id: str
+    score: float
+    example: Any
+    columns: dict[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, repr=False)
 class Info(Reportable):
     """What a model holds. Printing it gives what the command prints.

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from gram_mlx import Files, Learner
-from gram_mlx._learner.results import Change
-from gram_mlx._learner.suggesting import Suggestion
+from gram_mlx._learner.results import Change, Suggestion
 from gram_mlx._system.journal import Journal
 
 #: A method's name and its arguments. `learn` also takes, for a pool's examples, their `sources`,

@@ -12,7 +12,7 @@ import numpy as np
 from gram_mlx import Files
 from gram_mlx._data.readers.labels import spelling
 from gram_mlx._learner.results import Example
-from gram_mlx._learner.suggesting import AllLearnedError
+from gram_mlx._learner.searching import AllLearnedError
 from gram_mlx._server import schemas
 from gram_mlx._server.calls import Call
 from gram_mlx._server.schemas import Answer, Card, Cards
