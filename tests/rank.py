@@ -13,7 +13,7 @@ import mlx.core as mx
 import numpy as np
 from support import blobs, small
 
-from gram_mlx import GramRegressor, GramTagger, distributed
+from gram_mlx import GramRegressor, GramTagger, Learner, distributed
 
 X, y = blobs(6, 10, 3)
 LABELS = np.array(["ant", "bee", "cat", "dog", "élan", "zebra crossing"])[y]
@@ -55,9 +55,26 @@ def with_inputs(rows, keeps):
     return classifier
 
 
+class RowNumbers:
+    tag = "row numbers"
+
+    def encode(self, texts):
+        return X[list(map(int, texts))]
+
+
+def described(rows, descriptions):
+    learner = Learner(RowNumbers(), n_components=64, scaling="l2", tune=False, cache=False)
+    learner.describe(descriptions)
+    if len(rows):
+        learner.learn(list(map(str, rows)), LABELS[rows])
+    return learner.estimator
+
+
 def model_for(scenario, rank, ranks):
     rows = shard(rank, ranks)
     last = rank == ranks - 1
+    if scenario == "descriptions":  # One is on every rank, and the last has no examples.
+        return described([] if last else rows, {"ant": "0", f"class {rank}": str(50 + rank)})
     if scenario in ("tags", "numbers"):
         return estimator(scenario).fit(X[rows], targets(scenario)[rows])
     if scenario in ("all keep inputs", "one keeps none"):

@@ -31,6 +31,7 @@ SCENARIOS = [
     "shared rows",
     "tags",
     "numbers",
+    "descriptions",
     "past int32",
     "all keep inputs",
     "one keeps none",
@@ -104,6 +105,17 @@ def test_taggers_and_regressors_merge_with_their_examples(ranks, scenario):
         assert results[scenario]["after"] == joint.digest()
         assert results[scenario]["known"] == results[scenario]["kept"] == len(X)
         np.testing.assert_allclose(results[scenario]["predicted"], joint.predict(X), atol=1e-6)
+
+
+def test_descriptions_merge_and_count_once(ranks):
+    from rank import X, described, shard
+
+    rows = np.concatenate([shard(rank, len(ranks)) for rank in range(len(ranks) - 1)])
+    own = {f"class {rank}": str(50 + rank) for rank in range(len(ranks))}
+    joint = described(rows, {"ant": "0"} | own)
+    for results in ranks:
+        assert results["descriptions"]["after"] == joint.digest()
+        assert results["descriptions"]["predicted"] == joint.predict(X).tolist()
 
 
 def test_inputs_cross_the_network_only_if_every_rank_keeps_them(ranks):

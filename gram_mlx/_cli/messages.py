@@ -9,7 +9,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 #: How the library names an option: `text_column`, `task="tags"` or `header=False`.
-_KEYWORD = re.compile(r'`(\w+)(?:=(?:"([^"`]*)"|([^`]+)))?`')
+_KEYWORD = r'`(\w+)(?:=(?:"([^"`]*)"|([^`]+)))?`'
+#: A user's name or text, which messages give as its `repr`.
+_QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+#: Either, set off as a word is. So a part of a path is no keyword, and an apostrophe no quote.
+_WORD = re.compile(rf"(?<![^\s(\[])(?:{_KEYWORD}|{_QUOTED})(?=[.,;:?)\]]*(?:\s|$))")
 
 
 class Messages(logging.Handler):
@@ -31,7 +35,7 @@ class Messages(logging.Handler):
         print(self.with_flags(record.getMessage()), file=sys.stderr)
 
     def with_flags(self, message: str) -> str:
-        return _KEYWORD.sub(self._as_flag, message)
+        return _WORD.sub(self._as_flag, message)
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -51,6 +55,8 @@ class Messages(logging.Handler):
             log.setLevel(level)
 
     def _as_flag(self, keyword: re.Match[str]) -> str:
+        if keyword[1] is None:
+            return keyword[0]
         action, value = self._flags.get(keyword[1]), keyword[2] or keyword[3]
         if (command := keyword[1].replace("_", "-")) in self._commands and value is None:
             return f"`{command}`"

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from gram_mlx._cli import opening
@@ -50,8 +50,9 @@ def learn(args: argparse.Namespace) -> None:
     with opening.changing(args, create=True, **opening.settings(args)) as learner:
         if args.dry_run:
             found = learner.preview(opening.inputs(args))
-            text = "\n".join([*(each.text() for each in found), "A dry run: nothing was learned."])
-            text = Messages(args.commands).with_flags(text)
+            with_flags = Messages(args.commands).with_flags
+            texts = [replace(x, notes=list(map(with_flags, x.notes))).text() for x in found]
+            text = "\n".join([*texts, "A dry run: nothing was learned."])
             show({"dry_run": True, "inputs": list(map(asdict, found))}, text, args.json)
             return
         created = not os.path.exists(args.model)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gram_mlx._data.embedding import cache
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.readers.examples import listing
+from gram_mlx._data.readers.examples import listing, own_id
 from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import to_host
 from gram_mlx._engine.features.rows import Batch, objects
@@ -68,6 +68,8 @@ class Selection:
             elif not self._add_read_from(path):
                 if self._index.with_ids([path]):
                     raise ValueError(f"There is no file {path}. To forget that id, use `ids`.")
+                if own_id(path) is None:
+                    raise ValueError(f"{path} is no file or id. {advice_on_id(self._index, path)}")
                 # Otherwise reading it gives the usual error for a mistyped name.
                 (self.missing if may_lack else rest).append(path)
         if len(rest) == len(files.paths):
@@ -97,9 +99,7 @@ class Selection:
                 elif (content, label) in copies:
                     marks.add((content, label))
                 else:
-                    self.missing.append(examples.ids[at])
-                    if isinstance(examples.items[at], Path):
-                        self._unopened[examples.ids[at]] = examples.items[at]
+                    self._note_missing(examples.ids[at], examples.items[at])
             chosen.update(*map(copies.__getitem__, marks))
             self._add(held[np.array(sorted(chosen), np.intp)], batch)
 
@@ -118,17 +118,17 @@ class Selection:
         def are_members(part: Batch) -> np.ndarray:
             return np.array([label in model.task.classes_in(y) for y in part.labels], bool)
 
-        kept = index.take(index.kept.where(are_members))
+        kept, size = index.take(index.kept.where(are_members)), model.counts()[label]
+        # Ids, and inputs that are not needed, may be meant as the only examples to forget.
+        named, has_spare_inputs = self._ids & set(kept.ids), stream and len(kept) == size
+        for examples in stream if stream and has_spare_inputs else ():
+            named.update(index.kept_copies(index.batch(examples)).ids)
+        if (named or has_spare_inputs) and (others := set(kept.ids) - named):
+            raise ValueError(
+                f"nothing was forgotten: `label` takes out all of {label!r}, which is "
+                f"{len(others):,} more than you named. Give only the examples, or only the label."
+            )
         self._ids.update(kept.ids)
-        size = model.counts()[label]
-        if stream and len(kept) == size:
-            # These inputs are not needed, so they may be meant as the only examples to forget.
-            given = {name for part in stream for name in index.kept_copies(index.batch(part)).ids}
-            if others := set(kept.ids) - given:
-                raise ValueError(
-                    f"nothing was forgotten: `label` takes out all of {label!r}, of which the "
-                    f"inputs lack {len(others):,}. Give only the inputs, or only the label."
-                )
         for batch in map(index.batch, stream if stream and len(kept) < size else ()):
             held = index.copies(batch, self._claimed)
             self._add(held[are_members(held)], batch)
@@ -184,14 +184,19 @@ class Selection:
             self._claimed.update(labelled_rows(unkept))
 
     def _add_read_from(self, path: str) -> bool:
-        starts = tuple(os.path.normpath(path) + mark for mark in "/:")
-
-        def are_from_path(part: Batch) -> Iterable[bool]:
-            return (x and f"{os.path.normpath(x)}/".startswith(starts) for x in part.sources)
-
-        found = self._index.take(self._index.kept.where(are_from_path))
+        """A row such as `tickets.csv:5` selects nothing, since it may now be another example."""
+        if own_id(path) is None:
+            return False
+        found = _read_from(self._index, path)
         self._ids.update(found.ids)
         return bool(len(found))
+
+    def _note_missing(self, name: str, item: Any) -> None:
+        if isinstance(item, str) and item != name and self._index.with_ids([item]):
+            raise ValueError(f"{item!r} was given as a text. To forget that id, use `ids`.")
+        self.missing.append(name)
+        if isinstance(item, Path):
+            self._unopened[name] = item
 
     def _is_intact(self, name: str) -> bool:
         try:
@@ -232,11 +237,21 @@ def _keys_of_vectors(model: Model, tag: str, hashes: np.ndarray) -> Iterator[byt
 
 def advice_on_id(index: ExampleIndex, name: str) -> str:
     """What to do about an id, or an example, that the model does not hold."""
-    if len(there := index.take(index.kept.where(lambda part: part.sources == name))):
-        return f"What was learned from {name} is found by its id: {listing(there.ids)}."
+    if len(there := _read_from(index, name)):
+        return f"What was learned from {name}, as it was then, goes by {listing(there.ids, 3)}."
     if not index.model.keeps_all():
         return "It does not keep all its examples, and finds those by their content, never by id."
     return "`examples` lists the ids that it has."
+
+
+def _read_from(index: ExampleIndex, path: str) -> Batch:
+    """The kept examples whose source is this row or file, or is in this file or folder."""
+    starts = tuple(os.path.abspath(path) + mark for mark in "/:")
+
+    def are_from_path(part: Batch) -> Iterable[bool]:
+        return (x and f"{os.path.abspath(x)}/".startswith(starts) for x in part.sources)
+
+    return index.take(index.kept.where(are_from_path))
 
 
 def is_one_id(ids: Any) -> bool:

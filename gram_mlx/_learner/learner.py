@@ -428,6 +428,8 @@ class Learner:
             raise ValueError(
                 "Say what to forget: inputs that hold the examples, `ids`, `label` or `keep_last`."
             )
+        if label is not None and keep_last is not None:
+            raise ValueError("`keep_last` counts the examples of all classes. Drop it, or `label`.")
         with self._live.changing():
             model = self._live.existing()
             selection = forgetting.Selection(model)

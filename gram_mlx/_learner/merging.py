@@ -75,6 +75,13 @@ def rejoin(model: Model, other: Model, ancestor: Contents) -> tuple[Model, Chang
 
     Where both have corrected an example, `other` wins. It is used up.
     """
+    if not (model.keeps_all() or other.keeps_all()):
+        ledgers = [each.statistics("be merged").ledger for each in (model, other)]
+        if ledgers[0].shared_rows(ledgers[1]):
+            raise ValueError(
+                "Cannot merge: that file is a version of this model, and with no kept examples "
+                "the rows that they share would count twice. Load it, and repeat your changes."
+            )
     if not (model.keeps_all() and other.keeps_all()):
         return merge(model, other)
     ours, theirs = model.kept(), other.kept()

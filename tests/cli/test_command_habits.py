@@ -82,3 +82,16 @@ def test_progress_shows_on_a_terminal_only(cli, vectors, monkeypatch):
     assert cli("learn m 1.npz --components 64 --no-keep-examples --no-tune").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "0/20" in cli("predict m 1.npz").err
+
+
+@pytest.mark.parametrize("name", ["`like`", "a `top` one", "it's `like` so", "'a' \"`out`\" b"])
+def test_a_keyword_in_the_users_own_text_stays_as_it_is(cli, vectors, name):
+    vectors("1.npz", [name, "b"])
+    assert f"  {name}\n" in cli("learn m 1.npz --dry-run").out
+    cli("learn m 1.npz --components 64")
+    assert repr(name) in cli.error("forget m --label c")
+    assert "a/`like`.npz" in cli.error("predict m a/`like`.npz")
+    vectors("2.npz", ["b"])
+    message = cli.error("sync m 2.npz")
+    assert repr(name) in message
+    assert "pass --yes." in message

@@ -3,6 +3,7 @@
 import csv
 import io
 import pickle
+import tempfile
 import zlib
 
 import numpy as np
@@ -329,6 +330,11 @@ class Describing(RuleBasedStateMachine):
         self.learner.merge(self.fresh(self.rows, pairs))
         self.pairs |= pairs
 
+    @rule(n=st.integers(1, 3))
+    def keep_the_last(self, n):
+        self.learner.forget(keep_last=n)
+        self.rows = dict(list(self.rows.items())[-n:])
+
     @has_classes
     @rule(data=st.data(), target_name=NAMES)
     def relabel(self, data, target_name):
@@ -353,6 +359,19 @@ class Describing(RuleBasedStateMachine):
     def rebuild(self, size):
         self.learner.rebuild(n_components=size)
         self.size = size
+
+    @rule(ours=DESCRIPTIONS, theirs=DESCRIPTIONS)
+    def two_learners_describe_one_file_and_join(self, ours, theirs):
+        old = self.pairs
+        with tempfile.TemporaryDirectory() as folder:
+            self.learner.save(file := f"{folder}/m.gram")
+            with Learner.open(file, encoder=Words(), cache=False) as other:
+                other.describe(theirs)
+            self.describe(ours)
+            self.learner.merge(file)
+            self.learner.save(file)
+        self.pairs -= {(name, text) for name, text in old if text not in theirs.get(name, [text])}
+        self.pairs |= {(name, text) for name in theirs for text in theirs[name]} - old
 
     @rule()
     def go_on_with_a_copy(self):

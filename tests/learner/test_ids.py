@@ -136,6 +136,9 @@ def test_next_weeks_export_under_the_same_name(more):
     assert more or there == ["T103", "T107"]
     with pytest.raises(ValueError, match=there[0]):
         learner.correct(["export.csv:5"], ["c"])
+    for ignore_missing in (False, True):
+        with pytest.raises(ValueError, match=there[0]):
+            learner.forget("export.csv:5", ignore_missing=ignore_missing)
     assert learner.correct(there[:1], ["c"]).edits == [(there[0], "b", "c")]
 
 
@@ -144,6 +147,19 @@ def test_forgetting_a_file_leaves_equal_rows_of_other_ids():
     learner.learn(export(0))
     assert learner.forget("export.csv").removed == 6
     assert list(labels_by_id(learner)) == list("uvwxyz")
+
+
+def test_a_deleted_file_is_forgotten_however_its_path_is_spelt():
+    learner = taught(export(0), encoder=Bytes())
+    Path("export.csv").unlink()
+    for path in ("export.csv", "./export.csv", Path("export.csv").absolute()):
+        assert learner.forget(path, dry_run=True).removed == 6
+
+
+def test_an_id_in_the_place_of_a_text_is_pointed_out():
+    learner = taught(export(0), encoder=Bytes())
+    with pytest.raises(ValueError, match=r"'T3'.*`ids`"):
+        learner.forget(["T3"], ignore_missing=True)
 
 
 def test_suggestions_bring_their_own_ids_but_not_their_places(data):

@@ -91,11 +91,13 @@ class Machine(RuleBasedStateMachine):
 
     def shown_ids(self, data):
         """The ids in one of the results that name learned examples."""
-        result = data.draw(st.sampled_from(["examples", "explain", "audit"]))
+        result = data.draw(st.sampled_from(["examples", "explain", "audit", "dry run"]))
         if result == "explain":
             found = [each.id for each in self.learner.explain(POOL[0], top=None).evidence]
         elif result == "audit" and len(self.rows) > 1:
             found = self.learner.audit().ids
+        elif result == "dry run":
+            found = [name for name, *_ in self.learner.forget(keep_last=1, dry_run=True).edits]
         else:
             found = []
         return sorted(found or (each.id for each in self.learner.examples()))

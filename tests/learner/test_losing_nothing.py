@@ -34,6 +34,26 @@ def test_a_renamed_class_and_a_small_loss_need_none(data):
     assert (change.removed, change.removed_classes) == (1, ["c"])
 
 
+@pytest.mark.parametrize("part", [{"ids": ["r0"]}, {"keep_last": 25}])
+def test_a_label_beside_some_of_its_examples_does_not_take_the_class(data, part):
+    learner = taught(*data)
+    with pytest.raises(ValueError, match="`label`"):
+        learner.forget(label="a", **part)
+    assert learner.forget(label="a", ids=["r10"]).removed == 11
+
+
+def test_two_versions_with_no_examples_are_not_added_up(data):
+    X, y, _ = data
+    first = Learner(keep_examples=False, n_components=64)
+    first.learn(X[:20], y[:20])
+    first.save("m.gram")
+    with Learner.open("m.gram") as second:
+        second.learn(X[20:], y[20:])
+    with pytest.raises(ValueError, match="twice"):
+        first.merge("m.gram")
+    assert first.info().examples == 20
+
+
 @pytest.mark.parametrize("step", ["nothing", "rebuild", "pickle", "retype"])
 def test_the_later_of_two_programs_cannot_undo_the_earlier(data, step):
     X, _, ids = data
