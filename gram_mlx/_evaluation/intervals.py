@@ -6,10 +6,12 @@ held-out set. `benchmarks/tables.py` measures the result.
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
+from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.model.error_bars import COVERAGE, ErrorBars
 from gram_mlx._engine.sums.numbers import TargetsTooLargeError
@@ -29,17 +31,20 @@ _NOVELTY_ALPHA = 0.1
 #: and at the latest halfway to having nothing in common with them.
 _NOVELTY_MARGIN, _MOST_NOVELTY = 2.0, 0.5
 
+#: From the least and the greatest of each entry of the examples, `ErrorBars.limits`.
+Limits = Callable[[np.ndarray], np.ndarray]
 
-def refresh(model: Model, exact: bool) -> None:
+
+def refresh(model: Model, exact: bool, limits: Limits) -> None:
     """Bring them up to date, if the model can have any. Unless `exact`, it may grow a bit."""
     if model.task.has_classes or not model.settings.keep_examples or model.rows() < _FEWEST_ROWS:
         return
     with model.lock, suppress(TargetsTooLargeError):
         if model.current_error_bars(exact) is None:
-            model.error_bars = _fit(model) if model.keeps_all() else None
+            model.error_bars = _fit(model, limits) if model.keeps_all() else None
 
 
-def _fit(model: Model) -> ErrorBars | None:
+def _fit(model: Model, limits: Limits) -> ErrorBars | None:
     sample, alpha = Sample(model), model.settings.alpha
     labels = model.task.dense(sample.batch.labels, list(model.counts()))
     with np.errstate(all="ignore"):
@@ -61,7 +66,18 @@ def _fit(model: Model) -> ErrorBars | None:
     weights[-1, -1] = 1
     if not (np.isfinite(weights).all() and np.isfinite(spreads).all()):
         return None
-    return ErrorBars.of(model.feature_map, weights, alpha, spreads, threshold, model.rows())
+    bounds = limits(_extent(model))
+    return ErrorBars.of(model.feature_map, weights, alpha, spreads, bounds, threshold, model.rows())
+
+
+def _extent(model: Model) -> np.ndarray:
+    """The least and the greatest of each scaled entry, with room for the rounding of a row."""
+    rows, ends = model.kept().rows, []
+    for part in slices(len(rows), 1024):
+        scaled = model.feature_map.scaled(rows[part])
+        rounding = np.linalg.norm(scaled, axis=1, keepdims=True) / model.feature_map.levels
+        ends += [(scaled - rounding).min(axis=0), (scaled + rounding).max(axis=0)]
+    return np.array([np.min(ends, axis=0), np.max(ends, axis=0)])
 
 
 def _log_half_width(sample: Sample, errors: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
-from gram_mlx._evaluation import intervals, leave_one_out, tuning
+from gram_mlx._evaluation import leave_one_out, tuning
 from gram_mlx._evaluation.audit import Audit, audit_batch
 from gram_mlx._evaluation.evaluation import Context, Evaluation, column_names
 from gram_mlx._evaluation.frames import FrameStyle
@@ -27,6 +27,7 @@ from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text
 from gram_mlx._evaluation.report import Preview
 from gram_mlx._learner.example_index import ExampleIndex
 from gram_mlx._learner.label_space import LabelSpace
+from gram_mlx._learner.live_model import refresh_error_bars
 from gram_mlx._learner.matching import as_held
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import Reader, expected_by
@@ -151,7 +152,7 @@ class _Test:
     """Gathers what one model says of the examples, in the labels of the model that is evaluated."""
 
     def __init__(self, model: Model, evaluated: Model) -> None:
-        intervals.refresh(model, exact=False)
+        refresh_error_bars(model, exact=False)
         self._metrics, self._predictor = METRICS[model.task.name], model.predictor()
         self._columns = column_names(evaluated)
         if model.task.has_classes:  # An older model may spell a class otherwise, as "0" for 0.

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from gram_mlx._data.tables import blocks
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.model import Model, ModelSlot
 from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import intervals, tuning
@@ -60,7 +62,7 @@ class LiveModel(ModelSlot):
         model = self.fitted()
         with model.lock:
             tuning.refresh(model, exact=False)
-            intervals.refresh(model, exact=False)
+            refresh_error_bars(model, exact=False)
             self._snapshot = Snapshot(model, model.state(), model.predictor())
         return self._snapshot
 
@@ -86,5 +88,11 @@ def without_history(model: Model) -> Model:
     with model.lock:
         model.solution.discard_updates()
         tuning.refresh(model, exact=True)
-        intervals.refresh(model, exact=True)
+        refresh_error_bars(model, exact=True)
     return model
+
+
+def refresh_error_bars(model: Model, exact: bool) -> None:
+    intervals.refresh(
+        model, exact, lambda ends: blocks.limits(Schema.of(model.columns).blocks, ends)
+    )

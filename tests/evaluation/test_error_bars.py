@@ -4,6 +4,7 @@ import csv
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gram_mlx import GramRegressor, Learner
@@ -50,6 +51,39 @@ def test_a_row_far_from_all_examples_is_unsure_and_its_interval_is_that_of_the_l
     (far,) = learner.predictions(FAR)
     assert far.unsure
     assert np.mean((far.interval[0] < y[:, 1]) & (y[:, 1] < far.interval[1])) > 0.6
+
+
+def incomes(rows, seed=0):
+    """Incomes of up to 15, a column with a very heavy tail, and one that is constant."""
+    random = np.random.default_rng(seed)
+    table = {"income": random.uniform(1, 15, rows), "rooms": 1 + random.pareto(1, rows)}
+    table |= {"area": random.normal(size=rows), "year": np.full(rows, 2024 + seed)}
+    price = 5 * table["area"] + table["income"] / 10 + random.normal(size=rows)
+    return pd.DataFrame(table).assign(price=price)
+
+
+def test_one_extreme_cell_makes_a_row_unsure_until_such_rows_are_learned(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    learner, new = Learner(task="numbers", n_components=500), incomes(2000, seed=1)
+    learner.learn(incomes(300), "price")
+    assert learner.predict_frame(new)["unsure"].mean() < 0.01
+    odd, expected = (
+        incomes(4).assign(area=0, rooms=2, income=[8, 20, 1000, -100]),
+        [False, False, True, True],
+    )
+    learner.export(tmp_path / "small")
+    with pytest.warns(UserWarning, match="vectors"):
+        learner.export(tmp_path / "m.onnx")
+    for each in learner, Learner.load(tmp_path / "small"):
+        found = each.predict_frame(odd)
+        assert found["unsure"].tolist() == expected
+    widths = found["price_high"] - found["price_low"]
+    assert widths[2] > 2 * widths[0]
+    graph = runtime.InferenceSession(tmp_path / "m.onnx")
+    assert graph.run(["unsure"], {"X": learner.vectors(odd)})[0].tolist() == expected
+
+    learner.learn(incomes(100).assign(income=np.linspace(500, 1500, 100)), "price")
+    assert not learner.predict_frame(odd)["unsure"][2]
 
 
 def test_near_copies_do_not_narrow_them():

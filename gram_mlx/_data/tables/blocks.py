@@ -37,6 +37,8 @@ NARROWEST_EMBEDDING = 32
 MOST_SEPARATE_NUMBERS = 100
 #: Up to this many columns of texts, or of pictures, are each compared with the others.
 MOST_COMPARED = 4
+#: A number is extreme if it lies beyond those of the examples by this many times their range.
+EXTREME_RANGES = 2
 _LARGEST = 1e150  # Its square is finite.
 _EMBEDDING_LEVELS = 2047
 
@@ -69,6 +71,10 @@ class Block:
     #: The further columns of a "run" or a "cosine".
     others: Sequence[str] = ()
 
+    @property
+    def gain(self) -> float:
+        return math.sqrt(self.weight / self.variance)
+
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "others" or value}
 
@@ -80,8 +86,7 @@ def encode(blocks: Sequence[Block], rows: Sequence[Row]) -> np.ndarray:
     for block in blocks:
         if source != (block.column, block.part, block.others):  # Neighbours read the same values.
             source, values = (block.column, block.part, block.others), _values(block, rows)
-        gain = math.sqrt(block.weight / block.variance)
-        vectors[:, start : start + block.width] = FORMS[block.form](block, values) * gain
+        vectors[:, start : start + block.width] = FORMS[block.form](block, values) * block.gain
         start += block.width
     return vectors
 
@@ -198,7 +203,29 @@ def _line(block: Block, values: list[Any]) -> np.ndarray:
     """The standard score, squashed to within 4 so that an outlier stays near the other rows."""
     centre, scale = np.array(block.points)
     score = np.nan_to_num(_numbers(values) - centre).clip(-1e6 * scale, 1e6 * scale) / scale
-    return (score / np.sqrt(1 + score * score / 16)).reshape(-1, block.width)
+    return _squashed(score).reshape(-1, block.width)
+
+
+def _squashed(score: np.ndarray) -> np.ndarray:
+    return score / np.sqrt(1 + score * score / 16)
+
+
+def limits(blocks: Sequence[Block], extent: np.ndarray) -> np.ndarray:
+    """The (2, d) bounds that a vector passes only if one of its numbers is extreme.
+
+    `extent` is the least and the greatest of each entry among the examples. An entry that is no
+    squashed number, or that is already squashed flat, gets infinite bounds.
+    """
+    gains, start = np.zeros(extent.shape[1]), 0
+    for block in blocks:
+        if FORMS[block.form] is _line and not isinstance(block.part, str):  # No date or cosine.
+            gains[start : start + block.width] = block.gain
+        start += block.width
+    with np.errstate(all="ignore"):
+        low, high = (extent / gains) / np.sqrt(1 - (extent / gains) ** 2 / 16)
+        margin = EXTREME_RANGES * np.maximum(high - low, 1)
+        bounds = _squashed(np.array([low - margin, high + margin])) * gains
+    return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
 
 
 def _steps(block: Block, values: list[Any]) -> np.ndarray:

@@ -118,6 +118,10 @@ class FeatureMap:
         steps = self._unit_step * (lengths if self.scaler else np.ones(len(lengths)))
         return np.fmod(np.rint(steps), 2**32).astype(np.uint32)
 
+    def scaled(self, rows: Rows) -> np.ndarray:
+        """The vectors after scaling, as nearly as their rounded rows tell."""
+        return rows.directions * (rows.steps / (self._unit_step * self.levels))[:, None]
+
     @property
     def _unit_step(self) -> float:
         return math.sqrt(2 * self.gamma) / (self.levels * WEIGHT_SIGMA) / math.tau * 2**32

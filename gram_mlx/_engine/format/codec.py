@@ -73,6 +73,7 @@ def pack(model: Model, readout: Readout | None, readout_only: bool) -> tuple[Hea
         arrays["readout"] = readout.weights
     if bars := model.current_error_bars():
         arrays |= {"error_readout": bars.readout.weights, "error_spreads": bars.spreads}
+        arrays["error_limits"] = bars.limits
     if not readout_only:
         arrays |= _pack_statistics(model)
     header = {
@@ -125,6 +126,7 @@ def layout(header: Header) -> Layout:
     if header["novelty_threshold"] is not None:
         arrays["error_readout"] = ("F64", (size + 1, columns + 1))
         arrays["error_spreads"] = ("F64", (columns,))
+        arrays["error_limits"] = ("F64", (2, width))
     if header["readout_only"]:
         return arrays
     arrays |= _rows_layout(header)
@@ -169,6 +171,7 @@ def unpack(header: Header, read: Read, guard: Guard) -> Model:
             finite(read, "error_readout"),
             settings.alpha,
             finite(read, "error_spreads"),
+            read("error_limits"),
             number("novelty_threshold", header["novelty_threshold"], 0, 1),
             header["rows"],
         )

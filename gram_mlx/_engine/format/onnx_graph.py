@@ -165,10 +165,16 @@ def _numbers(predictor: Predictor) -> tuple[str, Stage]:
     kind = f"double[n, {targets}]"
     if bars is None:
         return f"{kind} predictions", ("predictions = Identity(ridge)", {})
-    # As in `ErrorBars.interpret`. The half width is a hypotenuse whose squares cannot overflow.
+    # As in `ErrorBars.half_widths`. Each is a hypotenuse whose squares cannot overflow.
     lines = """
         predictions, log_widths, signed_novelty = Split <axis = 1> (ridge, parts)
-        novelty = Abs(signed_novelty)
+        too_low = Less(scaled, low_limits)
+        too_high = Greater(scaled, high_limits)
+        extreme = Or(too_low, too_high)
+        extreme_ones = Cast <to = 11> (extreme)
+        any_extreme = ReduceMax <axes = [1]> (extreme_ones)
+        fitted_novelty = Abs(signed_novelty)
+        novelty = Max(fitted_novelty, any_extreme)
         capped_novelty = Min(novelty, one)
         far = Mul(capped_novelty, spreads)
         near = Exp(log_widths)
@@ -186,4 +192,5 @@ def _numbers(predictor: Predictor) -> tuple[str, Stage]:
     """
     parts = np.array([targets, targets, 1], np.int64)
     constants = {"parts": parts, "spreads": bars.spreads, "threshold": bars.threshold}
+    constants["low_limits"], constants["high_limits"] = bars.limits
     return f"{kind} predictions, {kind} low, {kind} high, bool[n] unsure", (lines, constants)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gram_mlx._engine.features.feature_map import FeatureMap
 from gram_mlx._engine.features.labels import Label
+from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.solve.readout import Readout
 
 #: The share of new examples whose label an interval should hold.
@@ -25,6 +26,9 @@ class ErrorBars:
     readout: Readout
     #: For each target, the half width that holds 90% of the labels themselves.
     spreads: np.ndarray
+    #: (2, d): a row with a scaled entry outside these has novelty 1. They catch an extreme cell of
+    #: a table, which is squashed, and so leaves its row near the others.
+    limits: np.ndarray
     #: The novelty above which a row is unsure.
     threshold: float
     #: How many examples the model held.
@@ -37,19 +41,23 @@ class ErrorBars:
         weights: np.ndarray,
         alpha: float,
         spreads: np.ndarray,
+        limits: np.ndarray,
         threshold: float,
         rows: int,
     ) -> "ErrorBars":
         """`alpha` and `rows` are those of the model whose errors they describe."""
         columns: dict[Label, int] = dict.fromkeys(range(weights.shape[1]), rows)
-        return cls(Readout(feature_map, columns, weights, alpha), spreads, threshold, rows)
+        return cls(Readout(feature_map, columns, weights, alpha), spreads, limits, threshold, rows)
 
-    def interpret(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From the readout's scores: the (n, T) half widths, and which rows are unsure.
+    def half_widths(self, rows: Rows, backend: str) -> tuple[np.ndarray, np.ndarray]:
+        """The (n, T) half widths, and which rows are unsure.
 
         Far from the examples the model knows nothing, so the width grows to that of the labels.
         """
-        novelty = np.abs(scores[:, -1:])
+        scores = self.readout.scores(rows, 0, backend)
+        scaled, (low, high) = self.readout.feature_map.scaled(rows), self.limits
+        is_extreme = ((scaled < low) | (scaled > high)).any(axis=1, keepdims=True)
+        novelty = np.maximum(np.abs(scores[:, -1:]), is_extreme)
         with np.errstate(over="ignore"):
             widths = np.hypot(np.exp(scores[:, :-1]), novelty.clip(max=1) * self.spreads)
         return widths, novelty[:, 0] > self.threshold

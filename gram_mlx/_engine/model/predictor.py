@@ -77,4 +77,4 @@ class Predictor:
     def half_widths(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """For a regressor with error bars: those of its (n, T) intervals, and its `unsure`."""
         assert self.error_bars
-        return self.error_bars.interpret(self.error_bars.readout.scores(rows, 0, self.backend))
+        return self.error_bars.half_widths(rows, self.backend)
