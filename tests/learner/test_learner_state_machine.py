@@ -252,7 +252,7 @@ class Machine(RuleBasedStateMachine):
     def check_the_solution(self):
         self.learner.predict(POOL)
         view = self.learner.estimator
-        joint = self.joint_fit(alpha=view.alpha)
+        joint = self.joint_fit(alpha=view.alpha_)
         np.testing.assert_allclose(weights_of(view), weights_of(joint), atol=1e-8)
 
     @invariant()
