@@ -174,10 +174,12 @@ class TagScores:
         return Calibration(rounded(fitted.power), fitted.floor, round(fitted.shift, 1) + 0.0)
 
     def best_threshold(self) -> float:
-        """That with the best micro F1, as the calibration smooths it."""
+        """That with the best smoothed micro F1, of those that give at most twice the true tags."""
         hits = self.cells * self.calibration().of_tags(self.scores)
         above, hits_above = (values[::-1].cumsum()[::-1] for values in (self.cells, hits))
-        best = (hits_above / (above + hits.sum())).argmax()
+        # While most tags have one example, scores say little, and giving every tag scores best.
+        is_sparing = above <= max(2 * hits.sum(), above[-1])
+        best = np.where(is_sparing, hits_above / (above + hits.sum()), -1).argmax()
         # Halfway to the next score down, which may be far if the tags are easy to tell.
         return rounded(self.scores[max(best - 1, 0) : best + 1].mean())
 

@@ -165,6 +165,13 @@ def test_a_learners_tags_get_honest_probabilities():
         assert shares[side].mean() == pytest.approx(y_new[side].mean(), abs=0.06)
 
 
+def test_tags_of_one_example_each_are_not_all_given_to_every_row():
+    X = np.random.default_rng(0).standard_normal((112, 64)) + 1
+    learner = Learner(task="tags", n_components=R)
+    learner.learn(X[:12], [[f"a{row}", f"b{row}"] for row in range(12)])
+    assert np.mean([len(tags) for tags in learner.predict(X[12:])]) < 6
+
+
 def test_without_tuning_a_learner_is_the_plain_estimator():
     X, y = noisy()
     learner = Learner(n_components=R, tune=False)
