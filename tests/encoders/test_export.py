@@ -46,9 +46,9 @@ def node_modules(request, tmp_path_factory):
     def for_export(folder):
         if (wanted := Path(folder, "package.json").read_text()) not in installed:
             installed[wanted] = tmp_path_factory.mktemp("node")
-            shutil.copy(Path(folder, "package.json"), installed[wanted])
-            # ONNX Runtime's script would only add its CUDA libraries.
-            run("npm", "install", "--ignore-scripts", "--no-package-lock", cwd=installed[wanted])
+            for name in ("package.json", ".npmrc"):
+                shutil.copy(Path(folder, name), installed[wanted])
+            run("npm", "install", cwd=installed[wanted])
         return installed[wanted] / "node_modules"
 
     return for_export
@@ -169,6 +169,7 @@ def test_the_default_pair_in_several_languages(ask):
     learner = learned(None, ["I lost my card", "Will it rain today?"], ["card", "weather"])
     learner.export("out", with_encoder=True)
     asked = ["Meine Karte ist weg", "明天会下雨吗？", "هل ستمطر غدا؟", "It snows… ½ 👍 " * 150]  # noqa: RUF001
+    asked += ["ΚΑΙΡΟΣ ΧΕΙΜΩΝΑΣ", "\x1c\x85rain\x85"]  # JavaScript's own rules differ for these.
     assert_same_classes(ask("out", asked), learner, asked)
 
 
@@ -192,6 +193,34 @@ def test_it_is_valid_holds_no_example_and_replaces_only_its_own_files(small_bert
             with pytest.raises(ValueError, match=r"Use another name|use another name|a folder"):
                 learner.export(target, with_encoder=True)
         assert Path(name).read_text() == "mine"
+
+
+def test_an_export_that_fails_at_any_step_leaves_the_last_one(small_bert, monkeypatch):
+    def contents():
+        return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+
+    def replace(source, target, real=os.replace):
+        real(source, target)
+        seen.append(contents())
+        if len(seen) == failing_step:
+            raise KeyboardInterrupt
+
+    texts = ["my card", "will it rain"]
+    learned(f"{small_bert}+{small_bert}", texts, ["a", "b"]).export("out", with_encoder=True)
+    old, learner = contents(), learned(small_bert, texts, ["c", "d"])
+    learner.export("new", with_encoder=True)
+    new = {path.name: path.read_bytes() for path in Path("new").iterdir()}
+    monkeypatch.setattr(os, "replace", replace)
+    for failing_step in range(1, len(old) + len(new) + 1):  # noqa: B007
+        seen = []
+        with pytest.raises(KeyboardInterrupt):
+            learner.export("out", with_encoder=True)
+        assert contents() == old
+        # Whatever a kill could have left is one whole export, or has no graph to run.
+        assert all(each in (old, new) or "model.onnx" not in each for each in seen)
+    failing_step = None
+    learner.export("out", with_encoder=True)
+    assert contents() == new
 
 
 def test_onnx_runtime_keeps_no_telemetry(ask, small_bert, tmp_path, monkeypatch):

@@ -8,18 +8,20 @@ import json
 import os
 import shutil
 import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from gram_mlx._system.atomic import locked
 from gram_mlx.encoders._bert import BertSentences
 from gram_mlx.encoders._export.graph import WEIGHTS_FILE, Front
 from gram_mlx.encoders._images import Dinov2
 from gram_mlx.encoders._pictures import FORMATS, SIDE
 from gram_mlx.encoders._text import TextEncoder
 
-_SETTINGS = "settings.json"
+_MODEL, _SETTINGS = "model.onnx", "settings.json"
 #: The files that a user may have worked on. The settings record their hashes.
-_SCRIPTS = ("predict.py", "predict.mjs", "requirements.txt", "package.json")
+_SCRIPTS = ("predict.py", "predict.mjs", "requirements.txt", "package.json", ".npmrc")
 _PYTHON = {"text": ["tokenizers>=0.22"], "images": ["pillow>=11.1", "pillow-heif>=1.5"]}
 _NODE = {"text": {"@huggingface/tokenizers": "^0.2.0"}, "images": {"sharp": ">=0.33"}}
 
@@ -48,16 +50,37 @@ def write(folder: Path, encoder: Any, head: Any, answers: dict[str, Any], int8: 
                 model, inputs = front.text(parts), {"texts": _write_tokenizers(draft, parts)}
             else:
                 model, inputs = front.picture(loaded.network), {"side": SIDE, "formats": FORMATS}
-        (draft / "model.onnx").write_bytes(model)
+        (draft / _MODEL).write_bytes(model)
         _write_scripts(draft, encoder._kind)
         hashes = {name: _hash(draft / name) for name in _SCRIPTS}
         settings = answers | inputs | {"encoder": encoder.tag, "scripts": hashes}
         (draft / _SETTINGS).write_text(json.dumps(settings, indent=2))
-        if folder.exists():
-            for path in draft.iterdir():
-                os.replace(path, folder / path.name)
-        else:
-            draft.rename(folder)
+        with locked(folder):
+            if folder.exists():
+                _exchange(folder, draft, Path(scratch))
+            else:
+                draft.rename(folder)
+
+
+def _exchange(folder: Path, draft: Path, aside: Path) -> None:
+    """Move the old export's files `aside` and the draft's in, or on a failure move them all back.
+
+    The graph leaves first and arrives last, so even a killed export leaves no mixture that runs.
+    """
+    names = {path.name for path in [*draft.iterdir(), *folder.glob("tokenizer[0-9].json")]}
+    order = [_MODEL, *sorted(names - {_MODEL, _SETTINGS}), _SETTINGS]
+    moves = [(folder / name, aside / name) for name in order]
+    moves += [(draft / name, folder / name) for name in reversed(order)]
+    with ExitStack() as undo:
+        for source, target in moves:
+            undo.callback(_move_if_present, target, source)
+            _move_if_present(source, target)
+        undo.pop_all()
+
+
+def _move_if_present(source: Path, target: Path) -> None:
+    with suppress(FileNotFoundError):
+        os.replace(source, target)
 
 
 def _require_replaceable(folder: Path) -> None:
@@ -80,8 +103,14 @@ def _write_tokenizers(folder: Path, parts: dict[str, Any]) -> dict[str, Any]:
     """And return what the scripts need in order to make each input of the graph."""
     inputs = {}
     for at, (name, part) in enumerate(parts.items(), 1):
-        part.model.tokenizer.save(str(folder / (file := f"tokenizer{at}.json")), pretty=False)
-        inputs[name] = {"tokenizer": file, "prefix": part.prefix, "own_prefixes": part.own_prefixes}
+        tokenizer, file = part.model.tokenizer, f"tokenizer{at}.json"
+        tokenizer.save(str(folder / file), pretty=False)
+        inputs[name] = {
+            "tokenizer": file,
+            "prefix": part.prefix,
+            "own_prefixes": part.own_prefixes,
+            "lowercases": getattr(tokenizer.normalizer, "lowercase", False),
+        }
     return inputs
 
 
@@ -91,6 +120,10 @@ def _write_scripts(folder: Path, kind: str) -> None:
     (folder / "requirements.txt").write_text("\n".join(["onnxruntime>=1.20", *_PYTHON[kind], ""]))
     package = {"private": True, "dependencies": {"onnxruntime-node": "^1.20.0", **_NODE[kind]}}
     (folder / "package.json").write_text(json.dumps(package, indent=2) + "\n")
+    (folder / ".npmrc").write_text(
+        "# On Linux, ONNX Runtime's install script would download CUDA libraries.\n"
+        "ignore-scripts=true\n"
+    )
 
 
 def _hash(path: Path) -> str:

@@ -14,16 +14,23 @@ const readJson = (name) => JSON.parse(readFileSync(here(name), "utf8"));
 const settings = readJson("settings.json");
 const session = await ort.InferenceSession.create(here("model.onnx"));
 const tokenizers = {};
+// Texts are stripped of what Python counts as white space, which is not quite what `trim` does.
+const isText = (letter) => /[^\p{White_Space}\x1c-\x1f]/u.test(letter);
 
 // All the text's tokens, for each network. The graph reads them in chunks.
 async function textInputs(given) {
   const { Tokenizer } = await import("@huggingface/tokenizers");
-  const text = given.trim().normalize("NFC");
+  const letters = [...given];
+  const stripped = letters.slice(letters.findIndex(isText), letters.findLastIndex(isText) + 1);
+  const text = stripped.join("").normalize("NFC");
   const inputs = {};
   for (const [name, part] of Object.entries(settings.texts)) {
     tokenizers[name] ??= new Tokenizer(readJson(part.tokenizer), {});
     const hasPrefix = part.own_prefixes.some((prefix) => text.startsWith(prefix));
-    const { ids } = tokenizers[name].encode(hasPrefix ? text : part.prefix + text);
+    let whole = hasPrefix ? text : part.prefix + text;
+    // This tokenizer would lower a word's last sigma to its final form, unlike the model's.
+    if (part.lowercases) whole = whole.replaceAll("Σ", "σ");
+    const { ids } = tokenizers[name].encode(whole);
     inputs[name] = new ort.Tensor("int64", BigInt64Array.from(ids, BigInt));
   }
   return inputs;
