@@ -256,7 +256,7 @@ class Info(Reportable):
             inputs = "inputs, " if self.keep_inputs else ""
             kept = f"the {inputs}vectors and ids of {self.examples_kept:,} of the examples"
         else:
-            kept = "no example"
+            kept = "no example" if self.examples else "no example so far"
         settings = "components {n_components}, gamma {gamma:g}, scaling {scaling}"
         values = self.settings | {"threshold": self.threshold}
         tuned = [
@@ -267,7 +267,7 @@ class Info(Reportable):
         return [
             f"Keeps: {kept}",
             f"Encoder: {encoder_resolver.describe(self.settings['encoder'])}",
-            f"Columns: {listing(names) if names else f'{self.width:,}'}",
+            f"Columns: {listing(names)}" if names else f"Vectors: {self.width:,} numbers",
             *([f"Predicts: {listing(self.target_names)}"] if self.target_names else []),
             f"Settings: {settings.format(**self.settings)}",
             f"Tuning: {', '.join(tuned)}",
