@@ -1,11 +1,14 @@
 """The manual's examples run, and print what the manual shows."""
 
+import doctest
+import os
 import re
 import shlex
 import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from support import ROOT
@@ -15,7 +18,7 @@ from benchmarks.serving import Client, serving
 from gram_mlx._cli import main
 from gram_mlx._cli.arguments import build_parser
 
-TUTORIAL = ROOT / "docs" / "tutorial.md"
+TUTORIALS = [ROOT / "docs" / "tutorial.md", ROOT / "docs" / "tutorial-texts.md"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -36,23 +39,39 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def run_examples(page, capsys):
-    """They run in order, and share their names. What Python prints is the `text` block after it."""
+    """They run in order, and share their names. What one prints is the `text` block after it."""
     names, found = {}, blocks(page)
     for (language, code), (following, output) in zip(found, [*found[1:], ("", "")], strict=True):
         capsys.readouterr()
         if language == "python":
             exec(code, names)
             assert capsys.readouterr().out == (output if following == "text" else "")
-        for arguments in commands(code) if language == "sh" else ():
-            if arguments[0] == "serve":
-                assert_offers_guesses(arguments[1:])
-            else:
-                assert main(arguments) == 0
+        elif language == "sh":
+            run_shell(code)
+            printed = capsys.readouterr().out
+            if following == "text":  # In it, "..." stands for anything.
+                assert doctest.OutputChecker().check_output(
+                    f"\n{output}", f"\n{printed}", doctest.ELLIPSIS
+                ), printed
+
+
+def run_shell(code):
+    """A block of our commands runs in this process, and any other in a shell."""
+    if not commands(code):
+        path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        sys.stdout.write(
+            subprocess.check_output(["sh", "-ec", code], env=os.environ | path, text=True)
+        )
+    for arguments in commands(code):
+        if arguments[0] == "serve":
+            assert_offers_guesses(arguments[1:])
+        else:
+            assert main(arguments) == 0
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page != TUTORIAL and {"python", "sh"} & dict(blocks(page)).keys()],
+    [each for each in PAGES if each not in TUTORIALS and {"python", "sh"} & {*dict(blocks(each))}],
     ids=lambda page: page.name,
 )
 def test_examples(page, capsys):
@@ -61,9 +80,14 @@ def test_examples(page, capsys):
 
 @pytest.mark.slow
 def test_the_tutorial(tmp_path, capsys):
-    run_examples(TUTORIAL, capsys)
+    run_examples(TUTORIALS[0], capsys)
     report = re.sub("</?bdi>", "", (tmp_path / "audit.html").read_text())
     assert re.search(r"train/\d/\d+.png", report)[0] == "train/7/20.png"
+
+
+@pytest.mark.slow
+def test_the_tutorial_on_texts(capsys):
+    run_examples(TUTORIALS[1], capsys)
 
 
 def assert_offers_guesses(arguments):
