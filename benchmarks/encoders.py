@@ -23,9 +23,8 @@ from benchmarks.data import SHARED
 from benchmarks.report import table
 from gram_mlx.encoders import ImageEncoder, TextEncoder
 from gram_mlx.encoders._pictures import square_pixels
-from gram_mlx.encoders._runtime import choose_device
+from gram_mlx.encoders._runtime import choose_device, torch_device
 from gram_mlx.encoders._text import DEFAULT
-from gram_mlx.encoders._torch import torch_device
 
 Encode = Callable[[Sequence[Any]], np.ndarray]
 MINILM, PUBLISHED = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"

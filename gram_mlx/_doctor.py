@@ -4,7 +4,7 @@ import inspect
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from typing import Any
 
@@ -18,6 +18,7 @@ from gram_mlx._system import hardware
 from gram_mlx._system.extras import MissingExtraError, require
 from gram_mlx._system.limits import BLOCK_ROWS
 from gram_mlx._system.settings import Settings
+from gram_mlx.encoders._kinds import KINDS, InputKind
 
 #: The digest of `golden_digest`'s rows. The tests derive it from the docs, in plain integers.
 GOLDEN_DIGEST = "c4aa27df0791993402840ffdbcec3c118908d8465fd86230aa885d29f8c293af"
@@ -52,7 +53,8 @@ def examine(size: int | None = None) -> Report:
         if "phases" in report["backends"].get("mlx", ()):
             report["checks"] |= _compare_mlx(f"mlx ({report['backends']['mlx']['device']})")
         _examine_encoders(report)
-        report["auto"] = _guarded(_large_job).get("backend")
+        with suppress(Exception):  # The back end's own entry has the error.
+            report["auto"] = kernels.select("auto", kernels.GPU_START_WORK).name
     builds = [name for name in _MLX_BUILDS if any(metadata.distributions(name=name))]
     report["warnings"] = [*clashes(builds), *dict.fromkeys(str(each.message) for each in caught)]
     report["ok"] = all(
@@ -91,28 +93,12 @@ def clashes(mlx_builds: Collection[str]) -> list[str]:
     ]
 
 
-def compare_encoder(kind: str, name: str, device: str) -> Report:
-    """Encode a few made-up examples on `device` and on the CPU."""
-    from gram_mlx.encoders._kinds import KINDS
-
-    encoder: Any = KINDS[kind].encoder
-    examples = _made_up_examples()[kind]
-    found = encoder(name, device=device).encode(examples)
-    right = encoder(name, device="cpu").encode(examples)
-    errors = np.linalg.norm(found - right, axis=1) / np.linalg.norm(right, axis=1)
-    return _compared(errors, _ENCODER_TOLERANCE)
-
-
 def _guarded(work: Callable[..., Report], *arguments: Any) -> Report:
     """The result of `work`, or its error. A broken driver or install can raise anything."""
     try:
         return work(*arguments)
     except Exception as error:
         return {"error": str(error) or type(error).__name__}
-
-
-def _large_job() -> Report:
-    return {"backend": kernels.select("auto", kernels.GPU_START_WORK).name}
 
 
 def _examine_backends(report: Report, size: int | None) -> None:
@@ -210,33 +196,30 @@ def _compared(errors: np.ndarray, tolerance: float) -> Report:
 
 
 def _examine_encoders(report: Report) -> None:
-    """Check each default encoder that is cached, on the device that it would choose."""
-    from gram_mlx.encoders._kinds import KINDS
-
     for kind in KINDS.values():
-        if kind.encoder:
-            title = f"{kind.noun} encoder"
-            name = inspect.signature(kind.encoder).parameters["name"].default
-            found = _guarded(_find_encoder, kind.encoder._extra, name)
-            if "absent" in found:
-                report["absent"][title] = found["absent"]
-                continue
-            if "device" in found:
-                found |= _guarded(compare_encoder, kind.name, name, found["device"])
-            report["checks"][title] = {"device": "unknown", "ok": False} | found
+        title, found = f"{kind.noun} encoder", _guarded(_compare_encoder, kind)
+        if "absent" in found:
+            report["absent"][title] = found["absent"]
+        else:
+            report["checks"][title] = {"device": "mlx", "ok": False} | found
 
 
-def _find_encoder(extra: str, name: str) -> Report:
+def _compare_encoder(kind: InputKind) -> Report:
+    """A default encoder on the GPU against the CPU. It is never downloaded for this."""
+    encoder: Any = kind.encoder
     try:
-        hub = require("huggingface_hub", extra)
+        hub = require("huggingface_hub", encoder._extra)
     except MissingExtraError:
-        return {"absent": f"not checked, since the extra [{extra}] is absent."}
-    for part in name.split("+"):
+        return {"absent": f"not checked, since the extra [{encoder._extra}] is absent."}
+    for part in inspect.signature(encoder).parameters["name"].default.split("+"):
         if not isinstance(hub.try_to_load_from_cache(part, "model.safetensors"), str):
             return {"absent": f"not checked, since {part} has not been downloaded."}
     if not mlx_device.has_gpu():
         return {"absent": "runs on the CPU here, so there is nothing to compare."}
-    return {"device": "mlx"}
+    examples = _made_up_examples()[kind.name]
+    found, right = (encoder(device=device).encode(examples) for device in ("mlx", "cpu"))
+    errors = np.linalg.norm(found - right, axis=1) / np.linalg.norm(right, axis=1)
+    return _compared(errors, _ENCODER_TOLERANCE)
 
 
 def _made_up_examples() -> dict[str, list[Any]]:

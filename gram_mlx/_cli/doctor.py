@@ -35,7 +35,7 @@ def in_words(report: dict[str, Any]) -> str:
 def _outcome(check: dict[str, Any]) -> str:
     if "error" in check:
         return f"FAILED: {check['error']}"
-    gap = f"{check['difference']:.0e} from {check.get('reference', 'the CPU')}"
+    gap = f"{check['difference']:.0e} from the CPU"
     return f"ok, {gap}" if check["ok"] else f"WRONG, {gap}"
 
 

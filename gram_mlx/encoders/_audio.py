@@ -56,6 +56,7 @@ class AudioEncoder(HubEncoder):
     """
 
     _kind = _extra = "sounds"
+    _example = (np.zeros(RATE), RATE)
     _preprocessings = re.compile(PREPROCESSING)
 
     def __init__(
@@ -91,9 +92,6 @@ class AudioEncoder(HubEncoder):
                 yield model(heard_pieces(sound, PIECE_SECONDS, RATE))
             except UnreadableError as error:
                 yield error
-
-    def _width(self) -> int:
-        return self.encode([(np.zeros(RATE), RATE)]).shape[1]
 
     def _preprocessing(self, files: Repository) -> str:
         if files.settings("config.json").get("model_type") != "whisper":

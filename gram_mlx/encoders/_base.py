@@ -31,6 +31,7 @@ class HubEncoder:
     """
 
     _kind: ClassVar[str]
+    _example: ClassVar[Any]  # any input, to find the vectors' width by
     _extra: ClassVar[str] = "encoders"  # what the default model needs
     _preprocessings: ClassVar[re.Pattern[str]]  # every preprocessing that a tag may name
     _output: str | None = None  # what `set_output` asked for
@@ -122,7 +123,7 @@ class HubEncoder:
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the output's columns, such as ``textencoder0``."""
-        return self._names(self._width())
+        return self._names(self.encode([self._example]).shape[1])
 
     def set_output(self: Self, *, transform: str | None = None) -> Self:
         """Make ``transform`` give a "pandas" or "polars" table, or the "default" array."""
@@ -194,9 +195,6 @@ class HubEncoder:
             raise ValueError(f"encode takes a list of one or more {expected}")
         return np.array(rows)
 
-    def _width(self) -> int:
-        raise NotImplementedError
-
     def _names(self, width: int) -> np.ndarray:
         return np.array([f"{type(self).__name__.lower()}{at}" for at in range(width)], object)
 
@@ -223,10 +221,11 @@ class HubEncoder:
 
     @property
     def _network(self) -> Any:
-        def load() -> Any:
-            return self._load(self._files or self._open(self._tag.name, self._tag.revision))
+        return self._loaded_once(self.device, lambda: self._load(self._opened()))
 
-        return self._loaded_once(self.device, load)
+    def _opened(self) -> Any:
+        """The files, which an encoder from a pickle has not looked for yet."""
+        return self._files or self._open(self._tag.name, self._tag.revision)
 
     def _loaded_once(self, key: str | None, load: Callable[[], Any]) -> Any:
         if key not in self._loaded:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._pictures import SIDE, square_pixels
 from gram_mlx.encoders._protocol import UnreadableError
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._runtime import Runner
-from gram_mlx.encoders._torch import torch_device
+from gram_mlx.encoders._runtime import Runner, torch_device
 
 SQUARE = "srgb-224-bicubic-v1"
 OWN = "srgb-own-v1 "
@@ -27,28 +26,18 @@ DECODERS = 4  # each may hold one full-size photo in memory
 _TIMM_SETTINGS = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
 
 
-class Backbone(Protocol):
-    """A loaded model."""
-
-    batch_size: int
-
-    def prepare(self, picture: Any, /) -> Any:
-        """Decode a picture, and make the network's input of it. Threads call it side by side."""
-
-    def encode(self, prepared: list[Any]) -> np.ndarray: ...
-
-
 class Dinov2:
-    """The backbone that our own network runs."""
+    """The backbone that our own network runs. Those on PyTorch have the same members.
+
+    `prepare` makes the network's input of one picture, on several threads at once, and `encode`
+    the vectors of a list of those.
+    """
 
     batch_size = 32
     prepare = staticmethod(square_pixels)
 
     def __init__(self, network: _networks.Network, device: str | None):
-        self.network, self._run = network, Runner(network, device)
-
-    def encode(self, prepared: list[Any]) -> np.ndarray:
-        return self._run(prepared)
+        self.network, self.encode = network, Runner(network, device)
 
 
 class ImageEncoder(HubEncoder):
@@ -78,7 +67,7 @@ class ImageEncoder(HubEncoder):
     (2, 384)
     """
 
-    _kind = "images"
+    _kind, _example = "images", np.zeros((64, 64, 3), np.uint8)
     _preprocessings = re.compile(f"{SQUARE}|{OWN}.*")
 
     def __init__(
@@ -105,7 +94,7 @@ class ImageEncoder(HubEncoder):
         return self._encode_files(images, "pictures, such as ['cat.jpg']")
 
     def _encode_each(self, images: Iterable[Any]) -> Iterator[np.ndarray | UnreadableError]:
-        model: Backbone = self._network
+        model = self._network
         prepared = _prepare_ahead(model.prepare, images, 2 * model.batch_size + DECODERS)
         while batch := list(islice(prepared, model.batch_size)):
             good = [item for item in batch if not isinstance(item, UnreadableError)]
@@ -116,7 +105,7 @@ class ImageEncoder(HubEncoder):
     def _encode_phrases(self, phrases: list[str]) -> np.ndarray:
         """Vectors that point the way of the pictures that these describe."""
         tag, device = self._tag, self.device
-        files = self._files or self._open(tag.name, tag.revision)
+        files = self._opened()
         if tag.preprocessing == SQUARE or "text_config" not in files.settings("config.json"):
             raise ValueError(
                 f"{tag.name} has no text tower, so it cannot search by a phrase. Start a model "
@@ -125,14 +114,11 @@ class ImageEncoder(HubEncoder):
 
         def load() -> Any:
             chosen = torch_device(device, "images")
-            from gram_mlx.encoders._torch.backbones import TextTower
+            from gram_mlx.encoders._torch import TextTower
 
             return TextTower(files, chosen)
 
         return self._loaded_once(f"text tower on {device}", load).encode(phrases)
-
-    def _width(self) -> int:
-        return self.encode([np.zeros((64, 64, 3), np.uint8)]).shape[1]
 
     def _preprocessing(self, files: Repository) -> str:
         config = files.settings("config.json")
@@ -154,7 +140,7 @@ class ImageEncoder(HubEncoder):
         words = [f"{key}={value}" for key, value in shown.items() if len(value) < 100]
         return OWN + " ".join(words).replace('"', "")
 
-    def _load(self, files: Repository) -> Backbone:
+    def _load(self, files: Repository) -> Any:
         if (found := self._preprocessing(files)) != self._tag.preprocessing:
             raise ValueError(f"its preprocessing is {found!r}, not {self._tag.preprocessing!r}")
         config = files.settings("config.json")
@@ -163,11 +149,11 @@ class ImageEncoder(HubEncoder):
         if weights:
             return Dinov2(_networks.dinov2(config, weights, SIDE), self.device)
         device = torch_device(self.device, "timm" if _is_timm(config) else "images")
-        from gram_mlx.encoders._torch import backbones
+        from gram_mlx.encoders._torch import TimmBackbone, TransformersBackbone
 
         if _is_timm(config):
-            return backbones.TimmBackbone(files, device)
-        return backbones.TransformersBackbone(files, device, is_square=_is_dinov2(config))
+            return TimmBackbone(files, device)
+        return TransformersBackbone(files, device, is_square=_is_dinov2(config))
 
 
 def _is_dinov2(config: dict[str, Any]) -> bool:

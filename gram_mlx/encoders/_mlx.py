@@ -5,7 +5,6 @@ import mlx.nn as nn
 import numpy as np
 
 from gram_mlx._system import device
-from gram_mlx.encoders._batching import CPU, GPU, batches, in_order
 from gram_mlx.encoders._networks import Network, Weights
 
 #: Within a job, a batch's graph is built while the last one runs. Ctrl-C waits for a job's end.
@@ -76,7 +75,7 @@ class MlxOperations:
 
 
 class MlxRuntime:
-    """Examples to a network's outputs. `used` are the weights to put on the device."""
+    """Batches to a network's outputs. `used` are the weights to put on the device."""
 
     @device.job
     def __init__(self, network: Network, used: Weights) -> None:
@@ -84,16 +83,13 @@ class MlxRuntime:
         self._weights = {name: mx.array(np.ascontiguousarray(a)) for name, a in used.items()}
         mx.eval(self._weights)
 
-    def __call__(self, examples: list[np.ndarray]) -> np.ndarray:
-        lengths = [len(example) for example in examples]
-        groups = list(batches(lengths, GPU if device.has_gpu() else CPU))
+    def __call__(self, batches: list[list[np.ndarray]]) -> list[np.ndarray]:
         results = []
-        for start in range(0, len(groups), BATCHES_A_JOB):
-            job = groups[start : start + BATCHES_A_JOB]
-            results += self._evaluate([[examples[at] for at in group] for group in job])
-        if len(groups) > 1:
+        for start in range(0, len(batches), BATCHES_A_JOB):
+            results += self._evaluate(batches[start : start + BATCHES_A_JOB])
+        if len(batches) > 1:
             device.run(mx.clear_cache)  # Metal keeps a buffer of every size that it has seen.
-        return in_order(results, groups)
+        return results
 
     @device.job
     def _evaluate(self, job: list[list[np.ndarray]]) -> list[np.ndarray]:

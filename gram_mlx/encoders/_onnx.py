@@ -1,20 +1,19 @@
-"""The back end that records a network as an ONNX graph, which ONNX Runtime runs on the CPU."""
+"""The back end that records a network as an ONNX graph.
 
-import os
-import threading
-from concurrent.futures import ThreadPoolExecutor
+It writes the protocol buffers itself, with the numbers that onnx.proto gives the fields. The onnx
+package takes almost a second to import, which every command that encodes a text would pay.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._system.cores import workers
-from gram_mlx._system.extras import require
-from gram_mlx.encoders import _onnx_bytes
-from gram_mlx.encoders._batching import CPU, batches, in_order
 from gram_mlx.encoders._networks import Network, Weights
 
-#: A batch is too small to share among more.
-_MOST_THREADS = 8
+_OPSET, _IR_VERSION = 17, 8
+_TYPES = {"float32": 1, "int64": 7}
 
 
 class Graph:
@@ -37,11 +36,21 @@ class Graph:
         except KeyError as error:
             raise ValueError(f"its weights lack {error.args[0]}") from None
 
+    def without_weights(self) -> bytes:
+        """The model, with places for the weights. Its tables are inputs, which are never copied."""
+        tensors = [_tensor(name, array) for name, array in self.constants.items()]
+        tensors += [_tensor(name, array, is_external=True) for name, array in self.weights.items()]
+        inputs = [_value(self.input, self.network.dtype, [None, *self.network.shape])]
+        inputs += [_value(name, table.dtype, table.shape) for name, table in self.tables.items()]
+        output = _value(self.output, np.float32, None)
+        graph = _message({1: self.nodes, 2: "encoder", 5: tensors, 11: inputs, 12: output})
+        return _message({1: _IR_VERSION, 7: graph, 8: _message({1: "", 2: _OPSET})})
+
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node. An input that is no tensor becomes a constant."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         output = f"{self.prefix}{operator}{len(self.nodes)}"
-        self.nodes.append(_onnx_bytes.node(operator, names, output, attributes))
+        self.nodes.append(_node(operator, names, output, attributes))
         return output
 
     def weight(self, name: str) -> str:
@@ -111,55 +120,54 @@ class Graph:
         return name
 
 
-class OnnxRuntime:
-    """Examples to a network's outputs, whose bits depend on neither neighbours nor threads."""
-
-    def __init__(self, graph: Graph) -> None:
-        # ONNX Runtime would report its use to Microsoft. Its function to stop that comes too late.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        self._runtime = require("onnxruntime", "encoders")
-        self._graph, self._model = graph, _without_weights(graph)
-        wrap = self._runtime.OrtValue.ortvalue_from_numpy
-        self._weights = {name: wrap(np.ascontiguousarray(a)) for name, a in graph.weights.items()}
-        self._sessions: dict[int, Any] = {}
-        self._lock = threading.Lock()
-
-    def __call__(self, examples: list[np.ndarray]) -> np.ndarray:
-        graph, cores = self._graph, workers()
-        groups = list(batches([len(example) for example in examples], CPU))
-        # A batch for each core is quicker than all cores on each batch, if there are enough.
-        is_few = 2 * len(groups) <= cores
-        session = self._session(threads=min(cores, _MOST_THREADS) if is_few else 1)
-
-        def run(group: list[int]) -> np.ndarray:
-            batch: np.ndarray = np.array([examples[at] for at in group], graph.network.dtype)
-            return session.run(None, {graph.input: batch, **graph.tables})[0]
-
-        if is_few:
-            return in_order(list(map(run, groups)), groups)
-        with ThreadPoolExecutor(cores) as pool:
-            return in_order(list(pool.map(run, groups)), groups)
-
-    def _session(self, threads: int) -> Any:
-        with self._lock:
-            if threads not in self._sessions:
-                options = self._runtime.SessionOptions()
-                options.intra_op_num_threads = threads
-                options.enable_mem_pattern = False  # It would keep a plan for each shape.
-                options.log_severity_level = 4  # An error is raised, and need not be printed too.
-                options.add_session_config_entry("session.force_spinning_stop", "1")
-                options.add_external_initializers([*self._weights], [*self._weights.values()])
-                self._sessions[threads] = self._runtime.InferenceSession(
-                    self._model, options, providers=["CPUExecutionProvider"]
-                )
-            return self._sessions[threads]
+def _node(operator: str, inputs: list[str], output: str, attributes: dict[str, Any]) -> bytes:
+    """An attribute is a float, an integer, or a list of integers."""
+    described = []
+    for name, value in attributes.items():
+        field, kind = {float: (2, 1), int: (3, 2), list: (8, 7)}[type(value)]
+        described.append(_message({1: name, field: value, 20: kind}))
+    return _message({1: inputs, 2: output, 4: operator, 5: described})
 
 
-def _without_weights(graph: Graph) -> bytes:
-    """The model, with places for the weights. Its tables are inputs, which are never copied."""
-    tensors = [_onnx_bytes.tensor(name, array) for name, array in graph.constants.items()]
-    tensors += [_onnx_bytes.tensor(*each, is_external=True) for each in graph.weights.items()]
-    inputs = [_onnx_bytes.value(graph.input, graph.network.dtype, [None, *graph.network.shape])]
-    inputs += [_onnx_bytes.value(name, a.dtype, a.shape) for name, a in graph.tables.items()]
-    output = _onnx_bytes.value(graph.output, np.float32, None)
-    return _onnx_bytes.model(graph.nodes, tensors, inputs, output)
+def _tensor(name: str, array: np.ndarray, is_external: bool = False) -> bytes:
+    """An external one is only a place, which the session fills."""
+    if is_external:
+        content: dict[int, Any] = {13: _message({1: "location", 2: "memory"}), 14: 1}
+    else:
+        content = {9: array.tobytes()}
+    return _message({1: list(array.shape), 2: _TYPES[array.dtype.name], 8: name, **content})
+
+
+def _value(name: str, dtype: Any, shape: Sequence[int | None] | None) -> bytes:
+    """An input or output. None is a size, or a whole shape, that is not known."""
+    fields: dict[int, Any] = {1: _TYPES[np.dtype(dtype).name]}
+    if shape is not None:
+        fields[2] = _message({1: [_message({1: size} if size else {}) for size in shape]})
+    return _message({1: name, 2: _message({1: _message(fields)})})
+
+
+def _message(fields: dict[int, Any]) -> bytes:
+    """A list is a repeated field."""
+    parts = []
+    for number, given in fields.items():
+        for each in given if isinstance(given, list) else [given]:
+            if isinstance(each, int):
+                parts += [_varints([number << 3, each])]
+            elif isinstance(each, float):
+                parts += [_varints([number << 3 | 5]), struct.pack("<f", each)]
+            else:
+                data = each.encode() if isinstance(each, str) else each
+                parts += [_varints([number << 3 | 2, len(data)]), data]
+    return b"".join(parts)
+
+
+def _varints(numbers: Iterable[int]) -> bytes:
+    """Seven bits a byte, the lowest first. A byte's top bit says that another follows."""
+    digits = bytearray()
+    for number in numbers:
+        number %= 2**64
+        while number > 127:
+            digits.append(number & 127 | 128)
+            number >>= 7
+        digits.append(number)
+    return bytes(digits)

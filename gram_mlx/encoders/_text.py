@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from gram_mlx.encoders._base import HubEncoder
 from gram_mlx.encoders._bert import BertFiles, BertSentences, library_settings
 from gram_mlx.encoders._pair import PairFiles, centre_of, is_pair, joined
 from gram_mlx.encoders._repository import Repository
-from gram_mlx.encoders._torch import torch_device
+from gram_mlx.encoders._runtime import torch_device
 
 DEFAULT = "intfloat/e5-small-v2+sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -46,16 +46,6 @@ _TEXTS_AT_A_TIME = 4096  # Their tokens are held in memory.
 _SAMPLE = 200  # So many characters tell whether a tokenizer knows a text's script.
 
 
-class Sentences(Protocol):
-    """A loaded model."""
-
-    #: Of the tokenizers library, if the model has such.
-    tokenizer: Any
-
-    def encode(self, texts: list[str], reads_whole: bool) -> tuple[np.ndarray, bool]:
-        """The vectors, and whether any text was cut."""
-
-
 class Part:
     """One network with its preprocessing: a whole encoder, or half of a pair."""
 
@@ -65,12 +55,13 @@ class Part:
         is_prompt = _is_prompted(preprocessing)
         #: A text that starts with one of these gets no prefix.
         self.own_prefixes = E5_PREFIXES if self.prefix in E5_PREFIXES and not is_prompt else ()
-        self.model: Sentences
+        #: Its `encode` gives the vectors, and whether a text was cut. Its `tokenizer` may be None.
+        self.model: Any
         if bert := BertFiles.read(files, is_prompt):
             self.model = BertSentences(bert, device, self.prefix)
         else:
             device = torch_device(device, "text")
-            from gram_mlx.encoders._torch.sentences import AnySentences
+            from gram_mlx.encoders._torch import AnySentences
 
             self.model = AnySentences(files, device, self.prefix, is_prompt)
 
@@ -127,7 +118,7 @@ class TextEncoder(HubEncoder):
     (2, 768)
     """
 
-    _kind = "text"
+    _kind, _example = "text", ""
     _preprocessings = re.compile(
         rf"({WHOLE}|{CUT})(({PREFIXED}|{PROMPTED}).+)?|{PAIR}\[.+\]", re.DOTALL
     )
@@ -183,13 +174,8 @@ class TextEncoder(HubEncoder):
 
     def _was_truncated_to(self, width: int) -> bool:
         """Earlier releases applied a BERT model's ``truncate_dim`` on PyTorch's GPUs."""
-        if not self._tag.preprocessing.startswith(CUT):
-            return False
-        files = self._files or Repository(self._tag.name, self._tag.revision, self._extra)
-        return library_settings(files).get("truncate_dim") == width
-
-    def _width(self) -> int:
-        return self.encode([""]).shape[1]
+        cuts = self._tag.preprocessing.startswith(CUT)
+        return cuts and library_settings(self._opened()).get("truncate_dim") == width
 
     @classmethod
     def _open(cls, name: str, revision: str | None) -> Repository | PairFiles:

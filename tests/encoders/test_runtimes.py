@@ -12,7 +12,7 @@ from tiny_encoders import make_bert, make_dino
 from gram_mlx import EncoderError, GramClassifier
 from gram_mlx._system import device as mlx_device
 from gram_mlx.encoders import AudioEncoder, ImageEncoder, TextEncoder
-from gram_mlx.encoders._batching import Budget, batches
+from gram_mlx.encoders._runtime import Budget, like_lengths
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some texts are largely", "ignore:.* cuts long")
 AWKWARD = ["", "My CARD  is\tlost?", "café 👍 [SEP]", "will it rain today " * 5]
@@ -294,7 +294,7 @@ def test_threads_share_an_encoder(small_bert, small_dino, device, sentences, pic
 @pytest.mark.parametrize("budget", [Budget(64, 0), Budget(256, 16), Budget(4096, 500)])
 def test_batches_hold_each_text_once_and_little_padding(budget):
     lengths = np.random.default_rng(0).geometric(0.05, 500)
-    padded = list(batches(lengths.tolist(), budget))
+    padded = list(like_lengths(lengths.tolist(), budget))
     assert sorted(np.concatenate(padded)) == [*range(500)]
     for batch in padded:
         size = lengths[batch].max() * len(batch)
