@@ -219,9 +219,9 @@ def purge_cache(model: Model, gone: Batch, staying: Batch) -> None:
     if not (tag and cache.exists()):
         return
     schema = Schema.of(model.columns)
-    shared = schema.cache_prefixes(tag, set(staying.keys) - {None})
-    for encoder, prefixes in schema.cache_prefixes(tag, set(gone.keys) - {None}).items():
-        cache.purge(identity(encoder) or encoder, prefixes - shared.get(encoder, set()))
+    prefixes = schema.cache_prefixes(*(set(each.keys) - {None} for each in (gone, staying)))
+    for encoder in schema.encoders.values() if schema.is_rows else [tag]:
+        cache.purge(identity(encoder) or encoder, prefixes)
     has_no_key = np.array([key is None for key in gone.keys], bool)
     if len(hashes := np.setdiff1d(gone.rows.hashes()[has_no_key], staying.rows.hashes())):
         tag = identity(tag) or tag

@@ -70,8 +70,12 @@ class LabelSpace:
 
 
 def given_type(model: Model, types: Collection[type | None] = ()) -> type | None:
-    """The model's `label_type`, once it has labels of these types too."""
-    types = {model.label_type, *types, *map(type, islice(model.class_counts(), 1))}
+    """The model's `label_type`, once it has labels of these types too.
+
+    A model that has lost all its classes starts afresh.
+    """
+    for first in islice(model.class_counts(), 1):
+        types = {*types, model.label_type, type(first)}
     return next((kind for kind in (bool, int) if kind in types), None)
 
 

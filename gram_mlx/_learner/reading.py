@@ -115,6 +115,12 @@ class Reader:
 def _open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
     """The examples that are `given` may name files, whose options come before `reading`."""
     files = as_files(given.examples)
+    if files and all(File(path).suffix in TABLES for path in files.paths):
+        # As with a frame, a str for the labels or the ids names their column.
+        if isinstance(given.labels, str):
+            reading["label_columns"], given = [given.labels], replace(given, labels=None)
+        if isinstance(given.ids, str):
+            reading["id_column"], given = given.ids, replace(given, ids=None)
     if files:
         _check_file_call(given)
     else:

@@ -35,6 +35,16 @@ def identity(tag: str | None) -> str | None:
     return str(parsed.anonymous()) if parsed else tag
 
 
+def input_note(tag: str | None, width: int) -> str | None:
+    """What to give a graph that takes vectors, if no encoder can make them without the model."""
+    if not ((parsed := Tag.parse(tag)) and parsed.kind == "rows"):
+        return None
+    return (
+        f"no columns, but the vectors of {width:,} numbers that Learner.vectors makes of whole "
+        "rows with this model. To predict from the columns themselves, export a readout-only model."
+    )
+
+
 def same_encoder(first: str | None, second: str | None) -> bool:
     """Whether vectors made under the two tags mix. Free tags must be equal to the letter."""
     return identity(first) == identity(second)

@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from gram_mlx import Files, GramClassifier, Learner
+from gram_mlx import Files, GramClassifier, InputWarning, Learner
+from gram_mlx._data.tables.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::gram_mlx.InputWarning")
 
@@ -417,3 +418,95 @@ def test_another_table_of_the_same_width_is_not_taken_by_place():
     learner = learned(Files("t.csv", label_columns="4"))
     with pytest.raises(ValueError, match=r"'a' of other\.csv holds measurements"):
         learner.learn("other.csv")
+
+
+def test_a_wide_row_is_one_example_in_every_format():
+    numbers = np.random.default_rng(0).integers(-3, 4, (300, 120)) / np.tile([1, 2], 60)
+    numbers[::7, 3], numbers[::5, 4] = -np.nan, -0.0
+    frame = (
+        pd.DataFrame(numbers)
+        .add_prefix("x")
+        .astype({"x0": int, "x1": "float32", "x3": "Float64"})
+        .copy()
+    )
+    frame = frame.assign(shop=np.resize(["p", "q", "r"], 300), label=np.resize(["a", "b"], 300))
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    learner = learned(frame, keep_inputs=True, tune=False)
+    for table in ("t.csv", "t.parquet", frame.to_dict("records"), frame[frame.columns[::-1]]):
+        assert learner.learn(table).already_known == 300
+    kept = next(iter(learner.examples())).example
+    assert list(kept) == list(frame)[:-1]
+    assert repr([kept["x0"], kept["x3"], kept["x4"]]) == f"[{int(numbers[0, 0])}, None, 0]"
+
+
+def test_long_ids_stay_whole_beside_a_gap():
+    codes = pd.array([2**60 + 1, None, 2**60 + 2], "Int64")
+    frame = pd.DataFrame({"code": codes, "size": [1.5, 2.5, 3.5], "label": list("aba")})
+    frame.to_parquet("t.parquet")
+    for table in (frame, "t.parquet"):
+        answers = learned(frame).predictions(Files(table, carry="code"))
+        assert [each.columns["code"] for each in answers] == [str(2**60 + 1), "", str(2**60 + 2)]
+
+
+def test_many_infinities_do_not_make_a_category():
+    frame = pd.DataFrame({"ratio": np.resize([0.5, 1.5, np.inf], 60), "label": list("ab") * 30})
+    frame.to_csv("t.csv", index=False)
+    for table in (frame, "t.csv"):
+        with pytest.raises(ValueError, match=r"column 'ratio': .* is infinite"):
+            learned(table)
+
+
+def test_a_duration_is_its_seconds():
+    seconds = np.random.default_rng(0).integers(10**6, size=60)
+    frame = pd.DataFrame({"wait": seconds, "label": np.where(seconds > 5e5, "late", "early")})
+    timed = frame.assign(wait=pd.to_timedelta(seconds, "s"))
+    assert learned(timed).digest() == learned(frame).digest()
+
+
+def test_a_file_s_columns_are_named_like_a_frame_s():
+    frame = pd.read_csv(written("order,size,sent\nx,1.5,no\ny,2.5,yes\n"))
+    ours, theirs = learned("t.csv", "sent", "order"), learned(frame, "sent", "order")
+    assert [each.id for each in ours.examples()] == ["x", "y"]
+    assert ours.digest() == theirs.digest()
+
+
+def test_categories_in_another_spelling_are_pointed_out(recwarn):
+    frame = pd.DataFrame(
+        {"sex": list("MF") * 15, "age": np.arange(30) / 2, "label": list("ab") * 15}
+    )
+    learner = learned(frame)
+    learner.predict(frame.assign(sex=["m ", "other"] * 15))
+    assert not recwarn
+    with pytest.warns(InputWarning, match="none of the values of 'sex'.*'male', 'female'"):
+        learner.predict(frame.assign(sex=["male", "female"] * 15))
+
+
+def test_rows_in_a_shape_that_we_do_not_read_are_told_what_to_give():
+    frame = pd.DataFrame({"shop": ["p", "q"], "size": [1.5, 2.5]})
+    learner = learned(Files(frame, all_columns=True), ["a", "b"])
+    for rows in (frame.to_numpy(), frame.to_numpy().tolist(), frame.to_dict("list"), frame.iloc[0]):
+        with pytest.raises(ValueError, match="a data frame"):
+            learner.predict(rows)
+    frame.to_json("t.json", orient="table")
+    with pytest.raises(ValueError, match="orient='records'"):
+        learner.predict("t.json")
+    with pytest.raises(ValueError, match=r"t\.txt has no labels"):
+        learned(written("the first line\nthe second line\n", "t.txt"))
+
+
+def test_a_model_that_has_lost_its_classes_has_lost_their_type():
+    learner = learned(np.eye(32)[:1], [True])
+    learner.forget(label=True)
+    learner.learn(np.eye(32)[:2], ["0", "1"])
+    assert learner.classes == ["0", "1"]
+
+
+@pytest.mark.parametrize("columns", [9, 17])
+def test_the_short_traces_of_format_3_leave_no_forgotten_vector_in_the_cache(columns):
+    roles = {f"t{x}": "text" for x in range(columns)}
+    schema = Schema(roles, is_rows=True, trace_bytes=16 // columns)
+    keys = [schema.key({x: f"{x} of row {at}" for x in roles}) for at in range(200)]
+    alone = schema.cache_prefixes({keys[0]}, set())
+    assert alone
+    assert schema.cache_prefixes({keys[0]}, set(keys[1:])) == alone

@@ -267,7 +267,7 @@ class Stream:
         self, rows: list[Row], names: list[str], encoders: dict[str, Encode], holds: bool = False
     ) -> list[Any]:
         """Each row with vectors for its texts and files, or the error of one that is unreadable."""
-        found: list[Any] = [dict(row) for row in rows] if self.schema.encoded else rows
+        found: list[Any] = [row.copy() for row in rows] if self.schema.encoded else rows
         errors = {}
         for name, role in self.schema.encoded.items():
             encoder = self._encoders[kind := ENCODED[role].name]

@@ -11,11 +11,13 @@ from gram_mlx._data.readers.columns import Columns
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.tables.cells import Cell, as_text, kind_of_files
 from gram_mlx._data.tables.numbers import parse_plain
+from gram_mlx._data.tables.values import as_category
 
 # C-1042, a UUID, a date, an address or a path: one word, with a long number or an @ or a suffix.
 CODE = re.compile(r"\S*(\d{3}|\d[a-f]+\d|@|://)\S*|\S*\.[a-z][a-z0-9]{1,3}|\d\S+ \d+:\d\S+")
 PEOPLE = re.compile(r"(?i)customer|client|user|account|member|patient|e-?mail")
 MOST_UNUSED = 50
+FEWEST_JUDGED = 20  # rows
 SAMPLE_ROWS, SAMPLED_FROM = 1000, 50_000
 
 
@@ -63,12 +65,10 @@ def unused(columns: Columns, table: Iterable[Sequence[Cell]]) -> Iterator[str]:
     # Shuffled, since a file that is sorted by label would mislead `_bearing`.
     draw = random.Random(0).random
     rows = heapq.nsmallest(SAMPLE_ROWS, islice(table, SAMPLED_FROM), key=lambda _: draw())
+    if len(rows) < FEWEST_JUDGED:
+        return
     labels = [tuple(as_text(cells[at]) for at in columns.labels) for cells in rows]
-    found = [
-        at
-        for at in places
-        if len(rows) >= 20 and _bearing([as_text(cells[at])[:40] for cells in rows], labels) > 0.6
-    ]
+    found = [at for at in places if _bearing([as_text(x[at])[:40] for x in rows], labels) > 0.6]
     if found:
         yield (
             f"{columns.path} has columns that are not used, but seem to bear on the label: "
@@ -76,6 +76,21 @@ def unused(columns: Columns, table: Iterable[Sequence[Cell]]) -> Iterator[str]:
             "with `ignore_columns`; else give `all_columns`, or choose the columns with "
             "`label_columns`, `text_column` or `use_columns`."
         )
+
+
+def unknown_categories(columns: Columns) -> Iterator[str]:
+    """Warnings about columns that seem to be written in another way than the model learned."""
+    for block in columns.schema.blocks:
+        at = columns.remembered.get(block.column)
+        if at is None or not block.has_all_categories:
+            continue
+        texts = [x for x in columns.texts(at) if x.lower() not in columns.schema.blanks]
+        if len(texts) >= FEWEST_JUDGED and not any(map(block.has_slot, map(as_category, {*texts}))):
+            yield (
+                f"the model's first import had none of the values of {columns.listing([at])} in "
+                f"{columns.path}, such as {listing(dict.fromkeys(texts), 3)}, so its answers may "
+                "be poor. Write the categories as they were learned."
+            )
 
 
 def _bearing(cells: list[str], labels: list[tuple[str, ...]]) -> float:

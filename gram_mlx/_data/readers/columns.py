@@ -73,16 +73,17 @@ class Columns:
         found = self._places.get(names.plain(name), [])
         if not found and name.isdecimal() and 0 < int(name) <= len(self.names):
             return int(name) - 1
-        if len(found) != 1:
-            raise ValueError(
-                f"{self.path} has {len(found) or 'no'} columns named {name!r}, and needs one. "
-                + self._layout()
-            )
+        if not found:
+            raise ValueError(f"{self.path} has no column {name!r}. {self._layout()}")
+        if len(found) > 1:
+            raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename one.")
         return found[0]
 
     def _layout(self) -> str:
         if self.grid.is_named:
             return f"Its header is {listing(self.grid.header)}."
+        if len(self.names) == 1:
+            return "It is read as one column. If it has several, name their `delimiter`."
         return f"It has no header, so its columns go by place, from 1 to {len(self.names):,}."
 
     def listing(self, places: Iterable[int], most: int = 8) -> str:
@@ -242,9 +243,12 @@ class Columns:
                 f"{width:,} with no header, so give the same ones in the same order, with or "
                 "without the labels."
             )
+        remedy = "Add or rename the column; in whole rows it may be empty."
+        if not self.grid.is_named:
+            remedy = "Add a header, or give just the model's columns, in their order."
         return ValueError(
             f"{self.path} lacks the model's column{'s' * (len(missing) > 1)} {listing(missing)}. "
-            f"{self._layout()} Add or rename the column; in whole rows it may be empty."
+            f"{self._layout()} {remedy}"
         )
 
     def _needs_its_columns(self, lacks_some: bool) -> bool:
@@ -271,7 +275,7 @@ class Columns:
             for at in self.holding("numbers", "words")
             if self.names[at] not in names.LABELS
             and self.names[at] not in names.TEXTS
-            and _numbers_the_rows(self.grid.header[at], self.texts(at))
+            and _numbers_the_rows(self.grid.header[at], self.values[at])
         }
         others = len({*self.free} - ids - {*self.named(names.LABELS)})
         width = None if self.options.expected.kind else self.options.expected.width
@@ -302,6 +306,10 @@ class Columns:
         return []
 
     def _unclear_label(self, candidates: Iterable[int]) -> ValueError:
+        if len(self.names) == 1 and not self.grid.is_named:
+            return ValueError(
+                f"{self.path} has no labels. {self._layout()} Or give all rows one `label`."
+            )
         problem = f"cannot tell which column of {self.path} is the label, among "
         if labels := self.schema.labels:
             problem = f"{self.path} lacks the model's labels, {listing(labels)}. It has "
@@ -354,13 +362,15 @@ class Columns:
                 raise self._unclear_label(sorted(self.labels + rivals))
 
 
-def _numbers_the_rows(name: str, values: list[str]) -> bool:
+def _numbers_the_rows(name: str, cells: list[Cell]) -> bool:
+    if not names.names_an_id(name) and (len(cells) < SHORTEST_RUN or cells.count(cells[0]) > 1):
+        return False
+    values = list(map(as_text, cells))
     are_distinct = len(set(values)) == len(values)
     if names.names_an_id(name):
         return names.holds_ids(name, values, are_distinct)
-    if len(values) < SHORTEST_RUN or not all(re.fullmatch(r"[0-9]{1,18}", x) for x in values):
-        return False
-    return are_distinct and max(map(int, values)) - min(map(int, values)) == len(values) - 1
+    are_whole = are_distinct and all(re.fullmatch(r"[0-9]{1,18}", x) for x in values)
+    return are_whole and max(map(int, values)) - min(map(int, values)) == len(values) - 1
 
 
 #: A rule gives the columns that it takes, or None if it does not apply. Its docstring says why.

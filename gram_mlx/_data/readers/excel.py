@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import weakref
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -78,6 +79,7 @@ def read(file: File, options: Options) -> Grid:
         warnings.simplefilter("ignore")  # about styles and extensions
         reader = ExcelReader(raw, read_only=True, data_only=True, keep_links=False)
         reader.archive = archive = _Archive(file.path)
+        weakref.finalize(file, archive.close)
         reader.read()
         tops = {}
         for sheet in reader.wb.worksheets:

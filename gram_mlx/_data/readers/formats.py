@@ -31,7 +31,7 @@ def _plain_text(file: File, options: Options) -> Grid:
 
 TABLES: dict[str, GridReader] = {
     **dict.fromkeys([".csv", ".tsv"], csv.read),
-    **dict.fromkeys([".txt", ".train", ".valid", ".test"], _plain_text),
+    **dict.fromkeys([".txt", ".data", ".train", ".valid", ".test"], _plain_text),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], json.read),
     **dict.fromkeys([".xlsx", ".xlsm"], excel.read),
     ".parquet": parquet.read,

@@ -4,21 +4,54 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
+from typing import NamedTuple
 
-from gram_mlx._data.readers.examples import listing
+import numpy as np
+
+from gram_mlx._data.readers.examples import chunks, listing
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import File
 from gram_mlx._data.tables import names
-from gram_mlx._data.tables.cells import Cell, as_text, content, repeats
+from gram_mlx._data.tables.cells import Cell, Column, as_cells, as_text, content, repeats
 from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.limits import MAX_WIDTH
 
 Row = tuple[int, Sequence[Cell]]
 
 SAMPLE_ROWS = 200
+PART_ROWS = 256  # are parsed at a time, since so few stay in the processor's cache
 MAX_TITLE_ROWS = 20
 MAX_COLUMNS = MAX_WIDTH + 1_000  # room for ids and labels beside the widest row of numbers
+
+
+class Part(NamedTuple):
+    """Some rows of a table: their numbers, and their columns."""
+
+    numbers: Sequence[int]
+    columns: Sequence[Column]
+
+    def cells(self, at: int) -> Sequence[Cell]:
+        column = self.columns[at]
+        return as_cells(column) if isinstance(column, np.ndarray) else column
+
+    def where(self, is_kept: list[bool]) -> "Part":
+        if all(is_kept):
+            return self
+        columns = [list(compress(self.cells(at), is_kept)) for at in range(len(self.columns))]
+        return Part(list(compress(self.numbers, is_kept)), columns)
+
+
+@dataclass
+class ByColumn:
+    """`Grid.rows` for a table that is stored by column, whose numbers can then stay in arrays."""
+
+    parts: Callable[[int], Iterator[Part]]  # takes the most rows that a part may have
+
+    def __call__(self) -> Iterator[Row]:
+        for part in self.parts(SAMPLE_ROWS):
+            rows = zip(*map(part.cells, range(len(part.columns))), strict=True)
+            yield from zip(part.numbers, rows, strict=False)
 
 
 @dataclass
@@ -41,6 +74,12 @@ class Grid:
     id: int | None = None
     picked: int | None = None  # how `suggest` chose each row
     blank_is_gap: bool = False  # a blank is a row not yet labelled, not one without tags
+
+    def parts(self, size: int) -> Iterator[Part]:
+        if isinstance(self.rows, ByColumn):
+            return self.rows.parts(size)
+        transposed = (zip(*chunk, strict=True) for chunk in chunks(self.rows(), size))
+        return (Part(numbers, list(zip(*rows, strict=True))) for numbers, rows in transposed)
 
 
 #: What the module of each format of table has as its function `read`.

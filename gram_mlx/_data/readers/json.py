@@ -100,7 +100,8 @@ def _holds_the_table(record: dict[str, Cell]) -> bool:
     """As with the other orients of pandas, and {"data": [...]}."""
     by_row = all(re.search(r"^\d+\.|\.\d+$", key) for key in record)
     by_column = all(isinstance(cell, list) for cell in record.values())
-    has_rows = by_column and any(x and isinstance(x[0], list | dict) for x in record.values())
+    lists: Any = record.values() if by_column else [record.get("data")]
+    has_rows = any(isinstance(x, list) and x and isinstance(x[0], list | dict) for x in lists)
     return bool(record) and (by_row or has_rows)
 
 

@@ -1,6 +1,7 @@
 """Examples that are in memory already: a list, an array, dicts, or a data frame of any library."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -8,19 +9,22 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from gram_mlx._data.readers.examples import BATCH_ROWS, Examples, RowLabel, Source, chunks
-from gram_mlx._data.readers.grids import Grid, Row, check_columns
+import numpy as np
+
+from gram_mlx._data.readers.examples import BATCH_ROWS, Examples, RowLabel, Source
+from gram_mlx._data.readers.grids import ByColumn, Grid, Part, Row, check_columns
 from gram_mlx._data.readers.labelling_tools import from_table
 from gram_mlx._data.readers.labels import Targets, from_python
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.tables import TableSource
 from gram_mlx._data.tables.cells import as_cell, as_cells, tidy
+from gram_mlx._data.tables.numbers import is_number
 from gram_mlx._engine.features.arrays import as_matrix, slices, to_host
 from gram_mlx._engine.sums.targets import TASKS
 from gram_mlx.encoders import _custom
 from gram_mlx.encoders._kinds import IMAGES, KINDS, SOUNDS, TEXT, InputKind, kind_of
 
-NAME = "the examples"
+NAME = "the input"
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,7 @@ class ListedTable(TableSource):
     def source(self, number: int) -> str:
         return str(number)
 
-    def _examples(self, part: Any, labels: list[RowLabel]) -> Examples:
+    def _examples(self, part: Part, labels: list[RowLabel]) -> Examples:
         beside: dict[str, Any] = {
             name: [x[at] for at in part.numbers] for name, x in self._beside.items()
         }
@@ -143,7 +147,8 @@ class ListedItems(Source):
 
     def _read_items(self, examples: Any) -> Any:
         if isinstance(examples, str | bytes | dict) or not hasattr(examples, "__iter__"):
-            raise ValueError("the examples must be a list. Put a single one in brackets.")
+            columns = ", and a dict of columns in a data frame" * isinstance(examples, dict)
+            raise ValueError(f"the examples must be a list. Put a single one in brackets{columns}.")
         is_custom = _custom.takes(self.options.encoder, examples, self.options.expected.width)
         if is_custom or getattr(examples, "ndim", 1) != 2:
             examples = list(examples)
@@ -155,6 +160,11 @@ class ListedItems(Source):
             if items := self._of_one_kind(examples):
                 return items
         self.kind = "vectors"
+        if isinstance(examples, list | np.ndarray) and any(map(_has_words, examples[:1])):
+            raise ValueError(
+                "rows that hold words need the names of their columns. Give a data frame, or a "
+                "list of dicts."
+            )
         return as_matrix(examples)
 
     def _of_one_kind(self, items: list[Any]) -> list[Any] | None:
@@ -168,6 +178,8 @@ class ListedItems(Source):
         if not (kind := next(filter(None, kinds), None)):
             return None
         self.kind = kind.name
+        if self.options.expected.kind == "rows":  # The stream refuses these, and says what to give.
+            return items
         for at, item in enumerate(items):
             if kinds[at] is not kind:
                 raise ValueError(
@@ -231,14 +243,24 @@ def _is_array(frame: Any, listed: Listed, options: Options) -> bool:
 
 
 def _grid_of_frame(frame: Any) -> Grid:
-    def rows() -> Iterator[Row]:
-        parts = chunks(frame.iter_rows(), 256)
-        columns = (map(as_cells, zip(*part, strict=True)) for part in parts)
-        return enumerate(cells for part in columns for cells in zip(*part, strict=True))
+    columns, categories = list[Any](), set()
+    for at, column in enumerate(frame.iter_columns()):
+        kind = type(column.dtype).__name__
+        if kind in ("Categorical", "Enum"):
+            categories.add(at)
+        array = column.to_numpy() if re.fullmatch(r"(U?Int|Float)\d\d?", kind) else None
+        # A gap turns an array of integers into floats, which cannot hold a long id.
+        is_exact = array is not None and array.dtype.kind in ("f" if "Float" in kind else "iu")
+        columns.append(array if is_exact else column)
 
-    types = (type(kind).__name__ for kind in frame.schema.values())
-    categories = {at for at, name in enumerate(types) if name in ("Categorical", "Enum")}
-    return Grid([str(name).strip() for name in frame.columns], rows, categories=categories)
+    def parts(size: int) -> Iterator[Part]:
+        for rows in slices(len(frame), size):
+            taken = (column[rows] for column in columns)
+            cells = [x if isinstance(x, np.ndarray) else as_cells(x.to_list()) for x in taken]
+            yield Part(range(len(frame))[rows], cells)
+
+    header = [str(name).strip() for name in frame.columns]
+    return Grid(header, ByColumn(parts), categories=categories)
 
 
 def _grid_of_dicts(dicts: Any) -> Grid:
@@ -252,6 +274,11 @@ def _grid_of_dicts(dicts: Any) -> Grid:
         return enumerate(as_cells(list(map(row.get, keys))) for row in dicts)
 
     return Grid([str(key).strip() for key in keys], rows, is_dicts=True)
+
+
+def _has_words(row: Any) -> bool:
+    cells = as_cell(row)
+    return isinstance(cells, list) and any(isinstance(x, str) and not is_number(x) for x in cells)
 
 
 def _kind_in_list(item: Any, files: InputKind | None) -> InputKind | None:

@@ -1,18 +1,19 @@
 """Parquet files, through pyarrow, which is in the extra `tables`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from gram_mlx._data.readers.grids import Grid, Row, check_columns
+import numpy as np
+
+from gram_mlx._data.readers.grids import ByColumn, Grid, Part, check_columns
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import MAX_LINE, File, TooLargeError
 from gram_mlx._data.tables import names
-from gram_mlx._data.tables.cells import MAX_FIELD, Cell, as_cells
+from gram_mlx._data.tables.cells import MAX_FIELD, Column, as_cells
 from gram_mlx._system.extras import require
 from gram_mlx._system.limits import MAX_WIDTH
 
-BATCH_ROWS = 256
 MAX_STORED_FILE = 64_000_000  # bytes of a picture or a sound
 _REMEDY = "Shorten it, or leave the column out with `ignore_columns`."
 
@@ -56,13 +57,13 @@ def read(file: File, options: Options) -> Grid:
         [name for name in schema.names if names.plain(name) not in ignored] if ignored else None
     )
 
-    def rows() -> Iterator[Row]:
-        number = 0
+    def parts(size: int) -> Iterator[Part]:
+        first = 1
         with (
             file.reporting_damage(),
             parquet.ParquetFile(file.path, buffer_size=1 << 16, pre_buffer=False) as opened,
         ):
-            for batch in opened.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False):
+            for batch in opened.iter_batches(size, columns=wanted, use_threads=False):
                 found = [
                     (name, _cells(name, column, class_names.get(name)))
                     for name, column in columns_of(batch)
@@ -71,16 +72,20 @@ def read(file: File, options: Options) -> Grid:
                 if wanted is not None:
                     by_name, blank = dict(found), [None] * len(batch)
                     columns = [by_name.get(name, blank) for name in header]
-                for cells in zip(*columns, strict=True):
-                    number += 1
-                    yield number, cells
+                yield Part(range(first, first + len(batch)), columns)
+                first += len(batch)
 
     with file.reporting_damage():
         _check_averages(parquet.read_metadata(file.path), ignored)
-    return Grid(header, rows, categories=categories, blank_is_gap=bool(class_names))
+    return Grid(header, ByColumn(parts), categories=categories, blank_is_gap=bool(class_names))
 
 
-def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> Sequence[Cell]:
+def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> Column:
+    from pyarrow import types
+
+    is_whole = types.is_integer(column.type) and not column.null_count
+    if class_names is None and (is_whole or types.is_floating(column.type)):
+        return np.asarray(column.to_numpy(zero_copy_only=False))
     _check_lengths(name, column)
     values = column.to_pylist()
     if class_names is not None:

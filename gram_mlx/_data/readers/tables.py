@@ -2,11 +2,12 @@
 
 import reprlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,13 +24,13 @@ from gram_mlx._data.readers.examples import (
     own_id,
     rows_per_batch,
 )
-from gram_mlx._data.readers.grids import SAMPLE_ROWS, Grid
+from gram_mlx._data.readers.grids import PART_ROWS, SAMPLE_ROWS, Grid, Part
 from gram_mlx._data.readers.labels import Targets, types_of
 from gram_mlx._data.readers.media_paths import find_file
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.tables import names
-from gram_mlx._data.tables.blocks import MOST_SEPARATE_NUMBERS
-from gram_mlx._data.tables.cells import Cell, as_text, tidy
+from gram_mlx._data.tables.blocks import MOST_SEPARATE_NUMBERS, Row, WideRow
+from gram_mlx._data.tables.cells import as_text, tidy
 from gram_mlx._data.tables.numbers import find_decimal_mark, parse_plain
 from gram_mlx._data.tables.roles import DIGIT_STRINGS, Profile, guess_role
 from gram_mlx._data.tables.schema import ENCODED, Schema
@@ -39,27 +40,14 @@ from gram_mlx._data.tables.values import (
     ROLES,
     CellError,
     ColumnReader,
+    as_values,
     date_role,
     read_vectors,
 )
 
 MAX_COLUMNS = 2000  # of whole rows, besides a run of numbers
-PART_ROWS = 256  # are parsed at a time, since so few stay in the processor's cache
 #: Roles that the cells which a model keeps could not show again.
 _LASTING = ("date-dmy", "date-mdy", "picture", "sound")
-
-
-class _Part(NamedTuple):
-    """Some rows of a table: their numbers, and their cells by column."""
-
-    numbers: Sequence[int]
-    columns: Sequence[Sequence[Cell]]
-
-    def where(self, is_kept: list[bool]) -> "_Part":
-        if all(is_kept):
-            return self
-        numbers, *columns = (list(compress(x, is_kept)) for x in (self.numbers, *self.columns))
-        return _Part(numbers, columns)
 
 
 class TableSource(Source):
@@ -68,14 +56,14 @@ class TableSource(Source):
 
     def __init__(self, name: str, grid: Grid, options: Options):
         super().__init__(name, options)
-        self._grid = grid
+        head = list(islice(grid.rows(), SAMPLE_ROWS))
+        if not head:
+            raise ValueError(f"{name} has no rows under its header. Add some examples.")
+        # A short table is not read again.
+        self._grid = grid if len(head) == SAMPLE_ROWS else replace(grid, rows=head.__iter__)
+        self._columns = columns = Columns(name, grid, [cells for _, cells in head], options)
         # A cell in Python takes many times the room of a number in an array.
         self._batch_rows = rows_per_batch(16 * len(grid.header))
-        self._head = list(islice(grid.rows(), SAMPLE_ROWS))
-        if not self._head:
-            raise ValueError(f"{name} has no rows under its header")
-        sample = [cells for _, cells in self._head]
-        self._columns = columns = Columns(name, grid, sample, options)
         if any(columns.holds[at] in ("files", "vectors") for at in columns.examples):
             self._batch_rows = min(self._batch_rows, BATCH_FILES)
         self._names = {at: tidy(grid.header[at]) for at in columns.examples}
@@ -110,12 +98,14 @@ class TableSource(Source):
     def warnings(self) -> Iterator[str]:
         yield from self._warnings
         columns, options = self._columns, self.options
-        if options.labels == "required" and options.split == "train":
+        if options.split == "test":
+            yield from column_checks.unknown_categories(columns)
+        elif options.labels == "required":
             yield from column_checks.guessed_label(columns)
             if self.kind == "text" and not (options.text_columns or columns.remembered):
                 yield from column_checks.guessed_text(columns)
             if not columns.remembered:  # A model that remembers them has had this warning.
-                yield from column_checks.unused(columns, (cells for _, cells in self._rows()))
+                yield from column_checks.unused(columns, (cells for _, cells in self._grid.rows()))
 
     # The first pass
 
@@ -163,15 +153,17 @@ class TableSource(Source):
             return {}  # There is nothing to find, and no slow encoding to spare from a late fault.
         for part in self._parts():
             for at, profile in profiles.items():
-                profile.add(part.columns[at])
-            ids += map(as_text, () if id_place is None else part.columns[id_place])
+                profile.add(part.cells(at))
+            ids += map(as_text, () if id_place is None else part.cells(id_place))
             part, labels = self._usable(part)
             self._label_counts.update(labels)
             if len(self._labels) == 1 and not self._targets.tag_names:
-                types |= types_of(part.columns[self._labels[0]])
+                types |= types_of(part.cells(self._labels[0]))
             if self._labels and () in labels:
-                cells = zip(*(part.columns[at] for at in self._labels), strict=True)
+                cells = zip(*map(part.cells, self._labels), strict=True)
                 blanks += sum(all(cell is None for cell in row) for row in cells)
+        for profile in profiles.values():
+            profile.count()
         self.size, self.label_types = self._label_counts.total(), types or {str}
         counts_rows = any(ids == list(map(str, range(n, n + len(ids)))) for n in (0, 1))
         if all(ids) and len(set(ids)) == len(ids) and not counts_rows:
@@ -198,7 +190,7 @@ class TableSource(Source):
         given = {*columns.roles, *grid.categories} | self._guess_roles(profiles)
         for at, role in self._roles.items():
             if role == "date" and any(map(DAY_AND_MONTH.match, columns.texts(at))):
-                self._roles[at] = date_role(cells[at] for _, cells in self._rows())
+                self._roles[at] = date_role(cells[at] for _, cells in self._grid.rows())
         if not columns.is_new:
             return old
         roles = {self._names[at]: role for at, role in sorted(self._roles.items())}
@@ -280,7 +272,7 @@ class TableSource(Source):
         if not mark:
             places = columns.examples + self._labels * (self.options.task == "numbers")
             places = [at for at in places if columns.holds[at] in ("numbers", "nothing")]
-            rows = ([cells[at] for at in places] for _, cells in self._rows())
+            rows = ([cells[at] for at in places] for _, cells in self._grid.rows())
             has_texts = grid.delimiter or any(str in map(type, columns.values[at]) for at in places)
             mark = find_decimal_mark(rows, grid.delimiter) if has_texts else "."
         return mark if grid.delimiter or not mark else mark + ",.".replace(mark, "")
@@ -313,44 +305,39 @@ class TableSource(Source):
 
     # Reading rows
 
-    def _rows(self) -> Iterator[tuple[int, Sequence[Cell]]]:
-        return iter(self._head) if len(self._head) < SAMPLE_ROWS else self._grid.rows()
+    def _parts(self) -> Iterator[Part]:
+        return self._grid.parts(min(PART_ROWS, self._batch_rows))
 
-    def _parts(self) -> Iterator[_Part]:
-        for chunk in chunks(self._rows(), min(PART_ROWS, self._batch_rows)):
-            numbers, rows = zip(*chunk, strict=True)
-            yield _Part(numbers, list(zip(*rows, strict=True)))
-
-    def _usable(self, part: _Part) -> tuple[_Part, list[RowLabel]]:
+    def _usable(self, part: Part) -> tuple[Part, list[RowLabel]]:
         """The rows that are examples, and their labels. A row to predict may be blank."""
         options, labels = self.options, self._read_labels(part)
         reasons = [label is None and options.needs_labels and "no label" for label in labels]
         if not self._columns.is_rows and len(self._roles) == 1:
             ((at, role),) = self._roles.items()
             if not options.is_predicting or role in ("picture", "sound"):
-                pairs = zip(reasons, part.columns[at], strict=True)
+                pairs = zip(reasons, part.cells(at), strict=True)
                 reasons = [why or (cell is None and f"no {role}") for why, cell in pairs]
         for number, reason in compress(zip(part.numbers, reasons, strict=True), reasons):
             self.skipped.add(str(reason), self.source(number))
         is_kept = [not reason for reason in reasons]
         return part.where(is_kept), list(compress(labels, is_kept))
 
-    def _read_labels(self, part: _Part) -> list[RowLabel]:
+    def _read_labels(self, part: Part) -> list[RowLabel]:
         if not self._labels:
             return [Targets(self.options).of(self.options.label, "`label`")] * len(part.numbers)
         labels: list[RowLabel] = []
         try:
-            labels.extend(self._targets.read_each([part.columns[at] for at in self._labels]))
+            labels.extend(self._targets.read_each(list(map(part.cells, self._labels))))
         except ValueError as error:
             number = part.numbers[len(labels)]
             raise ValueError(f"{self.path}, row {number}: the label {error}.") from None
         return labels
 
-    def _examples(self, part: _Part, labels: list[RowLabel]) -> Examples:
+    def _examples(self, part: Part, labels: list[RowLabel]) -> Examples:
         items, sources = self._items(part), list(map(self.source, part.numbers))
         ids: list[str | None] | None = None
         if self._id is not None:
-            texts = list(map(as_text, part.columns[self._id]))
+            texts = list(map(as_text, part.cells(self._id)))
             if "" in texts:
                 number = part.numbers[texts.index("")]
                 raise ValueError(f"{self.path}, row {number}, has no id. Fill it in.")
@@ -358,50 +345,69 @@ class TableSource(Source):
             sources = [a if own else b for a, b, own in zip(sources, texts, ids, strict=True)]
         elif self.kind in ("images", "sounds"):
             ids = [str(item) if isinstance(item, Path) else None for item in items]
-        carried = [map(as_text, part.columns[at]) for at in self._carried]
-        picked = () if self._grid.picked is None else part.columns[self._grid.picked]
+        carried = [map(as_text, part.cells(at)) for at in self._carried]
+        picked = () if self._grid.picked is None else part.cells(self._grid.picked)
         picks = [cell if cell in ("random", "hard") else None for cell in picked]
         cells = list(zip(*carried, strict=True)) or [()] * len(sources)
         return Examples(sources, items, labels, cells, picks or None, own_ids=ids)
 
-    def _items(self, part: _Part) -> Any:
+    def _items(self, part: Part) -> Any:
         """Dicts for whole rows, an array for vectors, and otherwise the one column's values."""
-        if self.kind == "vectors":
-            return self._vectors(part)
-        values = {self._names[at]: self._values(part, at) for at in self._roles}
-        if self.kind != "rows":
-            return ["" if value is None else value for value in values.popitem()[1]]
-        gaps = [None] * len(part.numbers)
-        rows = zip(*(values.get(name, gaps) for name in self.schema.roles), strict=True)
-        return [dict(zip(self.schema.roles, row, strict=False)) for row in rows]
-
-    def _values(self, part: _Part, at: int) -> list[Any]:
-        name, finder = (
-            self._names[at],
-            partial(find_file, table_path=self.path, options=self.options),
-        )
-        reader = ColumnReader(
-            self._roles[at],
-            self.schema.blanks if self.kind == "rows" else (),
-            self.schema.units.get(name, ""),
-            lambda: self._marks,
-            None if self._grid.is_dicts else finder,
-        )
-        try:
-            if self.kind == "vectors" and reader.role == "vector":
-                return read_vectors(part.columns[at], self._columns.values[at][0])
-            return reader.read(part.columns[at])
-        except CellError as error:
-            cell = part.columns[at][error.at]
-            shown = repr(cell[:40]) if isinstance(cell, str) else reprlib.repr(cell)
-            place = f"{self.path}, row {part.numbers[error.at]}, column {name!r}"
-            raise ValueError(f"{place}: {shown} {error}.") from None
-
-    def _vectors(self, part: _Part) -> np.ndarray:
-        """The numbers of the rows side by side. A gap takes the model's mean, or else 0."""
+        if self.kind == "rows":
+            return self._whole_rows(part)
+        if self.kind != "vectors":
+            return ["" if value is None else value for value in self._values(part, *self._roles)]
         places = dict.fromkeys(self._columns.remembered.values()) or self._roles
-        gaps = [None] * len(part.numbers)
-        blocks = [np.array(gaps if at is None else self._values(part, at), float) for at in places]
-        vectors, means = np.column_stack(blocks), self.options.expected.means
+        vectors, means = self._numbers(part, places), self.options.expected.means
         fits = means is not None and len(means) == vectors.shape[1]
         return np.where(np.isnan(vectors), means if fits else 0.0, vectors)
+
+    def _whole_rows(self, part: Part) -> list[Row]:
+        roles, run = self.schema.roles, self.schema.run
+        places = {self._names[at]: at for at in self._roles}
+        values = dict.fromkeys(roles, [None] * len(part.numbers))
+        if numeric := run or [name for name in roles if roles[name] == "number"]:
+            numbers = self._numbers(part, map(places.get, numeric))
+            values.update(zip(numeric, as_values(numbers.T), strict=True))
+        for name, at in places.items():
+            if roles[name] != "number":
+                values[name] = self._values(part, at)
+        cells = (zip(roles, row, strict=True) for row in zip(*values.values(), strict=True))
+        return list(map(WideRow.of, cells, numbers) if run else map(dict, cells))
+
+    def _numbers(self, part: Part, places: Iterable[int | None]) -> np.ndarray:
+        """The numbers of these columns side by side, with NaN for gaps and absent columns."""
+        gaps = np.full(len(part.numbers), np.nan)
+        columns = [gaps if at is None else self._values(part, at) for at in places]
+        numbers = np.column_stack([np.asarray(column, np.float64) for column in columns])
+        # Rows are hashed by their bytes, so there must be one NaN and one zero.
+        return np.where(np.isnan(numbers), np.nan, numbers + 0.0)
+
+    def _values(self, part: Part, at: int) -> Any:
+        reader = self._readers[at]
+        try:
+            if reader.role == "number":
+                return reader.numbers(part.columns[at])
+            if self.kind == "vectors" and reader.role == "vector":
+                return read_vectors(part.cells(at), self._columns.values[at][0])
+            return reader.read(part.cells(at))
+        except CellError as error:
+            cell = part.cells(at)[error.at]
+            shown = repr(cell[:40]) if isinstance(cell, str) else reprlib.repr(cell)
+            place = f"{self.path}, row {part.numbers[error.at]}, column {self._names[at]!r}"
+            raise ValueError(f"{place}: {shown} {error}.") from None
+
+    @cached_property
+    def _readers(self) -> dict[int, ColumnReader]:
+        blanks, units = self.schema.blanks if self.kind == "rows" else (), self.schema.units
+        finder = partial(find_file, table_path=self.path, options=self.options)
+        return {
+            at: ColumnReader(
+                role,
+                blanks,
+                units.get(self._names[at], ""),
+                lambda: self._marks,
+                None if self._grid.is_dicts else finder,
+            )
+            for at, role in self._roles.items()
+        }

@@ -75,7 +75,7 @@ class File:
             data = file.read(MAX_EXAMINED)
         era = chardet.EncodingEra.MODERN_WEB
         found = chardet.detect(data, encoding_era=era, max_bytes=MAX_EXAMINED)["encoding"]
-        if found in (None, "ascii"):
+        if found in (None, "ascii"):  # If the rest is not UTF-8, decoding it is an error.
             return "utf-8"
         if not found.lower().startswith("utf"):
             warnings.warn(
@@ -131,5 +131,5 @@ class File:
     def _not_text(self, detail: str) -> ValueError:
         return ValueError(
             f"{self.name} is not text in one encoding{detail}. Save it as UTF-8, or name its "
-            "encoding with `encoding`."
+            "encoding with `encoding`, such as cp1252."
         )

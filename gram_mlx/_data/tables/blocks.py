@@ -16,13 +16,13 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from itertools import combinations
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gram_mlx._engine.features.rounding import round_rows
 
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 
 #: A number has this many steps, or one for each value if it has at most twice as many values.
 STEPS = 16
@@ -51,6 +51,21 @@ DATE_PARTS: dict[str, Callable[[datetime], float]] = {
 }
 
 
+class WideRow(dict[str, Any]):
+    """A row that also has its run of numbers as an array, which is much quicker to use."""
+
+    run: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Any, run: np.ndarray) -> "WideRow":
+        row = cls(cells)
+        row.run = run
+        return row
+
+    def copy(self) -> "WideRow":
+        return self.of(self, self.run)
+
+
 @dataclass(frozen=True)
 class Block:
     """One view of one column."""
@@ -74,6 +89,14 @@ class Block:
     @property
     def gain(self) -> float:
         return math.sqrt(self.weight / self.variance)
+
+    @property
+    def has_all_categories(self) -> bool:
+        """Whether nearly all cells of the first import got a slot."""
+        return self.form == "slots" and self.width == 1 + len(self.points) + SHORT_CODE
+
+    def has_slot(self, category: str) -> bool:
+        return _category_hash(category)[:16] in self.points
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "others" or value}
@@ -168,6 +191,8 @@ def _category_blocks(categories: Mapping[str, Counter[str]]) -> Iterator[Block]:
 
 def _values(block: Block, rows: Sequence[Row]) -> list[Any]:
     """What the block takes from each row."""
+    if block.others and block.part is None:
+        return [cast(WideRow, row).run for row in rows]
     cells, part = list(map(itemgetter(block.column, *block.others), rows)), block.part
     if part is None:
         return cells

@@ -1,7 +1,7 @@
 """A table's cells. Delimited text has only strings, and every other format keeps its types.
 
-A cell is None if it is blank, or else a str, a bool, a number, a date or time, a list, a dict, or a
-picture or sound: a path, bytes or a decoded object.
+A cell is None if it is blank, or else a str, a bool, a number, a date, time or duration, a list, a
+dict, or a picture or sound: a path, bytes or a decoded object.
 """
 
 import datetime
@@ -12,6 +12,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,10 +23,12 @@ from gram_mlx._system.limits import MAX_WIDTH
 from gram_mlx.encoders._kinds import InputKind, kind_of, kind_of_file
 
 Cell = Any
+#: Cells, or an array where a frame or Parquet stores numbers as one.
+Column = Sequence[Cell] | np.ndarray
 Content = Literal["nothing", "numbers", "vectors", "files", "words"]
 
 MAX_FIELD = 1_000_000  # characters
-DATE_TYPES = (datetime.date, datetime.time)
+DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta)
 
 # As JSON, Python, NumPy, PyTorch and PostgreSQL print a vector.
 _WRAPPING = re.compile(r"\b(?:array|tensor|np\.float\d+)\(|\b(?:dtype|device)=[\w.:']+|[][(){},;]")
@@ -55,8 +58,8 @@ def as_cell(value: Any) -> Cell:
         return Path(value)
     if kind_of(value) or isinstance(value, dict):
         return value
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]")
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{type(value).__name__}[us]")
     if hasattr(value, "tolist"):
         return as_cell(value.tolist())
     if isinstance(value, tuple | set | frozenset):
@@ -66,8 +69,11 @@ def as_cell(value: Any) -> Cell:
     return None if type(value).__name__ == "NAType" else str(value)
 
 
-def as_cells(values: Sequence[Any]) -> Sequence[Cell]:
+def as_cells(values: Column) -> Sequence[Cell]:
     """`as_cell` for a column."""
+    if isinstance(values, np.ndarray):
+        cells: list[Cell] = values.tolist()
+        return as_cells(cells) if np.isnan(values).any() else cells
     if set(map(type, values)) <= {int, float, bool, type(None)}:
         return [value if value == value else None for value in values]
     return list(map(as_cell, values))
@@ -84,20 +90,22 @@ def as_text(cell: Cell) -> str:
             return json.dumps(cell, ensure_ascii=False, default=str)
         except RecursionError:
             raise ValueError("A cell has lists within lists, too deep to read.") from None
-    return str(cell).removesuffix(".0" if isinstance(cell, float) else " 00:00:00")
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def content(cells: Iterable[Cell]) -> Content:
+def content(cells: Sequence[Cell]) -> Content:
     """What most of a column holds. Most, not all: a slip is then reported with its row."""
-    filled = [cell for cell in cells if not _is_empty(cell)]
-    present = [cell for cell in filled if not (isinstance(cell, str) and is_missing(cell))][:25]
-    if not filled:
+    if all(map(_is_empty, cells)):
         return "nothing"
+    filled = filterfalse(_is_empty, cells)
+    present = list(islice((x for x in filled if not (isinstance(x, str) and is_missing(x))), 25))
     if bool not in map(type, present) and parse_plain(present):
         return "numbers"
     texts = [cell for cell in present if isinstance(cell, str)]
     unit = common_unit(Counter(texts))
-    numbers = sum(type(cell) in (int, float) for cell in present)
+    numbers = sum(type(x) in (int, float) or isinstance(x, datetime.timedelta) for x in present)
     if 2 * (numbers + sum(is_amount_in(unit, text) for text in texts)) >= len(present):
         return "numbers"
     if 2 * sum(map(_is_vector, present)) > len(present):

@@ -4,10 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from itertools import product
 from typing import Any, NamedTuple
 
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"}
+INFINITE = {"inf", "-inf", "infinity", "-infinity"}
 _SIGNS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "'": " ", "\u2019": " "})
 _SIGNS |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width characters
 _FORMS = {
@@ -72,7 +74,9 @@ def common_unit(counts: Mapping[str, int]) -> str:
     """The unit of most of the amounts among these texts."""
     units = Counter[str]()
     for text, count in counts.items():
-        if amount := as_amount(text):
+        if text.isdecimal():
+            units[""] += count
+        elif amount := as_amount(text):
             units[amount.unit] += count
     unit = max(sorted(units), key=units.__getitem__, default="")
     return "" if unit in _MULTIPLES else unit
@@ -105,9 +109,13 @@ def find_decimal_mark(rows: Iterable[Sequence[Any]], delimiter: str | None) -> s
 def parse_number(cell: Any, marks: str | None, unit: str = "") -> float:
     """A cell's value in `unit`, with the first of the decimal `marks` that fits it.
 
-    An error is the end of a sentence about the cell.
+    A duration is its seconds. An error is the end of a sentence about the cell.
     """
-    if isinstance(cell, int | float):
+    if isinstance(cell, timedelta):
+        value = cell.total_seconds()
+    elif isinstance(cell, float | str) and str(cell).lower() in INFINITE:
+        raise ValueError("is infinite. Correct or blank it")
+    elif isinstance(cell, int | float):
         value = float(cell) if abs(cell) < 1.7976931348623157e308 else math.inf
     elif not (amount := isinstance(cell, str) and as_amount(cell)):
         raise ValueError("is not a number. Correct it")

@@ -4,13 +4,21 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from functools import cached_property
+from itertools import compress
 from types import NoneType
 from typing import NamedTuple
 
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.cells import Cell, Content, as_text, content, is_nested
-from gram_mlx._data.tables.numbers import as_amount, common_unit, is_amount_in, parse_plain
+from gram_mlx._data.tables.numbers import (
+    INFINITE,
+    as_amount,
+    common_unit,
+    is_amount_in,
+    parse_plain,
+)
 from gram_mlx._data.tables.values import DATE, GAPS
 
 #: A column is judged by this many of its distinct values.
@@ -29,11 +37,12 @@ class Profile:
     def __init__(self, name: str, is_typed: bool) -> None:
         self.name, self._is_typed = name, is_typed
         self.rows = self.filled = 0
-        #: Cells in batches of nothing but numbers, some with fractions. They need no counts.
+        #: Durations, and cells in batches of numbers that have fractions. They need no counts.
         self.measured = 0
         self.has_gap_words = False
         self._types: set[type] = set()
-        self._seen: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._pending: Counter[Cell] = Counter()  # cells as they came, not yet in the counts
         self._objects: list[Cell] = []
 
     def add(self, cells: Sequence[Cell]) -> None:
@@ -47,36 +56,39 @@ class Profile:
             if content(self._objects) in ("vectors", "files"):
                 self.filled += len(present)
                 return
-        numbers = parse_plain(present)
-        if numbers and not all(map(float.is_integer, numbers)):
-            self.filled, self.measured = self.filled + len(numbers), self.measured + len(numbers)
+        if present and _are_measurements(present, types):
+            self.filled += len(present)
+            self.measured += len(present)
             return
-        for text, count in Counter(present if types == {str} else map(as_text, present)).items():
-            if text.lower() in GAPS:
+        self._pending.update(present if types <= {str, int, float} else map(as_text, present))
+        if len(self._pending) > 5 * SAMPLE_VALUES:
+            self.count()
+
+    def count(self) -> None:
+        """Bring the counts up to date. Call it after the last `add`."""
+        counts = dict(self._counts)
+        for cell, number in self._pending.items():
+            if (text := as_text(cell).removesuffix(".0")).lower() in GAPS:
                 self.has_gap_words = True
             else:
-                self.filled += count
-                self._seen[text.removesuffix(".0")] += count
-        if len(self._seen) > 5 * SAMPLE_VALUES:
-            self._seen = _least_hashes(self._seen)
-
-    @cached_property
-    def _counts(self) -> Counter[str]:
-        return _least_hashes(self._seen)
+                self.filled += number
+                counts[text] = counts.get(text, 0) + number
+        ranked = sorted(counts, key=lambda text: (zlib.crc32(ascii(text).encode()), text))
+        self._counts = Counter({text: counts[text] for text in ranked[:SAMPLE_VALUES]})
+        self._pending.clear()
 
     @property
     def values(self) -> list[Cell]:
         return self._objects or list(self._counts)
 
-    @property
+    @cached_property
     def content(self) -> Content:
         return content(self.values)
 
     def share(self, test: Callable[[str], object]) -> float:
         """Of the cells that are counted."""
-        return sum(n for text, n in self._counts.items() if test(text)) / (
-            self._counts.total() or 1
-        )
+        passed = compress(self._counts.values(), map(test, self._counts))
+        return sum(passed) / (self._counts.total() or 1)
 
     @cached_property
     def unit(self) -> str:
@@ -85,12 +97,13 @@ class Profile:
     @cached_property
     def words(self) -> set[str]:
         """The values that are not amounts in the column's unit."""
-        return {x for x in self._counts if not (x.isdecimal() or is_amount_in(self.unit, x))}
+        others = (x for x in self._counts if not (x.isdecimal() or x.lower() in INFINITE))
+        return {x for x in others if not is_amount_in(self.unit, x)}
 
     @cached_property
     def unique(self) -> float:
         """The share of the cells whose value occurs once."""
-        return self.share(lambda text: self._counts[text] == 1)
+        return list(self._counts.values()).count(1) / (self._counts.total() or 1)
 
     @cached_property
     def length(self) -> float:
@@ -140,9 +153,11 @@ class Profile:
         return len(values) * self.filled >= 10 * (max(values) - min(values) + 1)
 
 
-def _least_hashes(counts: Counter[str]) -> Counter[str]:
-    ranked = sorted(counts, key=lambda text: (zlib.crc32(ascii(text).encode()), text))
-    return Counter({text: counts[text] for text in ranked[:SAMPLE_VALUES]})
+def _are_measurements(cells: Sequence[Cell], types: set[type]) -> bool:
+    if types == {int} or (types == {str} and "".join(cells).isdecimal()):
+        return False
+    are_durations = all(issubclass(kind, timedelta) for kind in types)
+    return are_durations or not all(map(float.is_integer, parse_plain(cells) or ()))
 
 
 class Rule(NamedTuple):

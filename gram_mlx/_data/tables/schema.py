@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gram_mlx._data.tables.blocks import Block, Row
+from gram_mlx._data.tables.blocks import Block, Row, WideRow
 from gram_mlx._system.encoder_tag import Tag, identity
 from gram_mlx.encoders._kinds import KINDS
 
@@ -18,6 +16,7 @@ from gram_mlx.encoders._kinds import KINDS
 ENCODED = {kind.noun: kind for kind in KINDS.values()}
 #: What programs write for a blank. "none" and "unknown" are answers, and so are not among these.
 BLANKS = ("#div/0!", "#n/a", "#num!", "#ref!", "#value!", "<na>", "\\n", "n/a", "na", "nan", "null")
+_SHORTEST_DISTINCT_TRACE = 4  # bytes
 
 
 @dataclass(frozen=True)
@@ -95,18 +94,22 @@ class Schema:
             if row[name] is not None
         }
         cells = {name: hashes[name].hex() if name in hashes else row[name] for name in self._apart}
-        run = np.array(list(map(row.__getitem__, self.run)), "<f8").tobytes() if self.run else b""
+        run = row.run.astype("<f8").tobytes() if isinstance(row, WideRow) else b""
         key = hashlib.sha256(json.dumps(cells, sort_keys=True).encode() + run).digest()
         traces = b"".join(hashes.get(name, key)[: self.trace_bytes] for name in self.encoded)
         return key[: max(16, len(key) - len(traces))] + traces
 
-    def cache_prefixes(self, tag: str | None, keys: Iterable[bytes]) -> dict[str, set[bytes]]:
-        """For each encoder's tag, how the cache's keys start for the examples with these keys."""
+    def cache_prefixes(self, gone: set[bytes], staying: set[bytes]) -> set[bytes]:
+        """How the cache's keys start for the examples that are `gone`, but not those `staying`."""
         if not self.is_rows:
-            return {tag: set(keys)} if tag else {}
+            return gone - staying
         size, places = self.trace_bytes, range(1, len(self.encoded) + 1)
-        traces = {key[len(key) - size * at :][:size] for key in keys for at in places}
-        return dict.fromkeys(self.encoders.values(), traces)
+        ours, shared = (
+            {key[len(key) - size * at :][:size] for key in keys for at in places}
+            for keys in (gone, staying)
+        )
+        # Other cells share a short trace by chance, and sparing it would leave forgotten vectors.
+        return ours - shared if size >= _SHORTEST_DISTINCT_TRACE else ours
 
     def with_paths(self, kept: Row) -> dict[str, Any]:
         """A row that a model keeps. It is saved as JSON, which has no type for a path."""

@@ -10,7 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.tables.cells import MAX_FIELD, Cell, as_text, is_nested, parse_vector, tidy
+from gram_mlx._data.tables.cells import (
+    MAX_FIELD,
+    Cell,
+    Column,
+    as_cells,
+    as_text,
+    is_nested,
+    parse_vector,
+    tidy,
+)
 from gram_mlx._data.tables.numbers import MISSING, parse_number, parse_plain
 from gram_mlx.encoders._kinds import kind_of
 
@@ -51,12 +60,13 @@ class ColumnReader:
     #: Gives the path that a string names. None where no string may name a file.
     find_file: Callable[[str], Path] | None
 
+    def numbers(self, column: Column) -> np.ndarray:
+        """For the role of a number, with NaN for gaps."""
+        if isinstance(column, np.ndarray):
+            return self.numbers(as_cells(column)) if np.isinf(column).any() else column
+        return np.array(self._plain_numbers(column) or self.read(column), np.float64)
+
     def read(self, cells: Sequence[Cell]) -> list[Any]:
-        if self.role == "number" and (numbers := self._plain_numbers(cells)):
-            if all(map(float.is_integer, numbers)) and max(map(abs, numbers)) < 2**53:
-                return list(map(int, numbers))
-            has_integers = any(map(float.is_integer, numbers))
-            return list(map(_as_hashed, numbers)) if has_integers else numbers
         read = getattr(self, "_" + self.role.partition("-")[0])
         gaps = set(self.blanks) if self.role in ("category", "text") else GAPS
         values: list[Any] = []
@@ -89,18 +99,13 @@ class ColumnReader:
             has_mark = isinstance(cell, str) and ("." in cell or "," in cell)
             plain = self._plain_numbers([cell])
             marks = self.marks() if has_mark else "."
-            value = plain[0] if plain else parse_number(cell, marks, self.unit)
+            return plain[0] if plain else parse_number(cell, marks, self.unit)
         except ValueError as error:
             remedy = "or leave its column out (`ignore_columns`), or make it a category (`roles`)"
             raise ValueError(f"{error}, {remedy}") from None
-        return _as_hashed(value)
 
     def _category(self, cell: Cell) -> str:
-        """Without what pandas or Excel may change: 3 to 3.0, true to TRUE, the kind of space."""
-        text = self._text(cell)
-        if text.lower() in ("true", "false"):
-            return text.lower()
-        return " ".join(re.sub(r"^(-?\d+)\.0$", r"\1", text).split())
+        return as_category(self._text(cell))
 
     def _text(self, cell: Cell) -> str:
         if self.find_file is None and is_nested(cell):  # It is from a dict, so from anyone.
@@ -180,9 +185,21 @@ def date_role(cells: Iterable[Cell]) -> str:
     return "date"
 
 
-def _as_hashed(number: float) -> float:
-    """3.0 as 3, so that a row has one key however it was written."""
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+def as_category(text: str) -> str:
+    """Without what pandas or Excel may change: 3 to 3.0, true to TRUE, the kind of space."""
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return " ".join(re.sub(r"^(-?\d+)\.0$", r"\1", tidy(text)).split())
+
+
+def as_values(numbers: np.ndarray) -> list[Any]:
+    """An array as lists, with None for NaN, and 3 for 3.0 so that a row has one key."""
+    is_whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)
+    if is_whole.all():
+        return list(numbers.astype(np.int64).tolist())
+    values = numbers.astype(object)
+    values[is_whole], values[np.isnan(numbers)] = numbers[is_whole].astype(np.int64), None
+    return list(values.tolist())
 
 
 def _parse_date(text: str, role: str) -> datetime:

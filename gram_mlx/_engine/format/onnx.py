@@ -10,6 +10,7 @@ from gram_mlx._engine.format.onnx_graph import graph_of
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.targets import NUMBERS
 from gram_mlx._system.atomic import StrPath, replacing
+from gram_mlx._system.encoder_tag import input_note
 from gram_mlx._system.extras import require
 from gram_mlx._system.outputs import check_output
 
@@ -27,11 +28,7 @@ def save(model: Model, path: StrPath) -> None:
         draft.write_bytes(exported.SerializeToString())
     metadata = {entry.key: entry.value for entry in exported.metadata_props}
     if "input" in metadata:
-        warnings.warn(
-            f"{path} takes {metadata['input']}. To predict from the columns themselves, export a "
-            "readout-only model instead.",
-            stacklevel=2,
-        )
+        warnings.warn(f"{path} takes {metadata['input']}", stacklevel=2)
 
 
 def head(model: Model) -> Any:
@@ -70,11 +67,8 @@ def _metadata(model: Model) -> dict[str, str]:
     metadata = {"task": model.task.name}
     if model.settings.encoder is not None:
         metadata["encoder"] = model.settings.encoder
-    if "blocks" in (model.columns or {}):
-        metadata["input"] = (
-            f"no columns, but the vectors of {model.feature_map.width:,} numbers that "
-            "Learner.vectors makes of whole rows with this model"
-        )
+    if note := input_note(model.settings.encoder, model.feature_map.width):
+        metadata["input"] = note
     lists = {
         "classes": None if model.task is NUMBERS else list(model.counts()),
         "feature_names": model.feature_names,

@@ -64,6 +64,13 @@ def test_windows_text_is_read_with_a_warning_even_when_its_first_accent_comes_la
     assert "read as Windows-1252" in read.warnings
 
 
+def test_an_accent_past_the_bytes_that_are_examined_is_never_misread(read):
+    text = as_csv([("plain words " * 1000, "a")] * 720 + TEXTS)
+    assert read(text)[-6:] == TEXTS
+    with pytest.raises(ValueError, match="`encoding`, such as cp1252"):
+        read(text.encode("cp1252"))
+
+
 @pytest.mark.parametrize("padding", range(4))
 def test_a_long_file_is_utf8_whatever_its_length(read, padding):
     rows = [("x" * padding + "我的卡在哪里" * 500, "a")] * 40
@@ -159,7 +166,7 @@ def test_every_row_left_out_is_counted(read):
         ("w,W,label\n1,2,a\n", "same name"),
         ("w,h,label\n1,2,a\n3,4,a\n5,6 cm,b\n", "row 4, column 'h': '6 cm' is not a number"),
         ("w,h,label\n1,2,a\n3,4,a\n5,6_0,b\n", "'6_0' is not a number"),
-        ("w,h,label\n1,2,a\n3,4,a\n5,inf,b\n", "'inf' is not a number"),
+        ("w,h,label\n1,2,a\n3,4,a\n5,inf,b\n", "'inf' is infinite"),
         ("w,h,label\n1,2,a\n5,1e999,b\n", "too large"),
         ("w;label\n1,234;a\n5;b\n", "row 2.*may be 1234 or 1.234"),
         ("w;label\n1,5;a\n2,5;a\n2.5;b\n", "row 4.*decimal mark"),
