@@ -32,10 +32,8 @@ _COMMANDS: dict[str, _Command] = {}
 class _MainParser(Parser):
     def format_help(self) -> str:
         """argparse cannot group commands."""
-        lines, last = (
-            ["usage: gram-mlx [--version] COMMAND ...    Each command has a --help.", ""],
-            "",
-        )
+        lines = ["usage: gram-mlx [--version] COMMAND ...    Each command has a --help.", ""]
+        last = None
         for name, (job, summary, *_) in _COMMANDS.items():
             lines.append(f"{'' if job == last else job:<9}{name:<15}{summary}")
             last = job
@@ -83,16 +81,16 @@ def _command(job: str, summary: str, run: str) -> Callable[[Declare], Declare]:
 @_command("teach", "give classes of texts from their names alone", "teach.describe")
 def describe(parser: Parser) -> None:
     """Give a model of texts classes or tags from their names, or from descriptions of them."""
+    add = parser.add_argument
     _add_model(parser, _CREATED)
-    parser.add_argument(
+    add(
         "classes",
         nargs="+",
         metavar="NAME[=TEXT]",
         help="a class or tag, and what it is about. Repeat a name for several texts. They replace "
         "those that it had, so NAME= leaves it none",
     )
-    add = parser.add_argument
-    add("--task", choices=CHOICES["task"], help="what a new model predicts (default: classes)")
+    _add_task(parser)
     add("--encoder", metavar="NAME", help="a hub name or folder")
     _add_settings(parser, may_keep_none=True)
     _add_dry_run(parser)
@@ -136,24 +134,19 @@ def correct(parser: Parser) -> None:
 @_command("teach", "take out examples, or a whole class", "teach.forget")
 def forget(parser: Parser) -> None:
     """Take examples, or a whole class, out of a model as if it had never seen them."""
+    add = parser.add_argument
     _add_model(parser)
     _add_inputs(parser, needed=False, labels=False)
-    parser.add_argument(
-        "--label", dest="whole_class", metavar="LABEL", help="forget this whole class"
-    )
-    parser.add_argument(
+    add("--label", dest="whole_class", metavar="LABEL", help="forget this whole class")
+    add(
         "--id",
         dest="ids",
         action="append",
         metavar="ID",
         help="forget the example with this id; may be repeated",
     )
-    parser.add_argument(
-        "--keep-last", type=int, metavar="N", help="forget all but the N learned or corrected last"
-    )
-    parser.add_argument(
-        "--ignore-missing", action="store_true", help="pass over what the model does not hold"
-    )
+    add("--keep-last", type=int, metavar="N", help="forget all but the N learned or corrected last")
+    add("--ignore-missing", action="store_true", help="pass over what the model does not hold")
     _add_confirmation(parser)
     _add_json(parser)
 
@@ -161,20 +154,19 @@ def forget(parser: Parser) -> None:
 @_command("use", "label new examples", "use.predict")
 def predict(parser: Parser) -> None:
     """Label new examples, and write CSV: id, label, probability, runner_up, unsure."""
+    add = parser.add_argument
     _add_model(parser)
     _add_inputs(parser, labels=False, carry=True)
-    parser.add_argument("--top", type=int, metavar="K", help="add the K likeliest labels")
-    parser.add_argument(
+    add("--top", type=int, metavar="K", help="add the K likeliest labels")
+    add(
         "--window",
         type=float,
         metavar="SECONDS",
         help="predict sounds in windows of this length (default: 5, for sounds of over 30)",
     )
-    parser.add_argument("--out", metavar="FILE", help="write here, not to stdout")
-    parser.add_argument(
-        "--sort-into", metavar="DIR", help="copy each file into a folder of DIR for its class"
-    )
-    parser.add_argument("--link", action="store_true", help="with --sort-into: link, and not copy")
+    add("--out", metavar="FILE", help="write here, not to stdout")
+    add("--sort-into", metavar="DIR", help="copy each file into a folder of DIR for its class")
+    add("--link", action="store_true", help="with --sort-into: link, and not copy")
     _add_json(parser, _JSON_LINES)
 
 
@@ -194,11 +186,7 @@ def serve(parser: Parser) -> None:
         metavar="NAME",
         help="another name by which it is reached, as through a proxy; may be repeated",
     )
-    parser.add_argument(
-        "--task",
-        choices=CHOICES["task"],
-        help="what a new model predicts (default: classes)",
-    )
+    _add_task(parser)
     _add_settings(parser, may_keep_none=True)
 
 
@@ -254,10 +242,11 @@ def audit(parser: Parser) -> None:
 @_command("improve", "test a model on labelled examples", "improve.evaluate")
 def evaluate(parser: Parser) -> None:
     """Test a model on labelled examples: list its mistakes, and what an older one did better."""
+    add = parser.add_argument
     _add_model(parser)
     _add_inputs(parser)
-    parser.add_argument("--against", metavar="OLD", help="an older model to compare with")
-    parser.add_argument(
+    add("--against", metavar="OLD", help="an older model to compare with")
+    add(
         "--max-drop",
         type=float,
         metavar="POINTS",
@@ -269,16 +258,17 @@ def evaluate(parser: Parser) -> None:
 @_command("improve", "choose what to label next", "improve.suggest")
 def suggest(parser: Parser) -> None:
     """Choose what to label next, as a CSV for `learn` to take back with its labels filled in."""
+    add = parser.add_argument
     _add_model(parser, "the model's file, which need not exist yet")
     _add_inputs(parser, labels=False, carry=True)
-    parser.add_argument("--count", type=int, default=50, metavar="N", help="how many (default 50)")
-    parser.add_argument(
+    add("--count", type=int, default=50, metavar="N", help="how many (default 50)")
+    add(
         "--no-random",
         dest="random",
         action="store_false",
         help="draw none at random, which leaves the audit too low",
     )
-    parser.add_argument("--out", metavar="FILE", help="write here, not to stdout")
+    add("--out", metavar="FILE", help="write here, not to stdout")
     _add_json(parser, _JSON_LINES)
 
 
@@ -299,15 +289,12 @@ def examples(parser: Parser) -> None:
 @_command("manage", "rename or join classes", "manage.relabel")
 def relabel(parser: Parser) -> None:
     """Rename a class or a tag, join it with another, or drop a tag. No examples are needed."""
+    add = parser.add_argument
     _add_model(parser)
-    parser.add_argument("old", metavar="OLD", help="the class or tag")
-    new = parser.add_argument(
-        "new", metavar="NEW", type=_label, help="its new name, or the one that it joins"
-    )
+    add("old", metavar="OLD", help="the class or tag")
+    new = add("new", metavar="NEW", type=_label, help="its new name, or the one that it joins")
     new.required = False  # With nargs="?", argparse would miss a name that follows a flag.
-    parser.add_argument(
-        "--drop", action="store_true", help="in place of NEW: take the tag off every example"
-    )
+    add("--drop", action="store_true", help="in place of NEW: take the tag off every example")
     _add_dry_run(parser)
     _add_json(parser)
     parser.set_defaults(refuse=parser.error)
@@ -316,10 +303,9 @@ def relabel(parser: Parser) -> None:
 @_command("manage", "add models together", "manage.merge")
 def merge(parser: Parser) -> None:
     """Add models together, into the model of all their examples."""
-    parser.add_argument("out", metavar="OUT", help="a new file, or one of the models")
-    parser.add_argument(
-        "models", nargs="+", metavar="MODEL", help="two or more; the first gives alpha and balance"
-    )
+    add = parser.add_argument
+    add("out", metavar="OUT", help="a new file, or one of the models")
+    add("models", nargs="+", metavar="MODEL", help="two or more; the first gives alpha and balance")
     _add_dry_run(parser)
     _add_json(parser)
 
@@ -348,96 +334,87 @@ def drop_examples(parser: Parser) -> None:
 @_command("manage", "write a small file that only predicts, or ONNX", "manage.export")
 def export(parser: Parser) -> None:
     """Write a small copy of a model that predicts the same, but cannot learn, or an ONNX graph."""
+    add = parser.add_argument
     _add_model(parser)
-    parser.add_argument(
-        "out", metavar="OUT", help="a new file, or an earlier export; *.onnx for ONNX"
-    )
-    parser.add_argument(
+    add("out", metavar="OUT", help="a new file, or an earlier export; *.onnx for ONNX")
+    add(
         "--with-encoder",
         action="store_true",
         help="write a folder that takes raw texts or pictures, in Python or Node",
     )
-    parser.add_argument("--int8", action="store_true", help="store that encoder in 8 bits")
+    add("--int8", action="store_true", help="store that encoder in 8 bits")
     _add_json(parser)
 
 
 @_command("other", "save the vectors of some inputs", "manage.embed")
 def embed(parser: Parser) -> None:
     """Save the vectors of pictures or texts, for `experiment`, `learn` or your own code."""
+    add = parser.add_argument
     _add_inputs(parser)
-    parser.add_argument("--out", required=True, metavar="FILE.npz", help="the file to write")
-    parser.add_argument(
-        "--test", metavar="INPUT", help="held-out examples: write x_train and x_test, not x"
-    )
+    add("--out", required=True, metavar="FILE.npz", help="the file to write")
+    add("--test", metavar="INPUT", help="held-out examples: write x_train and x_test, not x")
     _add_json(parser)
 
 
 @_command("other", "run the class-incremental experiment", "experiment.run")
 def experiment(parser: Parser) -> None:
     """Compare task-by-task learning with the joint fit and other heads."""
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "features",
         nargs="?",
         type=Path,
         metavar="FEATURES.npz",
         help="x_train, y_train, x_test and y_test, or x and y (default: scikit-learn's digits)",
     )
-    parser.add_argument(
+    add(
         "--out",
         required=True,
         type=Path,
         metavar="DIR",
         help="folder for the results; an interrupted run in it is resumed",
     )
-    parser.add_argument(
+    add(
         "--preset",
         choices=["default", "original"],
         help="the classifier's default settings, or the original protocol's (default: default)",
     )
-    parser.add_argument(
+    add(
         "--components",
         dest="n_components",
         type=int,
         metavar="R",
         help="number of random features (default: 10000, or 1000 on the digits)",
     )
-    parser.add_argument(
+    add(
         "--tasks",
         type=_tasks,
         metavar="N",
         help="number of tasks, or classes in each, as in 50,25,25 (default: up to 10 tasks)",
     )
-    parser.add_argument("--seeds", type=int, metavar="N", help="number of seeds (default: 3)")
-    parser.add_argument(
+    add("--seeds", type=int, metavar="N", help="number of seeds (default: 3)")
+    add(
         "--redraw",
         action="store_true",
         help="run nothing: make the report and pictures again from DIR/metrics.json",
     )
-    parser.add_argument("--json", action="store_true", help="print the metrics, not the report")
-    parser.add_argument(
+    add("--json", action="store_true", help="print the metrics, not the report")
+    add(
         "--class-order",
         type=_seed_or_file,
         metavar="ORDER",
         help="a seed such as 1993, or a file that lists the classes (default: drawn by each seed)",
     )
-    parser.add_argument(
+    add(
         "--blurry",
         type=int,
         metavar="PERCENT",
         help="share of each class's rows that come in other tasks (default: 0)",
     )
-    parser.add_argument("--orders", type=int, metavar="N", help="task orders a seed (default: 4)")
-    parser.add_argument(
-        "--baselines", metavar="NAMES", help="all, or any of ranpac,acil,slda,logistic"
-    )
-    parser.add_argument(
-        "--backend",
-        choices=BACKENDS,
-        help="the Gram learner's back end (default: auto)",
-    )
-    parser.add_argument(
-        "--figures", default="png", metavar="FORMATS", help="any of png,pdf,svg (default: png)"
-    )
+    add("--orders", type=int, metavar="N", help="task orders a seed (default: 4)")
+    add("--baselines", metavar="NAMES", help="all, or any of ranpac,acil,slda,logistic")
+    add("--backend", choices=BACKENDS, help="the Gram learner's back end (default: auto)")
+    add("--figures", default="png", metavar="FORMATS", help="any of png,pdf,svg (default: png)")
 
 
 @_command("other", "check this machine's back ends", "doctor.run")
@@ -453,16 +430,17 @@ def _add_model(parser: Parser, meaning: str = "the model's file") -> None:
     parser.add_argument("model", metavar="MODEL", help=meaning)
 
 
+def _add_task(group: Any) -> None:
+    meaning = "what a new model predicts (default: classes)"
+    group.add_argument("--task", choices=CHOICES["task"], help=meaning)
+
+
 def _add_json(parser: Parser, meaning: str = "print the result as JSON") -> None:
     parser.add_argument("--json", action="store_true", help=meaning)
 
 
 def _add_inputs(
-    parser: Parser,
-    *,
-    needed: bool = True,
-    labels: bool = True,
-    carry: bool = False,
+    parser: Parser, *, needed: bool = True, labels: bool = True, carry: bool = False
 ) -> None:
     parser.add_argument(
         "inputs",
@@ -473,7 +451,8 @@ def _add_inputs(
     )
     # With every flag for reading in it, the usage line would fill a screen.
     parser.usage = f"%(prog)s {' '.join(_positionals(parser))} [options]"
-    add = parser.add_argument_group("reading the inputs").add_argument
+    group = parser.add_argument_group("reading the inputs")
+    add = group.add_argument
     add("--text", dest="literal", action="store_true", help="the inputs are the texts themselves")
     add("--id-column", metavar="NAME", help="the column that names the examples")
     for flag, name, meaning in [
@@ -498,7 +477,7 @@ def _add_inputs(
     if labels:
         add("--label", type=_label, help="one label for all the examples")
         add("--label-file", metavar="FILE", help="the labels of the vectors")
-        add("--task", choices=CHOICES["task"], help="what a new model predicts (default: classes)")
+        _add_task(group)
     add("--encoder", metavar="NAME", help="a hub name or folder; for vectors, what made them")
     add(
         "--prefix",

@@ -11,12 +11,7 @@ from typing import Any
 
 from gram_mlx._cli import opening
 from gram_mlx._cli.arguments import DROPPED_TOO_FAR
-from gram_mlx._cli.output import (
-    example_cells,
-    note,
-    show,
-    write_records,
-)
+from gram_mlx._cli.output import example_cells, note, show, write_records
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._evaluation import report
 from gram_mlx._learner.learner import Learner
@@ -32,11 +27,7 @@ def audit(args: argparse.Namespace) -> None:
         raise ValueError("--save needs --tune or --tune-unsure")
     _check_report(args.report)
     with opening.changing(args) if args.save else nullcontext(opening.load(args)) as learner:
-        found = learner.audit(
-            opening.inputs(args),
-            tune=args.tune,
-            tune_unsure=args.tune_unsure,
-        )
+        found = learner.audit(opening.inputs(args), tune=args.tune, tune_unsure=args.tune_unsure)
         if tunes and not args.save:
             unsaved = f"The tuning was not saved, so {args.model} does not give these figures yet."
             found = replace(found, notes=(*found.notes, f"{unsaved} Add --save to keep it."))

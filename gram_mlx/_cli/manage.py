@@ -7,14 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gram_mlx._cli import opening
-from gram_mlx._cli.output import (
-    edit_lines,
-    note,
-    show,
-    show_change,
-    totals,
-    write_records,
-)
+from gram_mlx._cli.output import edit_lines, note, show, show_change, totals, write_records
 from gram_mlx._learner.learner import Learner
 from gram_mlx._learner.results import Example
 from gram_mlx._system.outputs import check_output, is_among, writing

@@ -8,13 +8,7 @@ from typing import Any
 
 from gram_mlx._cli import opening
 from gram_mlx._cli.messages import Messages
-from gram_mlx._cli.output import (
-    edit_lines,
-    edits_as_json,
-    show,
-    show_change,
-    totals,
-)
+from gram_mlx._cli.output import edit_lines, edits_as_json, show, show_change, totals
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.labels import Targets
 from gram_mlx._data.readers.options import Expected, Options

@@ -10,11 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from gram_mlx._cli import opening
-from gram_mlx._cli.output import (
-    example_cells,
-    note,
-    write_records,
-)
+from gram_mlx._cli.output import example_cells, note, write_records
 from gram_mlx._cli.sorting import Sorter
 from gram_mlx._learner.learner import Learner
 from gram_mlx._learner.predicting import answer_cells

@@ -73,18 +73,9 @@ class GramEstimator(BaseEstimator):
         self.tune = tune
 
     def fit(self: Self, X: Any, y: Any) -> Self:
-        """Start afresh.
+        """Start afresh, and learn the (n, d) rows X with their targets y.
 
-        Parameters
-        ----------
-        X : array of shape (n, d)
-            A NumPy, MLX or PyTorch array, a DataFrame, or a list of vectors.
-        y : array or list
-            The targets of the n rows.
-
-        Returns
-        -------
-        self
+        X is a NumPy, MLX or PyTorch array, a DataFrame, or a list of vectors.
         """
         matrix = as_matrix(X)
         if self.scaling == "standard" or self._is_too_narrow(matrix):
@@ -99,18 +90,9 @@ class GramEstimator(BaseEstimator):
         return self
 
     def partial_fit(self: Self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Learn more rows. The result is that of `fit` on all the rows so far.
+        """Learn more rows, of old classes or new. The result is that of `fit` on all so far.
 
-        Parameters
-        ----------
-        X, y
-            As for `fit`. Classes and tags may be old or new.
-        classes : ignored
-            Accepted because scikit-learn passes it.
-
-        Returns
-        -------
-        self
+        `classes` is ignored, and is accepted because scikit-learn passes it.
         """
 
         def first_model() -> Model:
@@ -137,14 +119,7 @@ class GramEstimator(BaseEstimator):
     def fit_scaler(self: Self, pool: Any) -> Self:
         """Standardise the columns from now on, with a scaler that is frozen before any learning.
 
-        Parameters
-        ----------
-        pool : array of shape (n, d)
-            Unlabelled rows like those that the model will meet.
-
-        Returns
-        -------
-        self
+        `pool` holds unlabelled rows like those that the model will meet.
         """
         if self.scaling == "l2":
             raise ValueError('scaling="l2" needs no scaler. Drop this call, or use "standard".')
@@ -158,16 +133,9 @@ class GramEstimator(BaseEstimator):
         return self
 
     def forget(self: Self, X: Any, y: Any) -> Self:
-        """Become the model that never saw these rows.
+        """Become the model that never saw the rows X, which it learned with the targets y.
 
-        Parameters
-        ----------
-        X, y
-            Vectors and targets that were learned. If any was not, nothing is forgotten.
-
-        Returns
-        -------
-        self
+        If it did not learn one of them, nothing is forgotten.
         """
         model = self._unchanged()
         self._check_columns(model, X)
@@ -175,16 +143,9 @@ class GramEstimator(BaseEstimator):
         return self
 
     def merge(self: Self, other: Self) -> Self:
-        """Add everything that another model has learned.
+        """Add everything that another estimator of this class has learned.
 
-        Parameters
-        ----------
-        other : estimator of the same class
-            It must have the same frozen settings and scaler, and is left as it is.
-
-        Returns
-        -------
-        self
+        `other` must have the same frozen settings and scaler, and is left as it is.
         """
         if not isinstance(other, GramEstimator):
             name = self._task.estimator
@@ -205,17 +166,7 @@ class GramEstimator(BaseEstimator):
         return self
 
     def has_learned(self, X: Any, y: Any) -> np.ndarray:
-        """Say which rows the model holds with these targets.
-
-        Parameters
-        ----------
-        X, y
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n,), bool
-        """
+        """For each row of X, whether the model holds it with its target in y."""
         if not hasattr(self, "_model"):
             return np.zeros(len(self._task.labels(self._targets(None, y), len(as_matrix(X)))), bool)
         model = self._current()
@@ -223,49 +174,25 @@ class GramEstimator(BaseEstimator):
         return model.copies(model.batch_as_learned(X, self._targets(model, y), "has_learned")) > 0
 
     def digest(self) -> str:
-        """Hash the feature map, the labels and the sums.
-
-        Returns
-        -------
-        str
-            64 hexadecimal digits, equal for any two models of the same rows.
-        """
+        """A hash of the feature map, labels and sums: equal for models of the same rows."""
         return self._current().digest()
 
     def save(self, path: StrPath, readout_only: bool = False) -> None:
-        """Write one safetensors file, atomically.
+        """Write one safetensors file, whole or not at all.
 
-        Parameters
-        ----------
-        path : str or path
-        readout_only : bool, default=False
-            Write a small file, with no sums or examples, that predicts but cannot learn.
+        With `readout_only` it is small, has no sums or examples, and predicts but cannot learn.
         """
         storage.save(self._tuned(exact=True), path, readout_only)
 
     def export_onnx(self, path: StrPath) -> None:
-        """Write the scaling, feature map and readout as an ONNX graph. It needs the extra `onnx`.
-
-        Parameters
-        ----------
-        path : str or path
-        """
+        """Write the scaling, feature map and readout as ONNX. It needs the extra `onnx`."""
         from gram_mlx._engine.format import onnx
 
         onnx.save(self._fitted(exact=True), path)
 
     @classmethod
     def load(cls: type[Self], path: StrPath) -> Self:
-        """Open a file that `save` wrote. Predicting from it needs no solve.
-
-        Parameters
-        ----------
-        path : str or path
-
-        Returns
-        -------
-        estimator
-        """
+        """Open a file that `save` wrote. Predicting from it needs no solve."""
         model = storage.load(path)
         if model.task is not cls._task:
             raise ValueError(
@@ -282,18 +209,9 @@ class GramEstimator(BaseEstimator):
         y_val: Any = None,
         alphas: Iterable[float] = tuning.DEFAULT_ALPHAS,
     ) -> Self:
-        """Set `alpha` to the value that predicts best.
+        """Set `alpha` to the one of `alphas` that predicts the held-out rows best.
 
-        Parameters
-        ----------
-        X_val, y_val : optional
-            Held-out rows. Without them, each kept example is judged by leave-one-out.
-        alphas : iterable of float
-            The values to choose from.
-
-        Returns
-        -------
-        self
+        Without any, each kept example is judged by leave-one-out.
         """
         model = self._fitted(X_val)
         with model.lock:
@@ -497,16 +415,9 @@ class Labelled(GramEstimator):
     """The classifier and the tagger, whose columns of scores have names."""
 
     def relabel(self: LabelledSelf, mapping: Mapping[Any, Any]) -> LabelledSelf:
-        """Rename classes or tags, all at once. Those given one name are joined.
+        """Rename classes or tags by `{old: new}`, all at once. Those given one name are joined.
 
-        Parameters
-        ----------
-        mapping : dict
-            `{old: new}`. A tag that is mapped to None is dropped, and its rows stay.
-
-        Returns
-        -------
-        self
+        A tag that is mapped to None is dropped, and its rows stay.
         """
         self._current().relabel(mapping)
         return self

@@ -90,77 +90,28 @@ class GramClassifier(ClassifierMixin, Labelled):
         self.balance = balance
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give each row the label with the top score.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n,)
-        """
+        """For each of the (n, d) rows, the label with the top score."""
         return self._fitted(X).labels(X)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Compute the balanced ridge scores.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n, C)
-            For two classes the shape is (n,): the second score minus the first.
-        """
+        """The (n, C) balanced scores. For two classes, (n,): the second minus the first."""
         _, scores = self._fitted(X).scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Compute probabilities that rank the classes as the scores do.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n, C)
-        """
+        """The (n, C) probabilities of `classes_`, which rank them as the scores do."""
         model = self._fitted(X)
         rows, predictor = model.feature_map.quantise(X), model.predictor()
         return predictor.probabilities(predictor.scores(rows))
 
     def unsure(self, X: Any) -> np.ndarray:
-        """Say which rows seem to be in none of the classes.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n,), bool
-            Whether the top score is below `unsure_threshold_`.
-        """
+        """For each row, whether it seems in no class: its top score is below the threshold."""
         model = self._fitted(X)
         rows, predictor = model.feature_map.quantise(X), model.predictor()
         return predictor.best(rows)[1] < predictor.threshold
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Measure accuracy. A row whose label the model lacks counts as wrong.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-        y : array of shape (n,)
-        sample_weight : array of shape (n,), optional
-
-        Returns
-        -------
-        float
-        """
+        """The accuracy. A row whose label the model lacks counts as wrong."""
         predicted = self.predict(X)
         labels = as_labels(y, len(predicted))
         require_one_kind(labels[:1], predicted[:1].tolist())
@@ -169,19 +120,11 @@ class GramClassifier(ClassifierMixin, Labelled):
     def tune_unsure(
         self, X_val: Any = None, y_val: Any = None, accuracy: float = 0.95
     ) -> "GramClassifier":
-        """Set `unsure_threshold_` so that the rows not marked unsure reach an accuracy.
+        """Set `unsure_threshold_` so that the held-out rows not marked unsure reach `accuracy`.
 
-        Parameters
-        ----------
-        X_val, y_val : optional
-            Held-out rows. Include classes that the model lacks, as often as you expect to meet
-            them. With none of those, the threshold can only rise. Without any rows, each kept
-            example is judged by leave-one-out.
-        accuracy : float, default=0.95
-
-        Returns
-        -------
-        self
+        Include classes that the model lacks, as often as you expect to meet them. With none of
+        those, the threshold can only rise. With no rows at all, each kept example is judged by
+        leave-one-out.
         """
         model = self._fitted(X_val, exact=True)
         held_out = self._held_out(model, X_val, y_val)

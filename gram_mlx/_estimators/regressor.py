@@ -33,16 +33,7 @@ class GramRegressor(MultiOutputMixin, RegressorMixin, GramEstimator):
     _task = NUMBERS
 
     def predict(self, X: Any) -> np.ndarray:
-        """Estimate the targets.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n,) for one target, or (n, k)
-        """
+        """The estimates for the (n, d) rows: (n,) for one target, or (n, k)."""
         return _squeezed(self._fitted(X).scores(X)[1].T).T
 
     @property

@@ -37,62 +37,22 @@ class GramTagger(Labelled):
     _task = TAGS
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Compute the ridge scores: near 1 where a row has the tag, and near 0 where not.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n, C)
-            A column for each of `classes_`.
-        """
+        """The (n, C) scores for `classes_`: near 1 where a row has the tag, and else near 0."""
         return self._fitted(X).scores(X)[1]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give each row the tags that score at least `threshold_`.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        ndarray of shape (n, C)
-            0 or 1, with a column for each of `classes_`.
-        """
+        """An (n, C) matrix over `classes_`: 1 where the score reaches `threshold_`, else 0."""
         return (self.decision_function(X) >= self.threshold_).astype(np.int64)
 
     def predict_tags(self, X: Any) -> list[list[Label]]:
-        """Give the tags of `predict` by name.
-
-        Parameters
-        ----------
-        X : array of shape (n, d)
-
-        Returns
-        -------
-        list of lists
-            Each row's tags, in the order of `classes_`.
-        """
+        """For each row, the tags of `predict` by name, in the order of `classes_`."""
         model = self._fitted(X)
         tags, scores = model.scores(X)
         names = tags.tolist()
         return [list(compress(names, row)) for row in (scores >= model.unsure_below).tolist()]
 
     def score(self, X: Any, y: Any) -> float:
-        """Measure micro F1. A tag that the model lacks counts as missed.
-
-        Parameters
-        ----------
-        X, y
-            As for `fit`.
-
-        Returns
-        -------
-        float
-        """
+        """The micro F1. A tag that the model lacks counts as missed."""
         predicted = self.predict_tags(X)
         truth = TAGS.labels(self._targets(self._existing(), y), len(predicted))
         TAGS.require_alike(truth, [tuple(self._existing().counts())])
@@ -101,16 +61,9 @@ class GramTagger(Labelled):
         return 2 * hits / named if named else 1.0
 
     def tune_threshold(self, X_val: Any = None, y_val: Any = None) -> "GramTagger":
-        """Set `threshold_` to the value with the best micro F1.
+        """Set `threshold_` to the value with the best micro F1 on the held-out rows.
 
-        Parameters
-        ----------
-        X_val, y_val : optional
-            Held-out rows. Without them, each kept example is judged by leave-one-out.
-
-        Returns
-        -------
-        self
+        Without any, each kept example is judged by leave-one-out.
         """
         model = self._fitted(X_val, exact=True)
         held_out = self._held_out(model, X_val, y_val)

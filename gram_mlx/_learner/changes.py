@@ -1,7 +1,7 @@
 """A change that is worked out, but not yet made."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,15 @@ def outcome(model: Model, removed: Iterable[Any], added: Iterable[Any]) -> dict[
         "examples": rows,
         "new_classes": sorted(name for name in +after if name not in before),
         "removed_classes": [name for name in before if not after[name] and name not in described],
+    }
+
+
+def classes_changed(before: Collection[Any], after: Collection[Any]) -> dict[str, Any]:
+    """Two fields of a `Change`. Classes are compared as text, since their type can change."""
+    spelt_before, spelt_after = set(map(str, before)), set(map(str, after))
+    return {
+        "new_classes": [label for label in after if str(label) not in spelt_before],
+        "removed_classes": [label for label in before if str(label) not in spelt_after],
     }
 
 

@@ -1,7 +1,6 @@
 """Measure a model: on a stream of labelled examples, or by leaving out each of its own."""
 
 import os
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ import numpy as np
 
 from gram_mlx._data.embedding import encoder_resolver
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.readers.examples import Examples, listing
+from gram_mlx._data.readers.examples import Examples, listing, own_id
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import slices
@@ -25,7 +24,7 @@ from gram_mlx._evaluation.evaluation import Context, Evaluation, column_names
 from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._evaluation.metrics import METRICS, Outputs, label_text
 from gram_mlx._evaluation.report import Preview
-from gram_mlx._learner.example_index import ExampleIndex
+from gram_mlx._learner.example_index import ExampleIndex, items_of
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.live_model import refresh_error_bars
 from gram_mlx._learner.matching import as_held
@@ -39,7 +38,6 @@ from gram_mlx.encoders._kinds import SOUNDS, kind_of, kind_of_file
 
 #: A table with more columns than this holds a vector, whose cells would tell a reader nothing.
 _MOST_CELLS = 50
-_ROW_ID = re.compile(r".+\.\w+:\d+")
 
 
 def check_audit(model: Model, tune: bool, accuracy: float | None) -> None:
@@ -81,23 +79,19 @@ def evaluate(
     frame_style: FrameStyle,
 ) -> Evaluation:
     """`models` is the one to evaluate, and perhaps an older one. `paths` are their files."""
-    model, space = models[0], LabelSpace(models[0])
+    model, items = models[0], []
     tests = [_Test(each, model) for each in models]
-    ids: list[str] = []
-    items, labels = [], []
     for examples in stream:
-        ids += examples.ids
-        items += items_of(examples, model)
-        labels.append(space.labels(examples.labels))
+        items += shown_items(examples, model)
         for each, test in zip(models, tests, strict=True):
             is_refitted = stream.kind == "rows" and each.settings.encoder != stream.tag
             test.take(_encoded_for(each, reader, examples) if is_refitted else examples)
-    found, *before = (test.result(np.concatenate(labels), ids) for test in tests)
+    found, *before = (test.result() for test in tests)
     found = replace(found, skipped=stream.skipped, before=before[0] if before else None)
 
-    notes = tests[0].leak_note("The model", len(ids))
+    notes = tests[0].leak_note("The model")
     if before:
-        notes += tests[1].leak_note("The older model", len(ids))
+        notes += tests[1].leak_note("The older model")
     if found.learned or (before and before[0].learned):
         warnings.warn(" ".join(notes), InputWarning, stacklevel=3)
     notes += _coverage_notes(found, model) + _skipped_notes(stream)
@@ -108,14 +102,11 @@ def evaluate(
 
 def score(model: Model, stream: Stream) -> float:
     """The figure that the `score` of the model's estimator gives."""
-    test, space = _Test(model, model), LabelSpace(model)
-    labels, ids = [], []
+    test = _Test(model, model)
     for examples in stream:
         test.take(examples)
-        labels.append(space.labels(examples.labels))
-        ids += examples.ids
     name = {"classes": "accuracy", "tags": "micro_f1", "numbers": "r2"}[model.task.name]
-    figure = test.result(np.concatenate(labels), ids).metrics[name]
+    figure = test.result().metrics[name]
     return np.nan if figure is None else float(figure)
 
 
@@ -152,19 +143,24 @@ class _Test:
     """Gathers what one model says of the examples, in the labels of the model that is evaluated."""
 
     def __init__(self, model: Model, evaluated: Model) -> None:
+        tuning.refresh(model, exact=False)
         refresh_error_bars(model, exact=False)
         self._metrics, self._predictor = METRICS[model.task.name], model.predictor()
-        self._columns = column_names(evaluated)
+        self._columns, self._space = column_names(evaluated), LabelSpace(evaluated)
         if model.task.has_classes:  # An older model may spell a class otherwise, as "0" for 0.
-            self._columns = objects(map(LabelSpace(evaluated).convert, model.counts()))
+            self._columns = objects(map(self._space.convert, model.counts()))
         can_tell = model.settings.track_rows and not model.readout_only
         self._index = ExampleIndex(model) if can_tell else None
+        self._ids: list[str] = []
+        self._labels: list[np.ndarray] = []
         self._values: list[np.ndarray] = []
         self._unsure: list[np.ndarray] = []
         self._widths: list[np.ndarray] = []
         self._learned = 0
 
     def take(self, examples: Examples) -> None:
+        self._ids += examples.ids
+        self._labels.append(self._space.labels(examples.labels))
         rows = self._predictor.readout.feature_map.quantise(examples.vectors)
         for part in slices(len(rows), ROWS_AT_ONCE):
             scores = self._predictor.scores(rows[part])
@@ -178,16 +174,16 @@ class _Test:
         if self._index:
             self._learned += int(self._index.holds(self._index.batch(examples)).sum())
 
-    def result(self, labels: np.ndarray, ids: list[str]) -> Evaluation:
+    def result(self) -> Evaluation:
         unsure, widths = (np.concatenate(x) if x else None for x in (self._unsure, self._widths))
         values, threshold = np.concatenate(self._values), self._predictor.threshold
         outputs = Outputs(self._columns, values, threshold, unsure, widths)
-        measures = self._metrics.measure(labels, outputs)
+        measures, ids = self._metrics.measure(np.concatenate(self._labels), outputs), self._ids
         return Evaluation._of(
             self._metrics, measures, self._columns, ids=ids, unsure=unsure, learned=self._learned
         )
 
-    def leak_note(self, name: str, examples: int) -> list[str]:
+    def leak_note(self, name: str) -> list[str]:
         """Examples that a model has learned are too easy for it."""
         if self._index is None:
             return [
@@ -197,8 +193,8 @@ class _Test:
         if not self._learned:
             return []
         return [
-            f"{name} has learned {self._learned:,} of these {examples:,} examples, so its figures "
-            "flatter it. Test on new examples, or run an audit, which needs none."
+            f"{name} has learned {self._learned:,} of these {len(self._ids):,} examples, so its "
+            "figures flatter it. Test on new examples, or run an audit, which needs none."
         ]
 
 
@@ -227,13 +223,9 @@ def audit(
     return replace(found, skipped=skipped, notes=(*found.notes, *notes), _context=context)
 
 
-def items_of(examples: Examples, model: Model) -> list[Any]:
-    """Each one's text, picture, sound or dict of cells. A vector has none."""
-    if isinstance(examples.items, list):
-        return examples.items
-    if not model.feature_names or len(model.feature_names) > _MOST_CELLS:
-        return [None] * len(examples)
-    return [dict(zip(model.feature_names, row, strict=True)) for row in examples.items.tolist()]
+def shown_items(examples: Examples, model: Model) -> list[Any]:
+    names = model.feature_names or ()
+    return items_of(examples, names if len(names) <= _MOST_CELLS else None)
 
 
 def kept_item(model: Model, kept: Batch, at: int) -> Any:
@@ -274,7 +266,7 @@ def _learned_examples(model: Model, stream: Stream) -> tuple[Batch, list[str]]:
     index, batches = ExampleIndex(model), []
     unknown: list[str] = []
     for examples in stream:
-        items = objects(items_of(examples, model))
+        items = objects(shown_items(examples, model))
         batch = replace(index.batch(examples), ids=objects(examples.ids), inputs=items)
         is_known = index.holds(batch)
         unknown += batch.ids[~is_known].tolist()
@@ -327,7 +319,7 @@ def _note_on_kept(model: Model, kept: Batch, items: Mapping[int, Any]) -> str:
             f"The model does not keep the inputs of {len(absent):,} of these. To see them, give "
             "the audit its input, or learn with keep_inputs."
         )
-    if any(map(_ROW_ID.fullmatch, names)):
+    if any(own_id(name) is None for name in names):
         notes.append(
             "A row number is that of the file as it was learned. If the file has been sorted or "
             "edited since, give it to the audit for today's numbers."

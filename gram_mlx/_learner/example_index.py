@@ -57,7 +57,8 @@ class ExampleIndex:
     def batch(self, examples: Examples) -> Batch:
         """`examples` as the model would keep them, except that some may have no id yet."""
         model, nothing = self.model, [None] * len(examples)
-        inputs = _inputs(examples, model.feature_names) if model.settings.keep_inputs else nothing
+        keeps_inputs = model.settings.keep_inputs
+        inputs = map(_input, items_of(examples, model.feature_names)) if keeps_inputs else nothing
         batch = Batch(
             self._rows(examples),
             self.space.labels(examples.labels),
@@ -138,11 +139,8 @@ class ExampleIndex:
         shape = len(examples), feature_map.width
         rows = Rows(np.zeros(shape, np.int16), np.zeros(len(examples), np.uint32))
         if len(examples.vectors):
-            _put(
-                rows,
-                np.flatnonzero(examples.has_vector or ()),
-                feature_map.quantise(examples.vectors),
-            )
+            encoded = np.flatnonzero(examples.has_vector or ())
+            _put(rows, encoded, feature_map.quantise(examples.vectors))
         kept = self.take(self.kept.find("keys", examples.keys))
         places = {key: at for at, key in enumerate(kept.keys)}
         if known := [at for at, key in enumerate(examples.keys) if key in places]:
@@ -165,14 +163,22 @@ def are_new(batch: Batch, held: Copies, claimed: Copies) -> np.ndarray:
     return is_new
 
 
+def items_of(examples: Examples, names: Sequence[str] | None = None) -> list[Any]:
+    """Each one's text, picture, sound or dict of cells. A vector has cells only with `names`."""
+    if isinstance(examples.items, list):
+        return examples.items
+    if not names:
+        return [None] * len(examples)
+    return [dict(zip(names, row, strict=True)) for row in examples.items.tolist()]
+
+
 def sources_of(examples: Examples) -> list[str | None]:
     """Where each was read: its path, or `file:row`. An item of a list has none."""
     ids = examples.own_ids or [None] * len(examples)
-    items = examples.items if isinstance(examples.items, list) else [None] * len(examples)
-    return list(map(source_of, examples.sources, ids, items))
+    return list(map(_source_of, examples.sources, ids, items_of(examples)))
 
 
-def source_of(source: str, name: str | None, item: Any) -> str | None:
+def _source_of(source: str, name: str | None, item: Any) -> str | None:
     is_position = source.isdigit()
     if isinstance(item, os.PathLike) and (is_position or source != name):
         return os.fsencode(item).decode(errors="backslashreplace")
@@ -184,24 +190,13 @@ def _put(rows: Rows, places: np.ndarray, others: Rows) -> None:
     rows.directions[places], rows.steps[places] = others.directions, others.steps
 
 
-def _inputs(examples: Examples, feature_names: Sequence[str] | None) -> list[Any]:
-    """What `keep_inputs` keeps: texts, cells and whole paths. Anything else is too large."""
-    if isinstance(examples.items, list):
-        return list(map(_input, examples.items))
-    if not feature_names:
-        return [None] * len(examples)
-    return [dict(zip(feature_names, row, strict=True)) for row in examples.items.tolist()]
-
-
 def _input(item: Any) -> Any:
+    """What `keep_inputs` keeps: texts, cells and whole paths. Anything else is too large."""
     if isinstance(item, os.PathLike):
         return Path(os.path.abspath(item))
     if not isinstance(item, dict):
         return item if isinstance(item, str) else None
     # The cells are saved as JSON. Their columns' roles say which are paths.
     cells = {name: os.path.abspath(x) if isinstance(x, Path) else x for name, x in item.items()}
-    return (
-        cells
-        if all(isinstance(x, str | int | float | list | None) for x in cells.values())
-        else None
-    )
+    is_plain = all(isinstance(x, str | int | float | list | None) for x in cells.values())
+    return cells if is_plain else None

@@ -3,18 +3,20 @@
 import os
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Embedder, Stream
+from gram_mlx._data.readers.listed import Listed
 from gram_mlx._engine.format import storage
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.sums.task import Task
-from gram_mlx._learner.reading import expected_by
+from gram_mlx._learner.reading import Reader, expected_after, expected_by, files_read
 from gram_mlx._system.atomic import StrPath, replacing
-from gram_mlx._system.outputs import writing
+from gram_mlx._system.outputs import check_output, head_of, writing
 
 
 def export(model: Model, path: StrPath, embedder: Embedder | None, int8: bool) -> None:
@@ -58,7 +60,24 @@ def _export_with_encoder(model: Model, folder: StrPath, embedder: Embedder, int8
         _export.write(Path(folder), encoder, onnx.head(model), answers, int8)
 
 
-def write_vectors(out: StrPath, splits: Mapping[str, Stream]) -> dict[str, int]:
+def embed(
+    reader: Reader, model: Model | None, examples: Any, test: Any, out: StrPath
+) -> dict[str, int]:
+    if not os.fspath(out).lower().endswith(".npz"):
+        raise ValueError(f"`out` needs the suffix .npz, which {out} lacks")
+    inputs = [*files_read(examples), *files_read(test)]
+    check_output(out, inputs, may_replace=lambda path: head_of(path, 2) == b"PK")
+    # With no model to weigh its columns, a table of numbers is written as it is.
+    first = replace(reader, takes_vectors=True).open(
+        Listed(examples), expected_by(model), "optional" if test is None else "required", "train"
+    )
+    if test is None:
+        return _write_vectors(out, {"": first})
+    second = reader.open(Listed(test), expected_after(first), "required", "test")
+    return _write_vectors(out, {"_train": first, "_test": second})
+
+
+def _write_vectors(out: StrPath, splits: Mapping[str, Stream]) -> dict[str, int]:
     """`splits` has the inputs by the ending of their arrays' names: "", or "_train" and "_test"."""
     first = next(iter(splits.values()))
     arrays: dict[str, Any] = {"encoder": first.tag} if first.tag else {}
@@ -80,11 +99,6 @@ def write_vectors(out: StrPath, splits: Mapping[str, Stream]) -> dict[str, int]:
         "width": first.width or 0,
         "skipped": sum(stream.skipped for stream in splits.values()),
     }
-
-
-def require_suffix(out: StrPath) -> None:
-    if not os.fspath(out).lower().endswith(".npz"):
-        raise ValueError(f"`out` needs the suffix .npz, which {out} lacks")
 
 
 def _spool(stream: Stream, path: Path) -> tuple[np.ndarray, list[str], list[Any]]:

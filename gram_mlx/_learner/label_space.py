@@ -19,6 +19,7 @@ from gram_mlx._data.tables.cells import tidy
 from gram_mlx._engine.features.labels import Label, as_label
 from gram_mlx._engine.features.rows import objects
 from gram_mlx._engine.model import Model
+from gram_mlx._learner.changes import classes_changed
 from gram_mlx._learner.results import Change
 
 _BOOLEANS = {"True": True, "1": True, "False": False, "0": False}
@@ -152,11 +153,5 @@ def relabel(model: Model, mapping: Mapping[Any, Any]) -> Change:
         model.relabel(names | converted)
     model.configure(label_type=label_type)
     restore_label_type(model)
-    after = model.counts()
-    spelt_before, spelt_after = set(map(str, before)), set(map(str, after))
-    return Change(
-        moved=sum(before[old] for old in names),
-        examples=model.rows(),
-        new_classes=[label for label in after if str(label) not in spelt_before],
-        removed_classes=[label for label in before if str(label) not in spelt_after],
-    )
+    moved = sum(before[old] for old in names)
+    return Change(moved=moved, examples=model.rows(), **classes_changed(before, model.counts()))

@@ -40,14 +40,14 @@ from gram_mlx._learner import (
     searching,
 )
 from gram_mlx._learner.changes import Plan
-from gram_mlx._learner.example_index import ExampleIndex, sources_of
+from gram_mlx._learner.example_index import ExampleIndex, items_of, sources_of
 from gram_mlx._learner.explaining import Explanation
 from gram_mlx._learner.live_model import LiveModel, without_history
 from gram_mlx._learner.new_model import FROZEN, NewModel
-from gram_mlx._learner.reading import as_files, files_read
+from gram_mlx._learner.reading import as_files
 from gram_mlx._learner.results import Change, Example, Info, Match, Prediction, Suggestion
 from gram_mlx._system.atomic import StrPath
-from gram_mlx._system.outputs import check_output, head_of, writing
+from gram_mlx._system.outputs import writing
 from gram_mlx._system.settings import FREE, positive
 
 AnyLearner = TypeVar("AnyLearner", bound="Learner")
@@ -251,9 +251,8 @@ class Learner:
     def score(self, examples: Any, labels: Any = None) -> float:
         """Accuracy for classes, micro F1 for tags, and R² for numbers."""
         with self._live.changing():
-            tuning.refresh(model := self._live.fitted(), exact=False)
-            stream = self._read(Listed(examples, labels), "required", "test")
-            return evaluating.score(model, stream)
+            model, given = self._live.fitted(), Listed(examples, labels)
+            return evaluating.score(model, self._read(given, "required", "test"))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments that make a new Learner like this one. A setting not given is None."""
@@ -339,9 +338,8 @@ class Learner:
             the descriptions that it had, so None leaves it none.
         """
         with self._live.changing():
-            return self._apply(
-                describing.plan(self._reader, self._wanted, self._live.model, classes)
-            )
+            plan = describing.plan(self._reader, self._wanted, self._live.model, classes)
+            return self._apply(plan)
 
     def sync(
         self,
@@ -590,8 +588,6 @@ class Learner:
                 paths.append(against._path if isinstance(against, Learner) else str(against))
                 evaluating.require_comparable(models[0], others[0], paths[1] or "The other model")
             stream = self._read(Listed(examples, labels, ids), "required", "test")
-            for model in models:
-                tuning.refresh(model, exact=False)
             return evaluating.evaluate(self._reader, stream, models, paths, FrameStyle.of(examples))
 
     def audit(
@@ -756,12 +752,11 @@ class Learner:
         """
         if files is not None:
             inputs = self._read(Listed(files), "ignored", "train").inputs
-            names = inputs.schema.feature_names
-            return [
-                Example(name, None, _as_cells(item, names), None, source)
-                for part in inputs
-                for name, item, source in zip(part.ids, part.items, sources_of(part), strict=True)
-            ]
+            names, found = inputs.schema.feature_names, list[Example]()
+            for part in inputs:
+                items, blank = items_of(part, names) if names else part.items, [None] * len(part)
+                found += map(Example, part.ids, blank, items, blank, sources_of(part))
+            return found
         with self._live.lock:
             model = self._live.existing()
             is_all = ids is None or model.readout_only
@@ -788,19 +783,7 @@ class Learner:
 
         Returns the numbers of `examples`, `classes` and `skipped`, and the vectors' `width`.
         """
-        exporting.require_suffix(out)
-        check_output(
-            out, [*files_read(examples), *files_read(test)], lambda path: head_of(path, 2) == b"PK"
-        )
-        # With no model to weigh its columns, a table of numbers is written as it is.
-        reader = replace(self._reader, takes_vectors=True)
-        expected = reading.expected_by(self._live.model)
-        if test is None:
-            stream = reader.open(Listed(examples), expected, "optional", "train")
-            return exporting.write_vectors(out, {"": stream})
-        first = reader.open(Listed(examples), expected, "required", "train")
-        second = self._reader.open(Listed(test), reading.expected_after(first), "required", "test")
-        return exporting.write_vectors(out, {"_train": first, "_test": second})
+        return exporting.embed(self._reader, self._live.model, examples, test, out)
 
     # Reading examples
 
@@ -868,12 +851,6 @@ class Learner:
         draft = storage.load(self._open_path)
         draft.configure(backend=model.settings.backend)
         return draft
-
-
-def _as_cells(item: Any, names: Sequence[str] | None) -> Any:
-    """A row of a table of numbers as a dict. Any other example is left as it is."""
-    is_row = names and isinstance(item, np.ndarray)
-    return dict(zip(names or (), item.tolist(), strict=True)) if is_row else item
 
 
 def _model_of(other: Learner | Model | StrPath) -> Model:

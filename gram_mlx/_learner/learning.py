@@ -61,9 +61,8 @@ def read_training_data(
             wanted.check_scaler(model)
         # Fitting the scaler again takes every example's vector.
         known = None if may_refit and model.feature_map.scaler else ExampleIndex(model).known
-    return training_data_for(
-        reader.open(given, expected, "required", "train", known), wanted, model
-    )
+    stream = reader.open(given, expected, "required", "train", known)
+    return training_data_for(stream, wanted, model)
 
 
 def training_data_for(stream: Stream, wanted: NewModel, model: Model | None) -> TrainingData:
@@ -108,10 +107,8 @@ def plan_learning(data: TrainingData, draft: Model | None = None) -> Plan:
     if keeps:
         add = with_ids(add, index.kept.minus(remove)[0])
         new.ids[changes] = add.ids[: len(remove)]
-        ids[is_paired], ids[~is_paired] = (
-            np.where(changes, new.ids, old.ids),
-            add.ids[len(remove) :],
-        )
+        ids[is_paired] = np.where(changes, new.ids, old.ids)
+        ids[~is_paired] = add.ids[len(remove) :]
 
     after = outcome(target, remove.labels, add.labels)
     drafted = [name for name in target.class_counts() if name not in before]

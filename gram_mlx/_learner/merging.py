@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.readers.examples import own_id
-from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.rows import Batch, objects
 from gram_mlx._engine.model import Model
 from gram_mlx._engine.model.model import Contents
 from gram_mlx._engine.sums.descriptions import Descriptions
 from gram_mlx._engine.sums.ids import is_made
 from gram_mlx._learner import matching
-from gram_mlx._learner.changes import edits
+from gram_mlx._learner.changes import classes_changed, edits
 from gram_mlx._learner.example_index import ExampleIndex, are_new
 from gram_mlx._learner.label_space import LabelSpace, ready_for
+from gram_mlx._learner.new_model import takes_rows
 from gram_mlx._learner.results import Change
 
 log = logging.getLogger("gram_mlx")
@@ -29,7 +29,7 @@ def merge(model: Model, other: Model, shared_ids: Collection[str] = ()) -> tuple
 
     `shared_ids` are known to name the same examples in both, even if the user did not give them.
     """
-    are_rows = Schema.of(model.columns).is_rows or Schema.of(other.columns).is_rows
+    are_rows = takes_rows(model) or takes_rows(other)
     if are_rows and model.task is other.task and model.settings.encoder != other.settings.encoder:
         raise ValueError(
             "Cannot merge: the other model's table has other columns, or other scales and weights "
@@ -58,15 +58,14 @@ def merge(model: Model, other: Model, shared_ids: Collection[str] = ()) -> tuple
         log.info("Not all of the merged model's examples are kept, so it cannot `sync`.")
     elif not result.settings.keep_examples and other.settings.keep_examples:
         log.info("The merged model keeps no examples, since the first does not.")
-    after, added = result.class_counts(), result.rows() - rows_before
+    added = result.rows() - rows_before
     return result, Change(
         added=added,
         moved=int(moves.sum()),
         already_known=rows - added - int(moves.sum()),
         examples=result.rows(),
-        new_classes=[label for label in after if label not in before],
-        removed_classes=[label for label in before if label not in after],
         edits=list(edits(old[moves], new[moves])),
+        **classes_changed(before, result.class_counts()),
     )
 
 
@@ -98,14 +97,8 @@ def rejoin(model: Model, other: Model, ancestor: Contents) -> tuple[Model, Chang
     _take_out(result, gone, undescribed)
     before, shared_ids = model.class_counts(), {x[0] for x in their_labels if x in old}
     result, change = merge(result, other, shared_ids)
-    spelt_before, spelt_after = set(map(str, before)), set(map(str, result.class_counts()))
-    return result, replace(
-        change,
-        removed=len(gone),
-        new_classes=[label for label in change.new_classes if str(label) not in spelt_before],
-        removed_classes=[label for label in before if str(label) not in spelt_after],
-        edits=[*edits(gone, None), *change.edits],
-    )
+    change = replace(change, **classes_changed(before, result.class_counts()))
+    return result, replace(change, removed=len(gone), edits=[*edits(gone, None), *change.edits])
 
 
 def _labels(model: Model, batches: list[Batch]) -> dict[tuple[str, Any], Any]:

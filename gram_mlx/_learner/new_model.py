@@ -65,24 +65,20 @@ class NewModel:
         if not self.like:
             return
         ours = self.like.settings
-        if (
-            Schema.of(model.columns).is_rows and Schema.of(self.like.columns).is_rows
-        ):  # `sync` may give it the other's columns.
+        if takes_rows(model) and takes_rows(self.like):  # `sync` may give it the other's columns.
             ours = replace(ours, encoder=model.settings.encoder)
         if difference := ours.differences(model.settings):
             raise ValueError(f"{name} is not like the other model: its {difference}.")
 
     def check_scaler(self, model: Model) -> None:
-        if (
-            self.like
-            and Schema.of(model.columns).is_rows
-            and self.like.settings.encoder != model.settings.encoder
-        ):
+        if not self.like:
+            return
+        if takes_rows(model) and self.like.settings.encoder != model.settings.encoder:
             raise ValueError(
                 "The model exists, and weighs its columns otherwise than the one that it is to be "
                 "like. `sync` with `like` gives it those weights."
             )
-        if self.like and self.like.feature_map.fingerprint != model.feature_map.fingerprint:
+        if self.like.feature_map.fingerprint != model.feature_map.fingerprint:
             raise ValueError(
                 "The model exists, and has another scaler than the one that it is to be like. "
                 "`sync` with `like` gives it that scaler."
@@ -102,8 +98,9 @@ class NewModel:
     def made_for(self, stream: Stream) -> tuple[Model, Iterable[Examples]]:
         """A model with no rows, and all the stream's examples, some of which it had to read."""
         if stream.kind == "rows":
-            model = _model_of_rows(stream, self.settings(), self.given)
-            return self._with_attributes(model, stream), stream
+            if self.given.get("scaling") == "l2":
+                raise ValueError('Whole rows cannot have `scaling="l2"`. Leave that setting out.')
+            return _with_names(_model_of_rows(stream, self.settings()), stream), stream
         rest, inputs = iter(stream), stream.inputs
         head = [next(rest)]
         width = head[0].vectors.shape[1]
@@ -123,30 +120,16 @@ class NewModel:
                 names = listing((stream.schema.feature_names or range(width))[at] for at in dead)
                 log.info(f"These columns hardly vary here, so the model will ignore them: {names}.")
         model = Model.create(chosen, width, scaler, inputs.task)
-        return self._with_attributes(model, stream), chain(head, rest)
-
-    def _with_attributes(self, model: Model, stream: Stream) -> Model:
-        inputs = stream.inputs
-        model.configure(
-            feature_names=stream.schema.feature_names,
-            columns=stream.schema.to_json(),
-            target_names=tuple(inputs.target_names or ()) or None,
-        )
-        return model
+        return _with_names(model, stream), chain(head, rest)
 
     def expected_by_sync(self, expected: Expected) -> Expected:
         """`sync` gives whole rows the columns that a new model would have."""
         if expected.kind != "rows":
             return expected
-        if self.like:
-            like = self.like
-            return replace(
-                expected,
-                encoder=like.settings.encoder,
-                width=like.feature_map.width,
-                schema=Schema.of(like.columns),
-            )
-        return expected.reopened()
+        if not (like := self.like):
+            return expected.reopened()
+        width, schema = like.feature_map.width, Schema.of(like.columns)
+        return replace(expected, encoder=like.settings.encoder, width=width, schema=schema)
 
     def refitted(
         self, model: Model, stream: Stream, examples: Iterable[Examples]
@@ -156,10 +139,10 @@ class NewModel:
         The model is None if that is how `model`, which has a scaler, scales them already.
         """
         if stream.kind == "rows":
-            fresh = _model_of_rows(stream, model.settings, {})
+            fresh = _model_of_rows(stream, model.settings)
             return None if fresh.columns == model.columns else fresh, examples
         found, own = list(examples), model.feature_map.scaler
-        if Schema.of(model.columns).is_rows:  # These are its own vectors of whole rows.
+        if takes_rows(model):  # These are its own vectors of whole rows.
             return None, found
         scaler = self.like.feature_map.scaler if self.like else _fit_scaler(found)
         assert own
@@ -169,10 +152,21 @@ class NewModel:
         return model.emptied(replace(model.feature_map, scaler=scaler)), found
 
 
-def _model_of_rows(stream: Stream, settings: Settings, given: dict[str, Any]) -> Model:
+def takes_rows(model: Model) -> bool:
+    return Schema.of(model.columns).is_rows
+
+
+def _with_names(model: Model, stream: Stream) -> Model:
+    model.configure(
+        feature_names=stream.schema.feature_names,
+        columns=stream.schema.to_json(),
+        target_names=tuple(stream.inputs.target_names or ()) or None,
+    )
+    return model
+
+
+def _model_of_rows(stream: Stream, settings: Settings) -> Model:
     """The blocks' gains have scaled the vectors, so the model's scaler leaves them as they are."""
-    if given.get("scaling") == "l2":
-        raise ValueError('Whole rows cannot have `scaling="l2"`. Leave that setting out.')
     if stream.tag is None:
         stream.fit()
         log.info("This import fixes the columns' roles, scales and weights, until a `sync`.")

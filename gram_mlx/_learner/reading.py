@@ -53,13 +53,10 @@ class Files:
         if unknown := sorted(reading.keys() - set(READING)):
             raise TypeError(f"Files has no option {unknown[0]!r}. It has {', '.join(READING)}.")
         self.paths = [os.fspath(path) for path in paths]
-        self.reading: dict[str, Any] = {
-            name: [value]
-            if name.endswith(("_columns", "carry")) and isinstance(value, str)
-            else value
-            for name, value in reading.items()
-            if value is not None
-        }
+        self.reading = {name: value for name, value in reading.items() if value is not None}
+        for name, value in self.reading.items():
+            if name.endswith(("_columns", "carry")) and isinstance(value, str):
+                self.reading[name] = [value]
 
     def __repr__(self) -> str:
         options = [f"{name}={value!r}" for name, value in self.reading.items()]
@@ -192,17 +189,11 @@ def _without_suggestions(given: Listed) -> Listed:
         return given
     if not any(isinstance(each, Suggestion) for each in examples):
         return given
-    found = [
-        (
-            each.example,
-            each.id if each._has_own_id else None,
-            "random" if each.random else "hard",
-            each.source or at,
-        )
-        if isinstance(each, Suggestion)
-        else (each, None, None, at)
-        for at, each in enumerate(examples)
-    ]
+    found: list[tuple[Any, ...]] = [(each, None, None, at) for at, each in enumerate(examples)]
+    for at, each in enumerate(examples):
+        if isinstance(each, Suggestion):
+            name, pick = each.id if each._has_own_id else None, "random" if each.random else "hard"
+            found[at] = each.example, name, pick, each.source or at
     items, ids, picks, sources = map(list, zip(*found, strict=True))
     return Listed(items, given.labels, ids if given.ids is None else given.ids, picks, sources)
 

@@ -18,8 +18,8 @@ from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._evaluation import active_learning
 from gram_mlx._evaluation.active_learning import CANDIDATES_EACH, CONTROL_EVERY, kernel_points
 from gram_mlx._evaluation.evaluation import column_names
-from gram_mlx._learner.evaluating import items_of
-from gram_mlx._learner.example_index import ExampleIndex, source_of
+from gram_mlx._learner.evaluating import shown_items
+from gram_mlx._learner.example_index import ExampleIndex, items_of, sources_of
 from gram_mlx._learner.label_space import LabelSpace
 from gram_mlx._learner.predicting import ROWS_AT_ONCE
 from gram_mlx._learner.reading import Files, expected_by
@@ -106,12 +106,10 @@ def find(
     for examples in pool:
         parts = slices(len(examples), ROWS_AT_ONCE)
         scores = np.concatenate([score(examples.vectors[part]) for part in parts])
-        order = np.argsort(-scores, kind="stable")[:n]
-        top = examples.take(order.tolist())
-        for at, item in enumerate(items_of(top, model)):
-            example = top.vectors[at].copy() if item is None else item
-            columns = dict(zip(carry, top.carried[at] if top.carried else (), strict=True))
-            best.append(Match(top.ids[at], float(scores[order[at]]), example, columns))
+        for at in np.argsort(-scores, kind="stable")[:n].tolist():
+            one = examples.take([at])
+            example = _example(one, shown_items(one, model))
+            best.append(Match(one.ids[0], float(scores[at]), example, _carried(one, carry)))
         best = sorted(best, key=lambda match: -match.score)[:n]
     return best
 
@@ -126,15 +124,10 @@ class AllLearnedError(ValueError):
 class _Candidate(NamedTuple):
     priority: float
     content: bytes
-    id: str
-    #: None for a vector.
-    item: Any
-    vector: np.ndarray
-    carried: tuple[str, ...]
     #: The column of its highest score.
     group: int
-    source: str | None
-    has_own_id: bool
+    #: Just this one. It is a copy, since a view would hold on to the whole batch.
+    example: Examples
 
 
 class _Shortlist:
@@ -156,13 +149,8 @@ class _Shortlist:
                 break
             if contents[at] not in held:
                 held.add(contents[at])
-                item = examples.items[at] if isinstance(examples.items, list) else None
-                vector = examples.vectors[at].copy()  # A view would hold on to the whole batch.
-                carried = examples.carried[at] if examples.carried else ()
-                own = examples.ids[at], item, vector, carried, groups[at]
-                name = examples.own_ids[at] if examples.own_ids else None
-                source = source_of(examples.sources[at], name, item)
-                new.append(_Candidate(priorities[at], contents[at], *own, source, name is not None))
+                one = examples.take([at])
+                new.append(_Candidate(priorities[at], contents[at], groups[at], one))
         self.best = sorted(self.best + new, key=lambda each: each.priority)[: self._size]
 
 
@@ -212,18 +200,18 @@ def suggest(
         guesses = predictor.task.answers(predictor.classes, scores, predictor.threshold)
     # Before there is a model, nothing else remembers the names of a table's columns.
     names = None if predictor else model.feature_names
-    return {
-        each.content: Suggestion(
-            each.id,
-            _example(each, names),
+    found = {}
+    for ((_, content, _, one), is_random), guess in zip(chosen, guesses, strict=True):
+        found[content] = Suggestion(
+            one.ids[0],
+            _example(one, items_of(one, names)),
             guess,
             is_random,
-            dict(zip(carry, each.carried, strict=True)),
-            each.source,
-            each.has_own_id,
+            _carried(one, carry),
+            sources_of(one)[0],
+            bool(one.own_ids and one.own_ids[0] is not None),
         )
-        for (each, is_random), guess in zip(chosen, guesses, strict=True)
-    }
+    return found
 
 
 def _is_new(model: Model, examples: Examples) -> np.ndarray:
@@ -260,10 +248,12 @@ def _interleaved(
 
 
 def _rows(model: Model, candidates: Sequence[_Candidate]) -> Rows:
-    return model.feature_map.quantise(np.array([each.vector for each in candidates]))
+    return model.feature_map.quantise(np.concatenate([x.example.vectors for x in candidates]))
 
 
-def _example(candidate: _Candidate, names: Sequence[str] | None) -> Any:
-    if candidate.item is not None:
-        return candidate.item
-    return dict(zip(names, candidate.vector.tolist(), strict=True)) if names else candidate.vector
+def _example(one: Examples, items: list[Any]) -> Any:
+    return one.vectors[0] if items[0] is None else items[0]
+
+
+def _carried(one: Examples, carry: Sequence[str]) -> dict[str, str]:
+    return dict(zip(carry, one.carried[0] if one.carried else (), strict=True))
