@@ -150,7 +150,7 @@ def test_a_file_that_cannot_be_read_stays_while_a_deleted_one_goes(
 
 def test_a_label_beside_one_input_does_not_take_the_whole_class(cli, learn):
     learn("m photos")
-    assert "lack 3" in cli.error("forget m photos/red/0.png --label red")
+    assert "3 more than you named" in cli.error("forget m photos/red/0.png --label red")
     assert cli.json("forget m photos/red --label red")["forgotten"] == 4
 
 
