@@ -2,8 +2,12 @@
 
 A copy that stays in the model gives away the label of the one that is left out, so they must be
 left out together. Rows of one class are near copies if they are far nearer to each other than to
-any other row of it, or so near that the encoder hardly tells them apart. The groups depend on
-which examples there are, and not on their order. `benchmarks/audit.py` measures the rule.
+any other row of it, or so near that the encoder hardly tells them apart.
+
+An edited copy can be as far off as a paraphrase that someone else wrote, and grouping those would
+make the estimate too low. So the rule is strict where few rows have a clear copy, and loosens
+where many do. The groups depend on which examples there are, and not on their order.
+`benchmarks/audit.py` measures the rule.
 """
 
 from collections import defaultdict
@@ -19,11 +23,13 @@ from gram_mlx._evaluation.active_learning import narrow_points
 from gram_mlx._system.cores import for_each
 from gram_mlx._system.encoder_tag import Tag
 
-#: Distances are squared. A row's copies are within this share of the distance to its next row,
-_GAP = 0.4
-#: and within this share of the mean distance between two rows.
-_FARTHEST = 0.35
-#: Within this share they need no gap, so that the frames of a video form a chain.
+# Distances are squared, and in units of the mean between two rows. The "looseness" of a copy is its
+# distance over that of the next row, and at least its distance plus `_OFFSET`.
+_OFFSET = 0.15
+#: A clear copy is under the first looseness. The limit rises to the second as the share of the rows
+#: that have a clear copy rises to `_MANY`.
+_CLEAR, _LOOSEST, _MANY = 0.25, 0.6, 0.3
+#: A row this near is a clear copy with no gap after it, so the frames of a video form a chain.
 _NEAREST = 0.03
 _NEIGHBOURS, _LARGEST_GROUP = 24, 512
 #: A larger class is cut into parts, so that the cost stays linear. Copies seldom lie across a cut.
@@ -32,6 +38,8 @@ _DISTANCES_AT_ONCE = 2**19
 
 #: Positions of rows, and of a copy of each.
 Links = tuple[np.ndarray, np.ndarray]
+#: The same for possible copies, with the looseness of each.
+Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +66,7 @@ class Copies:
             for number, members in enumerate(model.task.groups(pool.labels).values()):
                 classes[members] = number
         near = _near_links(model, pool.rows, classes, places)
-        group_of = _components(len(pool), [_equal_links(pool), *near])
+        group_of = _components(len(pool), [_equal_links(pool), near])
         is_large = np.bincount(group_of)[group_of] > 1
         grouped, sizes = np.flatnonzero(is_large[places]), np.bincount(classes)
         in_pool = _members(group_of, np.flatnonzero(is_large))
@@ -100,21 +108,21 @@ def _equal_links(batch: Batch) -> Links:
     return np.tile(np.arange(len(batch)), 2), np.array(by_row + by_key, np.intp)
 
 
-def _near_links(model: Model, rows: Rows, classes: np.ndarray, wanted: np.ndarray) -> list[Links]:
+def _near_links(model: Model, rows: Rows, classes: np.ndarray, wanted: np.ndarray) -> Links:
     """From each of the `wanted` rows to its near copies."""
-    order = np.lexsort((rows.hashes(), classes))
-    is_wanted, links = np.isin(np.arange(len(rows)), wanted), []
-    typical = _mean_distance(model, rows[np.argsort(rows.hashes())[:2048]])
+    order, is_wanted = np.lexsort((rows.hashes(), classes)), np.isin(np.arange(len(rows)), wanted)
+    spread = narrow_points(model.feature_map, rows[np.argsort(rows.hashes())[:2048]]).var(axis=0)
+    found: list[Candidates] = [(order[:0], order[:0], np.empty(0))]
     for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
         for part in _parts(rows, members):
             if len(part) > 3 and len(asked := np.flatnonzero(is_wanted[part])):
-                found = _links_within(narrow_points(model.feature_map, rows[part]), asked, typical)
-                links += [(part[row], part[copy]) for row, copy in found]
-    return links
-
-
-def _mean_distance(model: Model, rows: Rows) -> float:
-    return 2 * float(narrow_points(model.feature_map, rows).var(axis=0).sum())
+                points = narrow_points(model.feature_map, rows[part])
+                within = _candidates(points, asked, 2 * float(spread.sum()))
+                found += [(part[row], part[copy], looseness) for row, copy, looseness in within]
+    starts, ends, looseness = map(np.concatenate, zip(*found, strict=True))
+    clear = len(np.unique(starts[looseness < _CLEAR])) / max(1, is_wanted.sum())
+    is_copy = looseness < np.interp(clear, [0, _MANY], [_CLEAR, _LOOSEST])
+    return starts[is_copy], ends[is_copy]
 
 
 def _parts(rows: Rows, members: np.ndarray) -> Iterator[np.ndarray]:
@@ -130,31 +138,32 @@ def _parts(rows: Rows, members: np.ndarray) -> Iterator[np.ndarray]:
         yield from _parts(rows, members[np.sort(half)])
 
 
-def _links_within(points: np.ndarray, asked: np.ndarray, typical: float) -> list[Links]:
+def _candidates(points: np.ndarray, asked: np.ndarray, typical: float) -> list[Candidates]:
     points -= points.mean(axis=0)  # Distances are more accurate near the origin.
     squares, count = np.einsum("ij,ij->i", points, points), min(_NEIGHBOURS, len(points) // 2)
     pieces = slices(len(asked), max(1, _DISTANCES_AT_ONCE // len(points)))
-    links: list[Links] = []
+    found: list[Candidates] = []
 
     def search(piece: slice) -> None:
         rows = asked[piece]
         distances = squares[rows, None] - 2 * points[rows] @ points.T + squares
         distances[np.arange(len(rows)), rows] = np.inf
-        has_any = distances.min(axis=1) < _FARTHEST * typical
-        rows, distances = rows[has_any], distances[has_any]
+        has_any = distances.min(axis=1) < (_LOOSEST - _OFFSET) * typical
+        rows, distances = rows[has_any], distances[has_any] / (typical or 1)
         # The last of these only shows whether there is a gap before it.
         nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
         distances = np.take_along_axis(distances, nearest, axis=1)
         nearest = np.take_along_axis(nearest, distances.argsort(axis=1), axis=1)
         distances.sort(axis=1)
         inner, outer = distances[:, :-1], distances[:, 1:]
-        is_last = (inner < _GAP * outer) & (inner < _FARTHEST * typical)
-        is_copy = np.logical_or.accumulate(is_last[:, ::-1], axis=1)[:, ::-1]
-        row, rank = np.nonzero(is_copy | (inner < _NEAREST * typical))
-        links.append((rows[row], nearest[row, rank]))
+        looseness = np.maximum(inner / outer.clip(_NEAREST), inner + _OFFSET)
+        # If a row is a copy, then so are all that are nearer.
+        looseness = np.minimum.accumulate(looseness[:, ::-1], axis=1)[:, ::-1] * (inner >= _NEAREST)
+        row, rank = np.nonzero(looseness < _LOOSEST)
+        found.append((rows[row], nearest[row, rank], looseness[row, rank]))
 
     for_each(search, pieces)
-    return links
+    return found
 
 
 def _components(rows: int, links: list[Links]) -> np.ndarray:

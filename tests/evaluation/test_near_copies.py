@@ -83,6 +83,19 @@ def test_tuning_is_not_fooled(monkeypatch, sample_rows):
     assert learner.info().settings["alpha"] > 0.1
 
 
+def test_a_doubtful_copy_counts_only_where_clear_ones_abound():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(120, 400)), np.arange(120) % 4
+    doubtful = X[:10] + random.normal(0, 0.8, (10, 400))  # At about 0.35 of the mean distance.
+    clear = X[60:] + random.normal(0, 0.1, (60, 400))
+    for rows, labels, groups in (
+        (doubtful, y[:10], 0),
+        (np.r_[doubtful, clear], y[np.r_[:10, 60:120]], 70),
+    ):
+        classifier = small(300, keep_examples=True).fit(np.r_[X, rows], np.r_[y, labels])
+        assert len(audit(classifier).duplicates) == groups
+
+
 def test_the_frames_of_a_video_are_one_group():
     random = np.random.default_rng(0)
     starts, steps = random.normal(size=(8, 1, 64)), random.normal(0, 0.08, (8, 60, 64))
