@@ -40,8 +40,9 @@ def run(args: argparse.Namespace) -> int:
         log.setLevel(logging.WARNING)
         model = stack.enter_context(closing(ServedModel(args.model, **given)))
         log.setLevel(level)
-        pool = stack.enter_context(closing(Pool(model, opening.inputs(args))))
+        pool = Pool(model, opening.inputs(args))
         log.setLevel(logging.WARNING)
+        stack.enter_context(pool.encoding())
         app = create_app(Service(model, pool), token, [args.host, *args.allow_host])
         with suppress(KeyboardInterrupt):
             for number in (signal.SIGTERM, signal.SIGHUP):  # These too save the model first.

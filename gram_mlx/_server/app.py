@@ -3,20 +3,21 @@
 import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response, Security
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPBearer
+from starlette.requests import ClientDisconnect
 
 from gram_mlx import __version__
-from gram_mlx._server import bodies, downloads, schemas
-from gram_mlx._server.batching import Batcher, can_batch
-from gram_mlx._server.guards import MOST_BYTES, Guard
+from gram_mlx._server import downloads, guards, schemas
 from gram_mlx._server.labelling import ConflictError, Labelling
 from gram_mlx._server.service import Service
+from gram_mlx._server.turns import Predictors, Writers
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _PROBLEMS = {
@@ -24,12 +25,16 @@ _PROBLEMS = {
     401: "The token is missing or wrong.",
     403: "The Host or the Origin is not this server's.",
     409: "The page's answer is about something that has changed since. Nothing was changed.",
-    413: f"The body is over {MOST_BYTES >> 20} MiB.",
+    413: f"The body is over {guards.MOST_BYTES >> 20} MiB.",
     422: "The request cannot be carried out. Nothing was changed.",
     503: "The server is busy, or lacks disk space, memory or a package. Nothing was changed.",
 }
-MOST_WRITERS = 128  # That wait for their turn.
-Limit = Annotated[int, Query(ge=0, le=schemas.MOST_EXAMPLES)]
+_STATUSES = {
+    ClientDisconnect: 400,
+    ConflictError: 409,
+    ValueError: 422,
+    **dict.fromkeys([OSError, MemoryError, ImportError], 503),
+}
 
 
 def create_app(service: Service, token: str, hosts: Collection[str] = ()) -> FastAPI:
@@ -43,75 +48,50 @@ def create_app(service: Service, token: str, hosts: Collection[str] = ()) -> Fas
     )
     app.include_router(
         _routes(service),
+        # This only describes the token. `Guard` checks it.
+        dependencies=[Security(HTTPBearer(scheme_name="token", auto_error=False))],
         responses={
             status: {"model": schemas.Problem, "description": meaning}
             for status, meaning in _PROBLEMS.items()
         },
     )
-    describe, scheme = app.openapi, {"token": {"type": "http", "scheme": "bearer"}}
-
-    def describe_with_token() -> dict[str, Any]:
-        """`Guard` checks the token, so FastAPI does not know of it."""
-        description: dict[str, Any] = describe() | {"security": [{"token": []}]}
-        description["components"]["securitySchemes"] = scheme
-        return description
-
-    app.openapi = describe_with_token  # type: ignore[method-assign]
     page = _page()
     for path, endpoint in page.items():
         app.add_route(path, endpoint)
-    app.add_middleware(Guard, token=token, hosts=hosts, public={*page, "/openapi.json"})
-    app.add_exception_handler(RequestValidationError, bodies.refuse)
-    app.add_exception_handler(ConflictError, _failing_with(409))
-    app.add_exception_handler(ValueError, _failing_with(422))
-    for error in (OSError, MemoryError, ImportError):
-        app.add_exception_handler(error, _failing_with(503))
+    app.add_middleware(guards.Guard, token=token, hosts=hosts, public={*page, "/openapi.json"})
+    app.add_exception_handler(RequestValidationError, guards.refuse_query)
+    for kind, status in _STATUSES.items():
+        app.add_exception_handler(kind, functools.partial(_failure, status))
     return app
 
 
 def _routes(service: Service) -> APIRouter:
-    router, labelling = APIRouter(route_class=bodies.Route), Labelling(service)
-    # Predictions have threads of their own, which no other request can use up.
-    batcher, predictors = Batcher(service.predict), ThreadPoolExecutor(4)
+    """A method's docstring describes its route."""
+    router, labelling = APIRouter(route_class=guards.Route), Labelling(service)
+    predictors, writers = Predictors(service.predict), Writers()
 
-    @router.post("/predict")
-    async def predict(body: schemas.Predict) -> schemas.Predictions:
-        """A prediction for each example. It does not wait for a change that is under way."""
-        if can_batch(body):
-            return await asyncio.wrap_future(batcher.submit(body))
-        return await asyncio.wrap_future(predictors.submit(service.predict, body))
+    def post(path: str, method: Callable[[Any], Any], run: Callable[..., Awaitable[Any]]) -> None:
+        @router.post(path)
+        @functools.wraps(method)
+        async def endpoint(body: Any) -> Any:
+            return await run(method, body)
 
-    # Each of these methods takes the request's body, and its docstring describes the route.
-    in_turn = _Writers().in_turn
-    methods: dict[str, Callable[..., Any]] = {
-        "/learn": in_turn(service.learn),
-        "/correct": in_turn(service.correct),
-        "/forget": in_turn(service.forget),
-        "/relabel": in_turn(service.relabel),
-        "/describe": in_turn(service.describe),
-        "/explain": service.explain,
-        "/pool/suggest": labelling.suggest,
-        "/pool/find": labelling.find,
-        "/cards": labelling.cards,
-        "/review": labelling.review,
-        "/answer": in_turn(labelling.answer),
-        "/rename": in_turn(labelling.rename),
-    }
-    for path, method in methods.items():
-        router.post(path)(method)
+    post("/predict", service.predict, lambda _, body: asyncio.wrap_future(predictors.submit(body)))
+    post("/learn", service.learn, writers.run)
+    post("/correct", service.correct, writers.run)
+    post("/forget", service.forget, writers.run)
+    post("/relabel", service.relabel, writers.run)
+    post("/describe", service.describe, writers.run)
+    post("/explain", service.explain, run_in_threadpool)
+    post("/pool/suggest", labelling.suggest, run_in_threadpool)
+    post("/pool/find", labelling.find, run_in_threadpool)
+    post("/cards", labelling.cards, run_in_threadpool)
+    post("/review", labelling.review, run_in_threadpool)
+    post("/answer", labelling.answer, writers.run)
+    post("/rename", labelling.rename, writers.run)
     router.get("/info")(labelling.info)
-
-    @router.get("/examples")
-    def examples(
-        label: str | None = None, after: str | None = None, limit: Limit = 100
-    ) -> schemas.Cards:
-        """The kept examples, or those of a class or tag, by id. Go on `after` the last id."""
-        return service.examples(label, after, limit)
-
-    @router.get("/audit")
-    def audit(limit: Limit = 100) -> schemas.Audit:
-        """The estimated accuracy, and the labels that look most wrong."""
-        return service.audit(limit)
+    router.get("/examples")(service.examples)
+    router.get("/audit")(service.audit)
 
     @router.get("/media", response_class=Response, responses=_file_of("image/jpeg", "audio/mpeg"))
     def media(id: str) -> Response:
@@ -132,26 +112,6 @@ def _routes(service: Service) -> APIRouter:
     return router
 
 
-class _Writers:
-    """Changes are made in the order in which they came. One that waits holds no thread."""
-
-    def __init__(self) -> None:
-        self._thread, self._waiting = ThreadPoolExecutor(1), 0
-
-    def in_turn(self, method: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
-        @functools.wraps(method)
-        async def endpoint(body: Any) -> Any:
-            if self._waiting >= MOST_WRITERS:
-                raise BlockingIOError("Too many changes are waiting. Send this one again later.")
-            self._waiting += 1
-            try:
-                return await asyncio.wrap_future(self._thread.submit(method, body))
-            finally:
-                self._waiting -= 1
-
-        return endpoint
-
-
 def _file_of(*media_types: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type: {} for media_type in media_types}}}
 
@@ -168,10 +128,5 @@ def _page() -> dict[str, Callable[[Request], Response]]:
     return endpoints | {"/": endpoints["/page/index.html"]}
 
 
-def _failing_with(status: int) -> Callable[[Request, Exception], Response]:
-    def respond(_: Request, error: Exception) -> Response:
-        # A message may quote a file's name or a text that is not valid Unicode.
-        detail = (str(error) or type(error).__name__).encode(errors="backslashreplace").decode()
-        return JSONResponse({"detail": detail}, status)
-
-    return respond
+def _failure(status: int, _: Request, error: Exception) -> Response:
+    return guards.problem(status, str(error) or type(error).__name__)

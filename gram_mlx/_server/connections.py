@@ -1,7 +1,6 @@
 """An HTTP server whose idle connections cannot use up the process's file descriptors."""
 
 import resource
-from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -15,38 +14,28 @@ _DESCRIPTORS = 4096
 def server_for(app: Any) -> uvicorn.Server:
     """Connections get a quarter of the descriptors. A Mac gives a process only 256 unasked."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _DESCRIPTORS:
-        with suppress(ValueError, OSError):
-            wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    most = (limit if 0 <= limit < _DESCRIPTORS else _DESCRIPTORS) // 4
-
-    class Connection(_Connection):
-        most_open = most
-
-    return uvicorn.Server(
-        uvicorn.Config(
-            app,
-            http=Connection,
-            ws="none",
-            backlog=most // 2,  # This many are accepted at a time, before any can be closed.
-            log_level="warning",
-            timeout_graceful_shutdown=10,
-        )
+    descriptors = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
+    if 0 <= soft < descriptors:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, hard))
+    config = uvicorn.Config(
+        app,
+        http=_Connection,
+        ws="none",
+        backlog=descriptors // 8,  # This many are accepted at a time, before any can be closed.
+        log_level="warning",
+        timeout_graceful_shutdown=10,
     )
+    return uvicorn.Server(config)
 
 
 class _Connection(H11Protocol):
     """uvicorn by itself closes a connection only when it is idle after a response."""
 
-    most_open: int
-
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._heard = self.loop.time()
         self._timer = self.loop.call_later(PATIENCE, self._close_if_silent)
-        if len(self.connections) > self.most_open:
+        if len(self.connections) > 2 * self.config.backlog:
             idle = (c for c in self.connections if isinstance(c, _Connection) and c._is_idle())
             min(idle, key=lambda each: each._heard).transport.abort()
 

@@ -8,7 +8,7 @@ import io
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def labels(service: Service) -> Iterator[bytes]:
             cells = _own_cells(service.item(name), text_column)
             yield {"id": name} | cells | _label_cells(own.label, "label", names)
 
-    return _csv(_columns(rows) or ["id", "label"], rows())
+    return _csv(_columns(rows()) or ["id", "label"], rows())
 
 
 def predictions(service: Service) -> Iterator[bytes]:
@@ -65,7 +65,7 @@ def predictions(service: Service) -> Iterator[bytes]:
             cells["probability"] = round(found.probability, 4)
         return cells if found.unsure is None else cells | {"unsure": found.unsure}
 
-    theirs = _columns(lambda: (cells for _, cells in _pool_rows(pool)))
+    theirs = _columns(cells for _, cells in _pool_rows(pool))
     first = int(pool.is_encoded.argmax())
     ours = {name: _unused(name, theirs) for name in added(first, *service.guesses([first]))}
 
@@ -84,7 +84,7 @@ def _pool_rows(pool: Pool) -> Iterator[tuple[int | None, Row]]:
     """The place and the cells of each. A row of a table that is no example has no place."""
     places = {source: at for at, source in enumerate(pool.sources)}
     is_listed = np.zeros(len(pool.items), bool)
-    for source, cells in pool.table.rows():
+    for source, cells in pool.whole_rows():
         if (at := places.get(source)) is not None:
             is_listed[at] = True
         yield at, cells
@@ -129,11 +129,8 @@ def _unused(name: str, taken: Sequence[str]) -> str:
     return _unused(f"served_{name}", taken) if name in taken else name
 
 
-def _columns(rows: Callable[[], Iterable[Row]]) -> list[str]:
-    names: Row = {}
-    for row in rows():
-        names |= row
-    return list(names)
+def _columns(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(itertools.chain.from_iterable(rows)))
 
 
 def _blocks(rows: Iterator[Any]) -> Iterator[list[Any]]:

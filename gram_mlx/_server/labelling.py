@@ -5,6 +5,7 @@ An answer says what the person saw, and is refused if that has changed since.
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from gram_mlx._data.readers.labels import spelling
 from gram_mlx._learner.results import Example
 from gram_mlx._learner.searching import AllLearnedError
 from gram_mlx._server import schemas
-from gram_mlx._server.calls import Call
-from gram_mlx._server.schemas import Answer, Card, Cards
+from gram_mlx._server.schemas import Answer, Cards
+from gram_mlx._server.served import Call
 from gram_mlx._server.service import Service, names_in
 
 #: `suggest` chooses from a fresh random sample of this size, so any pool is as quick.
@@ -38,7 +39,15 @@ class Labelling:
 
     def info(self) -> schemas.Info:
         """What the model holds, and how much of the pool is encoded."""
-        return schemas.Info(**self._service.info(), keys=self._keys)
+        version, info = self._model.version, self._model.info
+        fields = asdict(info) if info else {"task": self._model.learner.task, "examples": 0}
+        own = {
+            "counts": {str(name): n for name, n in info.counts.items()} if info else {},
+            "kind": self._service.kind,
+            "name": self._model.path.name,
+            "pool": self._pool.progress(),
+        }
+        return schemas.Info(**fields | own, version=version, keys=self._keys)
 
     def cards(self, body: schemas.Named) -> Cards:
         """Those of these examples that exist, each with its label or else the current guess."""
@@ -77,7 +86,8 @@ class Labelling:
         if not (body.ids or self._model.info):  # Vectors alone do not say which encoder made them.
             inputs = pool.read(places)
         matches = service.learner.find(inputs, like, body.label, body.n, places)
-        return self._guessed((pool.ids[int(each.id)] for each in matches), version)
+        scores = {pool.ids[int(each.id)]: each.score for each in matches}
+        return self._guessed(scores, version, score=scores)
 
     def review(self, body: schemas.Review) -> Cards:
         """Labelled examples: those `shown` that still belong, and the next ones, up to `n` in all.
@@ -85,25 +95,25 @@ class Labelling:
         Any change may reorder the suspects, so no offset could say where to go on.
         """
         version, service = self._model.version, self._service
-        listed: dict[str, dict[str, Any]] = {}
+        listed: dict[str, Any] = {}
         if body.what == "examples":
-            listed = {name: {} for name in reversed(service.ids_with(body.label))}
+            listed = dict.fromkeys(reversed(service.ids_with(body.label)))
         elif len(self._model.held) > 1:
             version, audit = service.audited()
             if body.what == "copies":
                 groups = enumerate(audit.duplicates)
-                listed = {audit.ids[at]: {"group": n} for n, group in groups for at in group}
+                listed = {audit.ids[at]: n for n, group in groups for at in group}
             else:
                 labels = dict(zip(audit.ids, map(str, audit.labels.tolist()), strict=True))
                 listed = {
-                    name: {"likelier": likelier}
+                    name: likelier
                     for name, likelier in service.suspects(audit).items()
                     if body.label in (None, labels[name]) and body.likelier in (None, str(likelier))
                 }
         shown = [name for name in body.shown if name in listed]
         ids = list(dict.fromkeys([*shown, *listed]))[: max(body.n, len(shown))]
-        cards = filter(None, (service.card(name, **listed[name]) for name in ids))
-        return Cards(examples=list(cards), total=len(listed), version=version)
+        cards = service.cards(ids, **{"group" if body.what == "copies" else "likelier": listed})
+        return Cards(examples=cards, total=len(listed), version=version)
 
     def answer(self, body: schemas.Answers) -> schemas.Answered:
         """Label, correct or forget examples, all or none."""
@@ -121,7 +131,7 @@ class Labelling:
                     self._save(answers)
             finally:
                 self._pool.answering = ()
-            cards = list(filter(None, map(self._service.card, ids)))
+            cards = self._service.cards(ids)
             gone = [name for name in before if name not in self._classes()]
             return schemas.Answered(
                 examples=cards, total=len(cards), version=model.version, removed_classes=gone
@@ -143,10 +153,10 @@ class Labelling:
             return schemas.Renamed(name=now or body.new, applied=True)
 
     def _require_current(self, answer: Answer, classes: Collection[str]) -> None:
-        card = self._service.card(answer.id)
-        if card is None or card.key != answer.key:
+        found = self._service.cards([answer.id])
+        if not found or found[0].key != answer.key:
             raise ConflictError("The example has been removed or replaced meanwhile.")
-        if not self._is_same(card.label, answer.was):
+        if not self._is_same(found[0].label, answer.was):
             raise ConflictError("Its label has been changed meanwhile, elsewhere.")
         if answer.label is not None and self._service.learner.task != "numbers":
             for name in names_in(answer.label).difference(classes):
@@ -193,16 +203,17 @@ class Labelling:
     def _places(self, answers: list[Answer]) -> list[int]:
         return [at for at in map(self._pool.place, _ids(answers)) if at is not None]
 
-    def _guessed(self, ids: Iterable[str], version: int) -> Cards:
-        cards: list[Card] = list(filter(None, map(self._service.card, ids)))
+    def _guessed(self, ids: Iterable[str], version: int, **fields: dict[str, Any]) -> Cards:
+        cards = self._service.cards(ids, **fields)
         free = ((each.id, self._pool.place(each.id)) for each in cards if each.label is None)
         places = {name: at for name, at in free if at is not None}
         if self._classes() or (self._model.info and self._model.info.examples):
             found = dict(zip(places, self._service.guesses([*places.values()]), strict=True))
             for card in cards:
                 if guess := found.get(card.id):
-                    card.guess, card.probability = guess.label, guess.probability
-                    card.top, card.unsure, card.interval = guess.top, guess.unsure, guess.interval
+                    card.guess = guess.label
+                    for name in ("probability", "runner_up", "top", "unsure", "interval"):
+                        setattr(card, name, getattr(guess, name))
         return Cards(examples=cards, total=len(cards), version=version)
 
     def _classes(self) -> list[str]:

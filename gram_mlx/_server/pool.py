@@ -6,16 +6,19 @@ import os
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from gram_mlx import EncoderError, Files
+from gram_mlx import EncoderError, Files, Learner
+from gram_mlx._data.readers.listed import Listed
 from gram_mlx._engine.sums.ids import made_id
+from gram_mlx._learner.example_index import ExampleIndex, contents
+from gram_mlx._learner.reading import expected_by, whole_tables
 from gram_mlx._learner.results import Example
-from gram_mlx._server.pool_reading import UserTable, kept_ids
-from gram_mlx._server.schemas import Progress
+from gram_mlx._server.schemas import Progress, printable
 from gram_mlx._server.served import ServedModel
 from gram_mlx.encoders._kinds import KINDS, kind_of
 
@@ -34,10 +37,12 @@ class Pool:
     """
 
     def __init__(self, model: ServedModel, files: Files | None) -> None:
-        self._model, self.table = model, UserTable(files, model.learner)
+        self._model, self._files = model, files
+        self._stamps = {path: _stamp(path) for path in (files.paths if files else ())}
+        self._expected = expected_by(model.learner._live.model, reads_labels=False)
         listed = model.learner.examples(files) if files else []
         self.items = [each.example for each in listed]
-        self.sources = [_printable(each.source or each.id) for each in listed]
+        self.sources = [printable(each.source or each.id) for each in listed]
         self.kind = _kind_name(self.items[0]) if listed else None
         #: Content hashes. That of a picture or a sound is empty until its turn to be encoded.
         self.keys = ["" if self._has_files else _key(item) for item in self.items]
@@ -51,18 +56,13 @@ class Pool:
         self._unmatched = defaultdict[str, set[str]](set)
         self._made = Counter[str]()
         for at, each in enumerate(listed):
-            name = _printable(each.id)
+            name = printable(each.id)
             is_own = isinstance(each.example, os.PathLike) or each.id != (each.source or each.id)
             self.ids.append(name if is_own and name not in self._places else self._new_id(at))
             self._places[self.ids[at]] = at
             if self.kind == "text":
                 self._places_by_key[self.keys[at]].append(at)
         self._roles: dict[str, str] = {}
-        if files and self.kind == "rows" and model.info is None:
-            model.keep_inputs()  # Fitting the columns again takes the cells.
-            labelled = Files(*files.paths, **files.reading, label="0")
-            roles = model.learner.preview(labelled)[0].columns
-            self._roles = {name: roles[name].removesuffix("s") for name in self.items[0]}
         if listed:
             with model.lock:
                 if model.held and self.kind not in KINDS:
@@ -74,12 +74,32 @@ class Pool:
         self._unreadable: list[tuple[str, str]] = []
         self._error: str | None = None
         self._closing = threading.Event()
-        self._encoder = threading.Thread(target=self._encode_all, daemon=True)
-        self._encoder.start()
 
-    def close(self) -> None:
-        self._closing.set()
-        self._encoder.join()
+    @contextmanager
+    def encoding(self) -> Iterator[None]:
+        """A thread encodes the pool while the block runs."""
+        if self._files and self.kind == "rows" and self._model.info is None:
+            self._model.keep_inputs()  # Fitting the columns again takes the cells.
+            labelled = Files(*self._files.paths, **self._files.reading, label="0")
+            roles = self._model.learner.preview(labelled)[0].columns
+            self._roles = {name: roles[name].removesuffix("s") for name in self.items[0]}
+        thread = threading.Thread(target=self._encode_all, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._closing.set()
+            thread.join()
+
+    def whole_rows(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Read the pool's tables again, for each row's source and all its cells."""
+        for path, stamp in self._stamps.items():
+            if _stamp(path) != stamp:
+                raise ValueError(
+                    f"{path} has changed since the server read it. Start gram-mlx serve again, "
+                    "which loses no answer, and then download."
+                )
+        return whole_tables(self._files, self._expected) if self._files else iter(())
 
     def place(self, name: str) -> int | None:
         """None also for a file that may yet turn out not to be what the model has learned."""
@@ -140,7 +160,7 @@ class Pool:
 
     def _match_rows(self) -> None:
         """Only the model can tell which rows or vectors are equal, since it picks their columns."""
-        copies = kept_ids(self._model.learner, self.items)
+        copies = _kept_ids(self._model.learner, self.items)
         for at, name in enumerate(self.ids):
             self._is_labelled[at] = name in copies[at]
             if name in self._model.held and not self._is_labelled[at]:
@@ -156,7 +176,7 @@ class Pool:
         if held is None or self._is_labelled[at] or held.id in self.answering:
             return False
         if self.kind not in KINDS:
-            return held.id not in kept_ids(self._model.learner, [self.items[at]])[0]
+            return held.id not in _kept_ids(self._model.learner, [self.items[at]])[0]
         return bool(held.key and self.keys[at] and held.key != self.keys[at])
 
     def _rename(self, at: int, name: str) -> None:
@@ -205,7 +225,7 @@ class Pool:
                 self._done += len(places)
                 size = 2 * size if time.monotonic() - start < _STEP / 2 else max(8, size * 3 // 4)
         except Exception as error:  # The page would otherwise wait for ever.
-            self._error = _printable(str(error) or type(error).__name__)
+            self._error = printable(str(error) or type(error).__name__)
             log.warning(f"Encoding the pool stopped: {self._error}")
 
     def _encode(self, places: list[int]) -> None:
@@ -230,6 +250,26 @@ class Pool:
         self.is_encoded[places] = True
 
 
+def _kept_ids(learner: Learner, items: list[Any]) -> list[list[str]]:
+    """For each row or vector, the ids of the kept examples that have its content."""
+    found: list[list[str]] = []
+    with learner._live.lock:
+        index = ExampleIndex(learner._live.existing())
+        # Where content hashes can tell, nothing needs to be encoded.
+        known = (lambda keys: [True] * len(keys)) if index.all_have_keys else index.known
+        for given in map(index.batch, learner._read(Listed(items), "ignored", "test", known)):
+            copies, ids = index.kept_copies(given), defaultdict[Any, list[str]](list)
+            held, wanted = contents(copies, given)
+            for content, name in zip(held, copies.ids, strict=True):
+                ids[content].append(name)
+            found += [ids[content] for content in wanted]
+    return found
+
+
+def _stamp(path: str) -> tuple[int, float] | None:
+    return (os.path.getsize(path), os.path.getmtime(path)) if os.path.isfile(path) else None
+
+
 def _key(item: Any) -> str:
     if not isinstance(item, dict | np.ndarray) and (kind := kind_of(item)):
         return kind.content_hash(item).hex()
@@ -246,11 +286,6 @@ def _fault(item: Any) -> str | None:
             if part is item:
                 return "the encoder cannot use it"
     return None
-
-
-def _printable(text: Any) -> str:
-    """A file's name need not be valid Unicode."""
-    return str(text).encode(errors="backslashreplace").decode()
 
 
 def _kind_name(item: Any) -> str:

@@ -4,6 +4,7 @@ import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from fastapi import Query
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -18,6 +19,11 @@ from pydantic import (
 MOST_EXAMPLES = 1000
 MOST_CHARACTERS = 1000  # Of a label or an id.
 MOST_SHOWN = 100_000  # Ids that the page has shown already.
+
+
+def printable(text: str) -> str:
+    """A file's name, or a message that quotes one, need not be valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _example(value: Any) -> Any:
@@ -88,7 +94,7 @@ Examples = Annotated[list[Example], _batch()]
 Labels = Annotated[list[Label], _batch()]
 Ids = Annotated[list[Id], _batch()]
 Description = str | Annotated[list[str], _batch(0)] | None
-Shown = Annotated[list[str], _batch(0, MOST_SHOWN)]
+Shown = Annotated[list[Annotated[str | Integer, AfterValidator(str)]], _batch(0, MOST_SHOWN)]
 Count = Annotated[int, Field(ge=1, le=MOST_EXAMPLES)]
 
 
@@ -99,11 +105,9 @@ class Request(BaseModel):
     @classmethod
     def _is_small(cls, body: Any) -> Any:
         """Each wrong key of an object is an error of its own, and a million take seconds."""
-        for part in (
-            (body, body.get("mapping"), body.get("classes")) if isinstance(body, dict) else ()
-        ):
-            if isinstance(part, dict) and len(part) > MOST_EXAMPLES:
-                raise ValueError(f"an object has over {MOST_EXAMPLES:,} keys")
+        parts = [body, body.get("mapping"), body.get("classes")] if isinstance(body, dict) else []
+        if any(isinstance(part, dict) and len(part) > MOST_EXAMPLES for part in parts):
+            raise ValueError(f"an object has over {MOST_EXAMPLES:,} keys")
         return body
 
 
@@ -152,6 +156,19 @@ class Explain(Request):
     example: Example | None = None
     id: Id | None = Field(None, description="In place of `example`: one of the pool or the model.")
     top: Count = 5
+
+
+class _Limit(BaseModel, extra="forbid"):
+    limit: int = Field(100, ge=0, le=MOST_EXAMPLES)
+
+
+class _Listing(_Limit):
+    label: str | None = Field(None, description="Only those of this class or tag.")
+    after: str | None = Field(None, description="The last id of the part before.")
+
+
+Limit = Annotated[_Limit, Query()]
+Listing = Annotated[_Listing, Query()]
 
 
 # What the page sends
@@ -249,12 +266,14 @@ class Card(BaseModel):
     at_hand: bool = Field(False, description="Whether /explain and /pool/find can take its id.")
     guess: Any = Field(None, description="The prediction, if it has no label.")
     probability: float | None = None
+    runner_up: Any = None
     interval: Any = None
     unsure: bool | None = None
     top: list[tuple[Any, float]] = []
     likelier: Any = Field(None, description="For a suspect, what the other examples suggest.")
     group: int | None = Field(None, description="Near copies of each other have the same.")
     vote: float | None = None
+    score: float | None = Field(None, description="From /pool/find.")
 
 
 class Cards(BaseModel):
@@ -276,9 +295,7 @@ class Explanation(BaseModel):
     label: Any
     runner_up: Any
     score: Any = None
-    evidence: list[Card] = Field(
-        default=[], description="Only if the model keeps all its examples."
-    )
+    evidence: list[Card] = Field(default=[], description="Only if all examples are kept.")
     descriptions: list[tuple[Any, str, float]] = Field(
         default=[], description="The class, the text and the vote of those that count most."
     )

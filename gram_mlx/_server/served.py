@@ -1,5 +1,7 @@
 """A `Learner` whose every change is on disk before it is acknowledged."""
 
+import base64
+import datetime
 import errno
 import json
 import logging
@@ -11,9 +13,10 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from gram_mlx import Learner, ModelFileError
-from gram_mlx._learner.results import Change, Example, Info
-from gram_mlx._server import calls
+import numpy as np
+
+from gram_mlx import Files, Learner, ModelFileError
+from gram_mlx._learner.results import Change, Example, Info, Suggestion
 from gram_mlx._system.atomic import StrPath
 from gram_mlx._system.journal import Journal
 
@@ -23,6 +26,9 @@ log = logging.getLogger("gram_mlx")
 IDLE = 20.0
 #: A table's columns are fitted again whenever its examples double, up to this many.
 LAST_REFIT = 4096
+#: A method's name and its arguments. `learn` also takes, for a pool's examples, their `sources`,
+#: whether each was drawn at `random`, and the `roles` of a new model's columns.
+Call = tuple[str, dict[str, Any]]
 
 
 class ServedModel:
@@ -74,17 +80,17 @@ class ServedModel:
             self._given["keep_inputs"] = True
             self._load()
 
-    def change(self, *steps: calls.Call) -> list[Change]:
+    def change(self, *steps: Call) -> list[Change]:
         """Call methods of the `Learner`. If this raises, none of them has changed anything."""
         with self.lock:
             journal, learner, is_new = self._writable_journal(), self.learner, self.info is None
-            packed = [calls.packed(step, journal) for step in steps]
+            packed = [_packed(step, journal) for step in steps]
             changes: list[Change] = []
             try:
                 # A new model's settings are recorded only in its file, so it is saved at once.
                 with nullcontext() if is_new else journal.recording({"calls": packed}):
                     for call in packed:
-                        changes.append(calls.make(learner, call, journal))
+                        changes.append(_make(learner, call, journal))
                     info = learner.info()
                     ids, examples = self._changed_examples(learner, info, steps, changes)
                     if is_new:
@@ -167,7 +173,7 @@ class ServedModel:
         journal.delete()
 
     def _changed_examples(
-        self, learner: Learner, info: Info, steps: Sequence[calls.Call], changes: list[Change]
+        self, learner: Learner, info: Info, steps: Sequence[Call], changes: list[Change]
     ) -> tuple[Collection[str], list[Example]]:
         """Their ids, and those of them that the model now keeps."""
         ids = {name for change in changes for name in change.ids}
@@ -218,7 +224,7 @@ class ServedModel:
             assert journal
             try:
                 for call in entry["calls"]:
-                    calls.make(learner, call, journal)
+                    _make(learner, call, journal)
             except ValueError as error:
                 raise ModelFileError(
                     f"Change {number:,} in {self.path}.journal cannot be made again ({error}) "
@@ -252,3 +258,65 @@ def _journal_unless_read_only(path: StrPath) -> Journal | None:
             raise
     log.warning(f"{path} may not be written, so it will answer but not learn.")
     return None
+
+
+# A call as JSON, for the journal
+
+
+def _packed(call: Call, journal: Journal) -> dict[str, Any]:
+    method, arguments = call
+    if examples := arguments.get("examples"):
+        arguments = arguments | {"examples": [_pack(item, journal) for item in examples]}
+    return {"method": method, "arguments": arguments}
+
+
+def _make(learner: Learner, call: dict[str, Any], journal: Journal) -> Change:
+    """Make a packed call. A request and its replay both come here, and so give the same model."""
+    arguments = dict(call["arguments"])
+    if examples := arguments.get("examples"):
+        arguments["examples"] = [_unpack(kind, value, journal) for kind, value in examples]
+    random, roles = arguments.pop("random", None), arguments.pop("roles", None)
+    sources = arguments.pop("sources", None) or [None] * len(random or ())
+    if roles:  # This is never replayed, and the Learner remembers which rows it suggested.
+        arguments["examples"] = Files(arguments["examples"], roles=roles)
+    elif random:
+        arguments["examples"] = [
+            Suggestion(name, arguments["examples"][at], None, random[at], source=sources[at])
+            for at, name in enumerate(arguments["ids"])
+        ]
+    return getattr(learner, call["method"])(**arguments) or Change()
+
+
+def _pack(item: Any, journal: Journal) -> tuple[str, Any]:
+    """An example, or a cell of one, as its type and a value that JSON can hold."""
+    match item:
+        case dict():
+            return "cells", {name: _pack(cell, journal) for name, cell in item.items()}
+        case os.PathLike():
+            return "file", [os.path.abspath(item), journal.copy(item)]
+        case bytes():
+            return "bytes", base64.b64encode(item).decode()
+        case np.ndarray():
+            return "vector", base64.b64encode(item.astype("<f8").tobytes()).decode()
+        case np.generic():
+            return _pack(item.item(), journal)
+        case datetime.date():
+            return "time" if isinstance(item, datetime.datetime) else "date", item.isoformat()
+    return "plain", item if isinstance(item, str | int | float | list | None) else str(item)
+
+
+def _unpack(kind: str, value: Any, journal: Journal) -> Any:
+    match kind:
+        case "cells":
+            return {name: _unpack(cell[0], cell[1], journal) for name, cell in value.items()}
+        case "file":
+            return journal.original(*value)
+        case "bytes":
+            return base64.b64decode(value)
+        case "vector":
+            return np.frombuffer(base64.b64decode(value), "<f8")
+        case "time":
+            return datetime.datetime.fromisoformat(value)
+        case "date":
+            return datetime.date.fromisoformat(value)
+    return value

@@ -5,9 +5,8 @@ import heapq
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -47,21 +46,9 @@ class Service:
         own = self.model.info.kind if self.model.info else None
         return (self.pool.kind or own) if own in (None, "vectors") else own
 
-    def info(self) -> dict[str, Any]:
-        """The fields of `schemas.Info` that are about the model and the pool."""
-        version, info = self.model.version, self.model.info
-        empty = {"task": self.learner.task, "examples": 0, "counts": {}}
-        fields: dict[str, Any] = asdict(info) if info else empty
-        return fields | {
-            "counts": {str(name): n for name, n in fields["counts"].items()},
-            "kind": self.kind,
-            "name": self.model.path.name,
-            "version": version,
-            "pool": self.pool.progress(),
-        }
-
     def predict(self, body: schemas.Predict) -> schemas.Predictions:
-        examples = self.examples_to_ask(body.examples)
+        """A prediction for each example. It does not wait for a change that is under way."""
+        examples = self._to_ask(body.examples)
         found = self.learner.predictions(examples, body.ids, top=body.top, window=body.window)
         return schemas.Predictions(predictions=[schemas.Prediction(**vars(each)) for each in found])
 
@@ -92,7 +79,7 @@ class Service:
         if (body.example is None) == (body.id is None):
             raise ValueError("Give either `example` or `id`.")
         version, info = self.model.version, self.model.info
-        given = self.examples_to_ask([body.example]) if body.id is None else self.inputs([body.id])
+        given = self._to_ask([body.example]) if body.id is None else self.inputs([body.id])
         (prediction,) = self.learner.predictions(given, top=3, window=math.inf)
         answer = schemas.Explanation(
             label=prediction.label,
@@ -102,8 +89,8 @@ class Service:
         )
         if info and info.examples_kept == info.examples and not info.readout_only:
             found = self.learner.explain(given, top=body.top)
-            votes = [(self.card(each.id or ""), each.vote) for each in found.evidence]
-            answer.evidence = [card.model_copy(update={"vote": v}) for card, v in votes if card]
+            votes = {each.id: each.vote for each in found.evidence if each.id}
+            answer.evidence = self.cards(votes, vote=votes)
             answer.descriptions = [
                 (each.label, each.example, each.vote) for each in found.evidence if each.description
             ]
@@ -113,13 +100,15 @@ class Service:
             answer.preview = f"data:{media.media_type};base64,{data}"
         return answer
 
-    def examples(self, label: str | None, after: str | None, limit: int) -> Cards:
-        version, ids = self.model.version, self.ids_with(label)
-        later = (name for name in ids if after is None or name > after)
-        cards = list(filter(None, map(self.card, heapq.nsmallest(limit, later))))
+    def examples(self, query: schemas.Listing) -> Cards:
+        """The kept examples, in the order of their ids."""
+        version, ids = self.model.version, self.ids_with(query.label)
+        later = (name for name in ids if query.after is None or name > query.after)
+        cards = self.cards(heapq.nsmallest(query.limit, later))
         return Cards(examples=cards, total=len(ids), version=version)
 
-    def audit(self, limit: int) -> schemas.Audit:
+    def audit(self, query: schemas.Limit) -> schemas.Audit:
+        """The estimated accuracy, and the labels that look most wrong."""
         version, found = self.audited()
         metric, range_name, name, is_share = _ESTIMATES[found.task]
         value, interval = found.metrics[metric], found.metrics.get(range_name)
@@ -137,14 +126,13 @@ class Service:
                 examples=counted,
                 is_precise=is_enough and is_narrow,
             )
-        suspects = list(self.suspects(found).items())
-        cards = [self.card(name, likelier=likelier) for name, likelier in suspects[:limit]]
+        suspects = self.suspects(found)
         return schemas.Audit(
             estimate=estimate,
-            notes=[note.replace("`", "") for note in found.notes],
+            notes=found.notes,
             confusions=found.confusions[: schemas.MOST_EXAMPLES],
             copies=len(found.duplicates),
-            examples=list(filter(None, cards)),
+            examples=self.cards(list(suspects)[: query.limit], likelier=suspects),
             total=len(suspects),
             version=version,
         )
@@ -174,8 +162,12 @@ class Service:
         held = self.model.held.copy().items()
         return [name for name, each in held if label is None or label in names_in(each.label)]
 
-    def card(self, name: str, **fields: Any) -> Card | None:
-        """None if neither the model nor the pool has such an example."""
+    def cards(self, ids: Iterable[str], **fields: dict[str, Any]) -> list[Card]:
+        """Those of these that the model or the pool has. Each of `fields` has a value by id."""
+        found = (self._card(name, {key: fields[key][name] for key in fields}) for name in ids)
+        return list(filter(None, found))
+
+    def _card(self, name: str, fields: dict[str, Any]) -> Card | None:
         held, at = self.model.held.get(name), self.pool.place(name)
         if at is not None:
             fields |= {"key": self.pool.keys[at], "source": self.pool.sources[at], "in_pool": True}
@@ -233,7 +225,7 @@ class Service:
             inputs = self.learner.vectors(inputs) if has_rows else inputs
             return list(self.learner.predictions(inputs, top=5, window=math.inf))
 
-    def examples_to_ask(self, examples: Sequence[Any]) -> Any:
+    def _to_ask(self, examples: Sequence[Any]) -> Any:
         if self.model.info is None:
             raise ValueError("The model holds no examples yet. Teach it some with /learn.")
         if all(isinstance(each, np.ndarray) and len(each) == len(examples[0]) for each in examples):

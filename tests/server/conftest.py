@@ -52,7 +52,8 @@ class Server(TestClient):
         with self.parts as parts:
             self.model = parts.enter_context(closing(ServedModel(path, n_components=256, **given)))
             files = Files(*pool, **reading or {}) if pool else None
-            self.pool = parts.enter_context(closing(Pool(self.model, files)))
+            self.pool = Pool(self.model, files)
+            parts.enter_context(self.pool.encoding())
             self.parts = parts.pop_all()
         self.service = Service(self.model, self.pool)
         app = create_app(self.service, TOKEN, ["proxy.test"])

@@ -14,7 +14,7 @@ import pytest
 
 from benchmarks.serving import Client
 from gram_mlx import Learner
-from gram_mlx._server import app, connections, guards
+from gram_mlx._server import connections, guards, turns
 
 
 def test_every_route_needs_the_token(serve):
@@ -121,7 +121,7 @@ def test_a_bad_body_gets_one_short_error(serve, body, status):
 
 
 def test_waiting_writers_are_bounded_and_hold_up_no_prediction(serve, words, monkeypatch):
-    monkeypatch.setattr(app, "MOST_WRITERS", 45)
+    monkeypatch.setattr(turns, "MOST_WRITERS", 45)
     server = serve(encoder=words)
     server("/learn", examples=["ripe fruit", "steel tool"], labels=["fruit", "tool"])
     address = f"http://127.0.0.1:{server.listen()}/#token={server.token}"

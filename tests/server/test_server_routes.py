@@ -10,9 +10,9 @@ import pytest
 from hypothesis import settings
 
 from gram_mlx import Files, Learner
-from gram_mlx._server.batching import Batcher
 from gram_mlx._server.schemas import Predict
 from gram_mlx._server.service import Service
+from gram_mlx._server.turns import Predictors
 
 
 def table(server, name):
@@ -89,10 +89,10 @@ def test_vectors_that_arrive_together_each_get_their_own_answer(serve, blobs):
         sizes.append(len(body.examples))
         return service.predict(body)
 
-    batcher = Batcher(predict)
+    predictors = Predictors(predict)
     for extra in ([], [[1.0]]):
         go.clear()
-        futures = [batcher.submit(Predict(examples=[x])) for x in blobs["examples"] + extra]
+        futures = [predictors.submit(Predict(examples=[x])) for x in blobs["examples"] + extra]
         go.set()
         found = [future.result(30).predictions[0] for future in futures[:30]]
         assert [(each.id, each.label) for each in found] == [("0", y) for y in blobs["labels"]]
@@ -154,6 +154,7 @@ def test_from_an_unlabelled_pool_to_a_model_and_its_downloads(serve, texts, word
 
     found = server("/pool/find", like=["a wing and a nest"], n=3)["examples"]
     assert [(card["example"][:4], card["label"]) for card in found] == [("bird", None)] * 3
+    assert found[0]["score"] >= found[2]["score"] > 0
     rows = table(server, "/predictions.csv")
     assert [(row["text"], row["prediction"]) for row in rows] == [(t, t.split()[0]) for t in texts]
     Path("labels.csv").write_bytes(server.get("/labels.csv").content)
@@ -382,3 +383,5 @@ def test_examples_are_listed_by_key_while_others_go(serve, blobs):
         seen += [each["id"] for each in part]
         server("/forget", ids=[seen[-1]])
     assert seen[1:] == sorted(blobs["ids"])
+    for route in ("/examples", "/audit"):  # Were it passed over, a client would never end.
+        assert "offset" in server.error(f"{route}?offset=7")

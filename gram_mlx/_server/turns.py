@@ -1,38 +1,55 @@
-"""Answer together the single vectors that arrive together.
+"""Which thread answers a request, and when. A request that waits holds no thread."""
 
-One prediction reads all the weights from memory, so several cost little more than one.
-"""
-
+import asyncio
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
 from gram_mlx._server.schemas import Predict, Predictions
 
+MOST_WRITERS = 128  # That wait for their turn.
 _Waiting = tuple[Predict, Future[Predictions]]
 
 
-def can_batch(body: Predict) -> bool:
-    """One vector, with the default arguments."""
-    is_vector = len(body.examples) == 1 and isinstance(body.examples[0], np.ndarray)
-    return is_vector and body.model_fields_set == {"examples"}
+class Writers:
+    """Changes are made one at a time, in the order in which they came."""
+
+    def __init__(self) -> None:
+        self._thread, self._waiting = ThreadPoolExecutor(1), 0
+
+    async def run(self, method: Callable[[Any], Any], body: Any) -> Any:
+        if self._waiting >= MOST_WRITERS:
+            raise BlockingIOError("Too many changes are waiting. Send this one again later.")
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._thread.submit(method, body))
+        finally:
+            self._waiting -= 1
 
 
-class Batcher:
-    """No request waits for others to come: a batch is what came during the last one."""
+class Predictors:
+    """Predictions have threads of their own, which no other request can use up.
+
+    One prediction reads all the weights from memory, so several cost little more than one. The
+    single vectors that came while the last ones were answered are therefore answered together.
+    """
 
     def __init__(self, predict: Callable[[Predict], Predictions]) -> None:
         self._predict = predict
         self._waiting: deque[_Waiting] = deque()
-        self._worker = ThreadPoolExecutor(1)
+        self._batcher, self._others = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
 
     def submit(self, body: Predict) -> Future[Predictions]:
+        is_vector = len(body.examples) == 1 and isinstance(body.examples[0], np.ndarray)
+        if not (is_vector and body.model_fields_set == {"examples"}):
+            return self._others.submit(self._predict, body)
         future: Future[Predictions] = Future()
         future.set_running_or_notify_cancel()  # A client that leaves must not fail the batch.
         self._waiting.append((body, future))
-        self._worker.submit(self._answer_waiting)
+        self._batcher.submit(self._answer_waiting)
         return future
 
     def _answer_waiting(self) -> None:
