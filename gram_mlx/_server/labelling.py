@@ -18,6 +18,7 @@ from gram_mlx._server import schemas
 from gram_mlx._server.schemas import Answer, Cards
 from gram_mlx._server.served import Call
 from gram_mlx._server.service import Service, names_in
+from gram_mlx.encoders._images import WITH_TEXT_TOWER
 
 #: `suggest` chooses from a fresh random sample of this size, so any pool is as quick.
 _SAMPLE = 3000
@@ -72,18 +73,22 @@ class Labelling:
     def find(self, body: schemas.Find) -> Cards:
         """The pool's unlabelled examples that are most like examples, a class or a phrase."""
         version, service, pool = self._model.version, self._service, self._pool
-        places = pool.unlabelled(without=body.ids or ())
+        info, places = self._model.info, pool.unlabelled(without=body.ids or ())
         if not len(places):
             return Cards(examples=[], total=0, version=version)
         inputs = pool.inputs(places)
         if body.ids:
             like = service.inputs(body.ids)
-        elif body.phrase and service.kind == "images":
+        elif body.phrase and service.kind != "text":
+            if (info.kind if info else pool.kind) != "images":  # A user's encoder might open it.
+                raise ValueError(
+                    f'A phrase finds only texts, and pictures with `encoder="{WITH_TEXT_TOWER}"`.'
+                )
             like = Files(body.phrase, literal=True)
         else:
             given = [body.phrase] if body.phrase else body.like
             like = given and service.decoded(given)
-        if not (body.ids or self._model.info):  # Vectors alone do not say which encoder made them.
+        if not (body.ids or info):  # Vectors alone do not say which encoder made them.
             inputs = pool.read(places)
         matches = service.learner.find(inputs, like, body.label, body.n, places)
         scores = {pool.ids[int(each.id)]: each.score for each in matches}

@@ -78,6 +78,7 @@ def test_no_path_from_a_request_is_opened(serve, photos):
     assert "data: URL" in server.error("/predict", examples=[str(secret)])
     assert "data: URL" in server.error("/explain", example=str(secret))
     assert "data: URL" in server.error("/pool/find", like=[str(secret)])
+    assert "A phrase finds only" in server.error("/pool/find", phrase=str(secret))
     assert "valid list" in server.error("/predict", examples="photos")
 
     # Nor does an id that names a file lead to it.

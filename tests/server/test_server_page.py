@@ -218,6 +218,7 @@ def test_an_answer_is_about_the_sound_that_was_played(serve, visit):
     page = visit(server)
     server.answer([current(page)], ["hum"])
     players, third = idle(page, server).locator("audio"), ids(page)[2]
+    expect(page.locator(".guess").first).to_have_text("hum")  # One class has no probability.
     for at in (1, 2):
         expect(players.nth(at)).to_have_js_property("readyState", 4)
         players.nth(at).click(position={"x": 24, "y": 17})
@@ -233,6 +234,7 @@ def test_an_answer_is_about_the_sound_that_was_played(serve, visit):
 
 def test_an_answer_is_pending_until_it_is_saved_and_comes_back_if_not(server, visit):
     page, held = visit(server), []
+    press(page, server, "2")
     name = current(page)
     page.route("**/answer", lambda route: held.append(route))
     with page.expect_request("**/answer"):
@@ -241,6 +243,7 @@ def test_an_answer_is_pending_until_it_is_saved_and_comes_back_if_not(server, vi
     assert name not in ids(page)
     held.pop().abort()
     expect(page.get_by_role("alert")).to_contain_text("Not saved")
+    expect(page.locator("#status")).to_have_text("")
     expect(page.locator(".card").first).to_contain_text("not saved")
     assert ids(page)[0] == name
     assert name not in server.labels()
@@ -348,7 +351,7 @@ def test_show_more_misses_none_and_counts_follow(serve, visit):
     expect(page.locator("#title")).to_have_text("2 suspects")
     click(page, server, "False → True")
     assert sorted(ids(page)) == ["128", "129"]
-    press(page, server, "Enter")
+    click(page, server, "Change to True")
     click(page, server, "All suspects")
     expect(page.locator("#title")).to_have_text("1 suspect")
 
@@ -409,6 +412,10 @@ def test_photos_in_the_dark_on_a_phone(serve, visit, photos):
     expect(page.locator(".card img").first).not_to_have_js_property("naturalWidth", 0)
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     expect(page.locator("#estimate")).to_be_in_viewport()
+
+    page.get_by_label("Search the pool").fill("a red thing")
+    press(page, server, "Enter")
+    expect(page.locator("#empty")).to_contain_text("with --encoder google/")
 
     click(page, server, "Ask")
     Image.open("photos/g10.png").save("green.tiff")

@@ -2,7 +2,7 @@
 
 import { count } from "./dom.js";
 import { call } from "./service.js";
-import { asLabel, draw, isClass, isSame, refresh, remember, shown, spell, state, targets } from "./state.js";
+import { asLabel, draw, isClass, isSame, refresh, remember, report, shown, spell, state, targets } from "./state.js";
 
 /** The classes and tags that the person has made up, and that are not saved yet. Any other name
  * must still exist when its answer arrives, or a stale card could bring a class back. */
@@ -120,8 +120,10 @@ function give(cards) {
   const step = { what: described(cards, answers), answers, newClasses };
   if (!state.problem?.ids || state.problem.ids.some((id) => ids.includes(id))) state.problem = null;
   moveOn(ids);
-  for (const id of ids) view.drafts.delete(id);
-  for (const id of ids) view.answered.add(id);
+  for (const id of ids) {
+    view.drafts.delete(id);
+    view.answered.add(id);
+  }
 
   const inverse = { what: `undoing ${step.what}`, answers: answers.map((each) => ({ ...each, was: each.label, label: each.was })) };
   const record = {
@@ -146,7 +148,7 @@ function give(cards) {
       for (const card of cards) {
         if (state.info.task === "tags" && card.given && error.status !== 409) view.drafts.set(card.id, card.given);
       }
-      state.problem = { message: `Not saved: ${step.what}. ${error.message}`, ids };
+      report({ message: `Not saved: ${step.what}. ${error.message}` }, ids);
     },
   ).then(draw);
 }
@@ -164,7 +166,7 @@ export async function undo() {
     state.status = `Undid: ${record.what}.`;
   } catch (error) {
     record.isUndoing = [409, 422].includes(error.status);
-    state.problem = { message: `Not undone: ${record.what}. ${error.message}` };
+    report({ message: `Not undone: ${record.what}. ${error.message}` });
   }
   state.undoable = state.undoable.filter((each) => each !== record || !each.isUndoing);
   draw();

@@ -79,7 +79,7 @@ const KEYS = {
   ArrowLeft: "left", ArrowRight: "right", ArrowUp: "up", ArrowDown: "down",
 };
 const WITH_ALT = {
-  S: "skip", U: "undo", F: "forget", A: "all", G: "same", C: "clear", P: "play",
+  S: "skip", F: "forget", G: "same", C: "clear", P: "play",
   W: "why", M: "similar", B: "back", L: "label", R: "review", Q: "ask",
 };
 const WITH_CONTROL = { z: "undo", a: "all" };
@@ -157,6 +157,7 @@ function acceptText() {
   const labels = cards.map(proposalFor).filter((label) => label !== null);
   if (state.info.task === "tags" && cards.some((card) => state.typed.trim() || state.view.drafts.has(card.id))) return `Save tags${many && ` of${many}`}`;
   if (state.typed.trim() && labels.length) return `Save${many} as ${spell(labels[0])}`;
+  if (labels.length && cards.every((card) => card.label !== null)) return many ? `Change ${labels.length}` : `Change to ${spell(labels[0])}`;
   return `Accept${many && ` ${labels.length}`}`;
 }
 

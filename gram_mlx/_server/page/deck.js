@@ -3,7 +3,7 @@
 import { answer, proposalFor, suggestionFor, tagsOf } from "./answers.js";
 import { $, chance, fill, make, named } from "./dom.js";
 import { addressOf } from "./service.js";
-import { draw, onDraw, shown, spell, spellInterval, state, targets } from "./state.js";
+import { draw, hasOdds, onDraw, shown, spell, spellInterval, state, targets } from "./state.js";
 
 const list = $("cards");
 
@@ -110,7 +110,7 @@ function chipsOf(card, isTarget) {
   } else {
     if (label !== null) add(own, spell(label));
     const range = card.interval && spellInterval(card.interval);
-    const note = label !== null ? "is likelier" : probability != null ? chance(probability) : range;
+    const note = label !== null ? "is likelier" : probability != null && hasOdds() ? chance(probability) : range;
     if (suggestion !== null) add("guess", spell(suggestion), suggestion, note);
     const second = card.top[1]?.[0];
     if (label === null && second !== undefined && probability < 0.9) add("other", second, second);

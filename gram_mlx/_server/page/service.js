@@ -16,6 +16,10 @@ addEventListener("hashchange", takeToken);
 const failure = (message, status) => Object.assign(new Error(message), { status });
 const silence = () => Promise.reject(failure("The server does not answer. Start gram-mlx serve again.", 0));
 
+/** The library's messages name Python's keywords, and whoever reads the page has run a command. */
+export const inCommandWords = (message) =>
+  message.replace(/`(\w+)="([^"`]*)"`/g, (_, name, value) => `--${name.replaceAll("_", "-")} ${value}`).replace(/`([\w -]+)`/g, "$1");
+
 async function request(route, body) {
   const token = (sessionStorage.getItem("token") ?? "").replace(/[^ -~]/g, "?");
   const headers = { Authorization: `Bearer ${token}`, ...(body && { "Content-Type": "application/json" }) };
@@ -25,7 +29,7 @@ async function request(route, body) {
     throw failure("This page lacks the server's token. Open the whole address that gram-mlx serve printed.", 401);
   }
   const { detail } = await response.json().catch(() => ({}));
-  throw failure(detail ?? `The server failed with status ${response.status}. Its terminal says why.`, response.status);
+  throw failure(detail ? inCommandWords(detail) : `The server failed with status ${response.status}. Its terminal says why.`, response.status);
 }
 
 export const call = async (route, body) => (await request(route, body)).json().catch(silence);

@@ -38,8 +38,9 @@ export function draw() {
   for (const painter of painters) painter();
 }
 
-export function report(error, ids) {
-  state.problem = { message: error.message, ids };
+/** Show what has failed. The word of the last save goes, lest it seem to be about this. */
+export function report({ message }, ids) {
+  Object.assign(state, { problem: { message, ids }, status: "" });
   draw();
 }
 addEventListener("unhandledrejection", (event) => report(event.reason));
@@ -62,6 +63,8 @@ export const spell = (label) => [label].flat().join(", ") || "no tags";
 export const spellInterval = (interval) =>
   (Array.isArray(interval[0]) ? interval : [interval]).map((ends) => ends.map(rounded).join(" to ")).join(", ");
 export const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+/** With one class, every probability is 1. */
+export const hasOdds = () => Object.keys(state.info.counts).length > 1;
 export const isClass = (name) => Object.hasOwn(state.info.counts, name);
 
 // Examples
@@ -144,13 +147,14 @@ async function followView() {
  * way, so unless it is urgent, a task gets a twentieth of the time: it starts just after an
  * answer, while the next example is being read, or else in a long pause. */
 export function unhurried(task) {
-  let timer, took = 0, ended = 0, isRunning = false, isWanted = false, isUrgent = false;
+  let timer, took = 0, last = 0, ended = 0, isRunning = false, isWanted = false, isUrgent = false;
   async function run() {
     const start = performance.now();
     [isRunning, isWanted, isUrgent] = [true, false, false];
     await task().catch(report);
     ended = performance.now();
-    [isRunning, took] = [false, Math.min(ended - start, 3000)];
+    // One slow run says little: the server may have been loading its encoder.
+    [isRunning, took, last] = [false, Math.min(ended - start, last, 3000), ended - start];
     if (isWanted) ask();
     draw();
   }

@@ -1,16 +1,16 @@
 // Draws what is always in view: the estimate, the classes, the pool's progress, the downloads.
 
 import { $, bar, count, fill, grouped, make, named, percent, say } from "./dom.js";
-import { addressOf, call } from "./service.js";
+import { addressOf, call, inCommandWords } from "./service.js";
 import { draw, onDraw, state, unhurried } from "./state.js";
 
 /** The latest answer of /audit. */
 export let audit = {};
 let askedVersion;
 
-const updateAudit = unhurried(async () => {
+export const updateAudit = unhurried(async () => {
   const { version, examples } = state.info;
-  const failed = (error) => (error.status === 422 ? { notes: [error.message.replaceAll("`", "")], version } : (askedVersion = null, audit));
+  const failed = (error) => (error.status === 422 ? { notes: [error.message], version } : (askedVersion = null, audit));
   audit = examples > 1 ? await call("audit?limit=0").catch(failed) : { version };
 });
 
@@ -33,7 +33,7 @@ function drawEstimate() {
   $("estimate-about").hidden = !notes.length && !estimate;
   say($("estimate-about").firstChild, estimate ? `From ${count(estimate.examples, "example")}` : "Why not?");
   const method = estimate ? ["Each example is predicted as if it had been forgotten."] : [];
-  fill($("estimate-about").lastChild, [...method, ...notes], (note) => note, (note) => make("p.text", {}, note));
+  fill($("estimate-about").lastChild, [...method, ...notes], (note) => note, (note) => make("p.text", {}, inCommandWords(note)));
 }
 
 function drawCounts() {

@@ -4,8 +4,8 @@ import { describe, rename } from "./answers.js";
 import { content, focusCards } from "./deck.js";
 import { $, bar, chance, count, fill, grouped, make, named, say } from "./dom.js";
 import { call } from "./service.js";
-import { asGuess, asOdds, cardsOf, draw, isClass, onDraw, refresh, remember, report, shown, spell, spellInterval, state, unhurried } from "./state.js";
-import { audit } from "./summary.js";
+import { asGuess, asOdds, cardsOf, draw, hasOdds, isClass, onDraw, refresh, remember, report, shown, spell, spellInterval, state, unhurried } from "./state.js";
+import { audit, updateAudit } from "./summary.js";
 
 const PAGE = 60; // Examples that Review adds at a time.
 
@@ -96,7 +96,7 @@ const labelling = makeView({
 
   hint() {
     const { pool, task } = state.info;
-    if (!pool.size) return "";
+    if (!pool.unlabelled) return "";
     if (!hasGuesses() && canDescribe()) return `Add the ${task} by their names, and each example gets a guess. Or label a few: select them, type their ${NOUNS[task]}, and press Enter.`;
     if (!hasGuesses()) return `Select a few that belong together, type their ${NOUNS[task]}, and press Enter. Guesses start with your first answer.`;
     return `${grouped(pool.unlabelled)} unlabelled. Accept the guesses that are right, and give the others their ${NOUNS[task]}.`;
@@ -158,6 +158,7 @@ function review(query, own) {
     ...own,
     async load(view) {
       const found = await call("review", { ...query, n: view.wanted, shown: view.items.map((item) => item.id) });
+      if (query.what !== "examples") updateAudit(true); // The server has just made it.
       const listed = new Map(remember(found).map((item) => [item.id, item]));
       const stay = view.items.flatMap((item) => listed.get(item.id) ?? (view.answered.has(item.id) ? { ...item, likelier: null } : []));
       view.items = [...new Map([...stay, ...listed.values()].map((item) => [item.id, item])).values()];
@@ -192,7 +193,7 @@ function suspects(pair) {
     panels: [filters],
     update: () => drawFilters(pair ? `${pair.label} → ${pair.likelier}` : "All suspects"),
     title: (view) => (pair ? `Labelled ${pair.label}, but more like ${pair.likelier}` : view.isLoaded ? count(view.total, "suspect") : "Suspects"),
-    hint: () => "The other examples disagree with these labels. The most suspect come first; further down, more are just hard.",
+    hint: () => "The other examples disagree with these labels. The most suspect come first. Further down, more are just hard: skip those.",
     empty: () => (state.info.examples ? "No label looks wrong. Pick a class to browse its examples." : "Nothing is labelled yet. Start under Label."),
   });
 }
@@ -289,7 +290,7 @@ function answerPanel({ prediction, preview, descriptions }, query, card) {
   const like = card ? { ids: [card.id] } : { like: [query.example] };
   const odds = ([name, value]) => [named(name), make("span.number.faint", {}, task === "tags" ? value.toFixed(2) : chance(value)), bar(value)];
   const remarks = [
-    probability != null && `${chance(probability)} sure.`,
+    probability != null && hasOdds() && `${chance(probability)} sure.`,
     interval && `90% interval: ${spellInterval(interval)}.`,
     unsure && (task === "numbers" ? "But it is far from all the examples." : "But it looks like none of the classes."),
   ];
@@ -301,7 +302,7 @@ function answerPanel({ prediction, preview, descriptions }, query, card) {
       make("p.faint", {}, remarks.filter(Boolean).join(" ")),
       descriptions.map(([name, text, vote]) => make("p.faint.small.text", {}, `The description “${text}” gives ${name} a vote of ${vote.toFixed(3)}.`)),
       pool.size > 0 && make("button", { onclick: () => find(like, "More like this", subject) }, "More like this")),
-    top.length > 0 && make("div.odds", {}, asOdds(top).flatMap(odds)),
+    (task === "tags" ? top.length > 0 : hasOdds()) && make("div.odds", {}, asOdds(top).flatMap(odds)),
   ].filter(Boolean);
 }
 
