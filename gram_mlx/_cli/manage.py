@@ -88,6 +88,8 @@ def merge(args: argparse.Namespace) -> None:
                 change = learner.merge(path)
             except ValueError as error:
                 raise ValueError(f"{path} into {first}: {error}") from error
+            if common := change.already_known + change.moved:
+                lines.append(f"Counted once: {count(common, 'example')} that {path} has too.")
             if change.moved:
                 moved = count(change.moved, "example")
                 lines += [f"{path} has another label for {moved}, and the later model's wins:"]

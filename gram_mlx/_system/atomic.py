@@ -99,7 +99,7 @@ def _take_lock(target: Path, on_wait: Callable[[], None] | None, held: ExitStack
         return True
     warnings.warn(
         f"The volume of {target} has no file locks. Saves are whole, but of two programs that "
-        "change this file at once the later wins, so run one at a time.",
+        "save this file at the same moment the later wins, so run one at a time.",
         stacklevel=2,
     )
     return False

@@ -137,6 +137,6 @@ class Cache:
             self.close()
             warnings.warn(
                 f"going on without the embedding cache in {self._folder} ({error}). "
-                "It is safe to delete that folder.",
+                "Delete that folder, which is safe: until then, forgotten examples stay in it.",
                 stacklevel=2,
             )
