@@ -12,7 +12,7 @@ import numpy as np
 
 from gram_mlx._data.embedding import cache
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.readers.examples import listing, own_id
+from gram_mlx._data.readers.examples import own_id
 from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import to_host
 from gram_mlx._engine.features.rows import Batch, objects
@@ -238,7 +238,8 @@ def _keys_of_vectors(model: Model, tag: str, hashes: np.ndarray) -> Iterator[byt
 def advice_on_id(index: ExampleIndex, name: str) -> str:
     """What to do about an id, or an example, that the model does not hold."""
     if len(there := _read_from(index, name)):
-        return f"What was learned from {name}, as it was then, goes by {listing(there.ids, 3)}."
+        ids = ", ".join(there.ids[:3]) + (" and more" if len(there) > 3 else "")
+        return f"What was learned from {name}, as it was then, goes by {ids}."
     if not index.model.keeps_all():
         return "It does not keep all its examples, and finds those by their content, never by id."
     return "`examples` lists the ids that it has."
