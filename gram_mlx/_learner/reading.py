@@ -11,8 +11,7 @@ import numpy as np
 
 from gram_mlx._data.embedding.embedder import Embedder, Known, Stream
 from gram_mlx._data.readers.examples import listing
-from gram_mlx._data.readers.formats import TABLES, open_grid
-from gram_mlx._data.readers.inputs import Inputs
+from gram_mlx._data.readers.inputs import TABLES, Inputs, open_grid
 from gram_mlx._data.readers.listed import Listed, as_frame, is_dicts
 from gram_mlx._data.readers.options import Expected, LabelUse, Options, Split
 from gram_mlx._data.readers.text_files import File

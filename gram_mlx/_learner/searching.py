@@ -9,7 +9,7 @@ import numpy as np
 
 from gram_mlx._data.embedding.embedder import Embedder
 from gram_mlx._data.readers.examples import Examples, listing
-from gram_mlx._data.readers.formats import is_like_no_file
+from gram_mlx._data.readers.inputs import is_like_no_file
 from gram_mlx._engine.features.arrays import slices
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import Rows

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gram_mlx import GramClassifier
-from gram_mlx._data.embedding import encoding
+from gram_mlx._data.embedding import embedder
 from gram_mlx._data.embedding.cache import FILE_NAME, Cache
 from gram_mlx.encoders import ImageEncoder
 
@@ -78,7 +78,7 @@ def test_an_interrupted_import_resumes(cli, learn, tiny_dino, encoded, monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(encoding, "SAVE_PICTURES", 5)
+        patch.setattr(embedder, "SAVE_PICTURES", 5)
         patch.setattr(Cache, "put", put_then_interrupt)
         assert cli.run("learn m photos --components 64 --encoder", tiny_dino).status == 130
     assert not Path("m").exists()

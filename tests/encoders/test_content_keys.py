@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gram_mlx._data.embedding.cache import Cache
-from gram_mlx._data.embedding.encoding import Encoding
+from gram_mlx._data.embedding.embedder import encode_each
 from gram_mlx._data.readers.examples import Examples
 from gram_mlx.encoders import ImageEncoder
 from gram_mlx.encoders._kinds import IMAGES
@@ -23,7 +22,7 @@ def test_paths_and_images_go_through_embed(small_dino, pictures):
     items += [Path("gone.png"), Path("cut.png"), Image.open("cut.png"), None]
     names, keys = [*map(str, range(len(items)))], list(map(content_key, items))
     examples = Examples(names, items, names, keys=keys)
-    done = Encoding(Cache(None, ""), int).encode(examples, ImageEncoder(small_dino), None)
+    (done,) = encode_each(examples, ImageEncoder(small_dino))
     of_file = hashlib.sha256(Path("a.png").read_bytes()).digest()
     assert keys[:5] == [of_file] * 2 + [content_key(pictures[0])] * 3
     assert len(np.unique([done[key] for key in keys[:5]], axis=0)) == 1

@@ -1,10 +1,9 @@
-"""Examples with their vectors, which are known to suit the model."""
+"""Examples with their vectors, which come through the cache and are known to suit the model."""
 
 import heapq
 import math
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -14,18 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.embedding import encoder_resolver, windows
-from gram_mlx._data.embedding.cache import FILE_NAME, Cache, cache_folder
-from gram_mlx._data.embedding.encoding import Advance, Encoding, Results
-from gram_mlx._data.readers.examples import Examples, Source, joint_batches, listing
+from gram_mlx._data.embedding import cache, encoder_resolver, windows
+from gram_mlx._data.embedding.cache import Cache
+from gram_mlx._data.readers.examples import Examples, Source, chunks, joint_batches, listing, warn
 from gram_mlx._data.readers.inputs import Inputs
 from gram_mlx._data.readers.labels import Speller
 from gram_mlx._data.readers.options import Options
-from gram_mlx._data.tables.blocks import Row, choose_blocks, encode
+from gram_mlx._data.tables.blocks import Row, choose_blocks, encode, weigh
 from gram_mlx._data.tables.schema import ENCODED
-from gram_mlx._data.tables.weights import weigh
 from gram_mlx._system.encoder_tag import Tag, identity
-from gram_mlx._system.errors import EncoderError, InputWarning
+from gram_mlx._system.errors import EncoderError
+from gram_mlx.encoders import TextEncoder, _custom
 from gram_mlx.encoders._custom import ITEMS, check_encoder, is_custom
 from gram_mlx.encoders._kinds import KINDS, SOUNDS, TEXT
 from gram_mlx.encoders._protocol import UnreadableError
@@ -34,10 +32,16 @@ PROGRESS_DELAY = 0.5  # seconds; a quick command shows no bar
 #: The scales and weights of whole rows come from those with the least hashes: fewer, if wide.
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_CELLS = 8192, 64, 1 << 21
 
-#: Takes examples with their content hashes, and the width that the model's vectors have.
-Encode = Callable[[Examples, int | None], Results]
 #: For each content hash, whether the model has its vector already.
 Known = Callable[[Sequence[bytes]], Sequence[bool]]
+
+# How many results go into the cache at a time: an interrupted run loses at most this much work.
+SAVE_PICTURES, TEXTS_AT_A_TIME = 32, 512
+
+#: Tells a progress bar of this many more examples.
+Advance = Callable[[int], object]
+#: For each content hash, its vector or the `UnreadableError` that says why it has none.
+Results = dict[bytes, Any]
 
 
 class Embedder:
@@ -69,15 +73,6 @@ class Embedder:
         encoder = encoder_resolver.encoder_of_model(kind, tag, given)
         return self._encoders.setdefault((kind, tag, given), encoder)
 
-    def cache(self, tag: str | None, read_only: bool = False) -> closing[Cache]:
-        """The cache of the encoder with this tag. One that keeps nothing, if it has none."""
-        if not (tag and self.uses_cache):
-            return closing(Cache(None, ""))
-        # A free tag may be only the name of some vectors, for which no cache should be made.
-        if not (Tag.parse(tag) or is_custom(self.given) or (cache_folder() / FILE_NAME).exists()):
-            return closing(Cache(None, ""))
-        return closing(Cache(cache_folder(), identity(tag) or tag, read_only))
-
 
 class _CachedEncoder:
     """The encoder of one kind of input, behind the cache. It `is_new` if it has no `tag` to fit."""
@@ -96,22 +91,37 @@ class _CachedEncoder:
         # The model's own encoder is not made until an example needs it. Any other is checked now.
         is_own = given is None and (parsed := Tag.parse(tag)) and parsed.kind == kind
         self.tag = tag if is_own else self.get().tag
-        self._embedder, self._uses_cache = embedder, options.cache
+        # A free tag may be only the name of some vectors, for which no cache should be made.
+        is_cached = Tag.parse(self.tag) or is_custom(embedder.given) or cache.exists()
+        self._uses_cache = bool(self.tag and embedder.uses_cache and options.cache and is_cached)
         #: Vectors that are about to be needed again, by their content hashes.
         self.held: Results = {}
 
-    @contextmanager
-    def opened(self, fills_cache: bool, advance: Advance) -> Iterator[Encode]:
-        def encoded(examples: Examples, width: int | None) -> Results:
-            keys = examples.keys or []
-            places = [at for at, key in enumerate(keys) if key not in self.held]
-            new = encoding.encode(examples.take(places), self.get(), width) if places else {}
-            return {key: self.held[key] for key in keys if key in self.held} | new
+    def open(self, fills_cache: bool) -> closing[Cache]:
+        """Open the cache, for calls of `encode`."""
+        folder = cache.cache_folder() if self._uses_cache else None
+        self._cache = Cache(folder, identity(self.tag) or "", read_only=not fills_cache)
+        return closing(self._cache)
 
-        tag = self.tag if self._uses_cache else None
-        with self._embedder.cache(tag, read_only=not fills_cache) as cache:
-            encoding = Encoding(cache, advance)
-            yield encoded
+    def encode(self, examples: Examples, width: int | None, advance: Advance) -> Results:
+        """`width` is that of the model's vectors, if there is a model."""
+        keys = examples.keys or []
+        results = {key: self.held[key] for key in keys if key in self.held}
+        if not (wanted := {*keys} - results.keys()):
+            return results
+        encoder, cached = self.get(), self._cache.get(wanted).items()
+        results |= {key: vector for key, vector in cached if width in (None, len(vector))}
+        missing = {key: at for at, key in enumerate(keys) if key not in results}
+        advance(len(keys) - len(missing))
+        for done in encode_each(examples.take([*missing.values()]), encoder) if missing else ():
+            vectors = {key: each for key, each in done.items() if isinstance(each, np.ndarray)}
+            if width is None or all(len(vector) == width for vector in vectors.values()):
+                self._cache.put(vectors)
+            elif isinstance(encoder, TextEncoder) and encoder._was_truncated_to(width):
+                done = {key: vector[:width] for key, vector in vectors.items()}
+            results.update(done)
+            advance(len(done))
+        return results
 
 
 class Stream:
@@ -163,25 +173,23 @@ class Stream:
     def fit(self) -> None:
         """Choose the blocks of whole rows, and their weights if the rows have labels."""
         schema, spell = self.schema, Speller(self.inputs.task, ()).label
-        examples = (
+        examples: Iterator[tuple[Any, ...]] = (
             (schema.key(row), repr(label), row, label, name)
             for part in joint_batches(self.inputs.sources)
             for row, label, name in zip(part.items, map(spell, part.labels), part.ids, strict=True)
         )
         size = min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // len(schema.roles)))
         sample = heapq.nsmallest(size, examples, key=lambda example: example[:2])
-        cells, labels, names = (
-            zip(*(x[2:] for x in sample), strict=True) if sample else ((), (), ())
-        )
-        with self._encoding(lambda _: None) as encoders:
-            rows = self._with_embeddings([*cells], [*names], encoders, holds=True)
+        cells, labels, names = ([example[at] for example in sample] for at in (2, 3, 4))
+        with self._open_caches():
+            rows = self._with_embeddings(cells, names, holds=True)
             targets = [y for y, row in zip(labels, rows, strict=True) if isinstance(row, dict)]
             if not (rows := [row for row in rows if isinstance(row, dict)]):
                 raise ValueError(f"{self.inputs.sources[0].path} has no usable row with a label.")
             # A column of texts that is blank so far takes its width from any text.
             blank = [x for x in schema.encoded if all(row[x] is None for row in rows)]
             texts = {name: name for name in blank if schema.roles[name] == "text"}
-            (filler,) = self._with_embeddings([dict.fromkeys(schema.roles) | texts], [""], encoders)
+            (filler,) = self._with_embeddings([dict.fromkeys(schema.roles) | texts], [""])
         widths = {name: len(filler[name]) for name in texts}
         blocks = choose_blocks(schema.roles, schema.run, widths, rows)
         self.schema = replace(
@@ -201,10 +209,10 @@ class Stream:
             self.fit()
         sizes = [source.size for source in self.inputs.sources]
         total = None if None in sizes or self._has_windows else sum(filter(None, sizes))
-        with _progress(total) as advance, self._encoding(advance) as encoders:
+        with _progress(total) as advance, self._open_caches():
             for examples in self._batches():
                 if isinstance(examples.items, list):
-                    examples = self._encoded(examples, encoders, advance)
+                    examples = self._encoded(examples, advance)
                 else:
                     examples = replace(examples, vectors=examples.items)
                     advance(len(examples))
@@ -254,28 +262,23 @@ class Stream:
         return encoders
 
     @contextmanager
-    def _encoding(self, advance: Advance) -> Iterator[dict[str, Encode]]:
-        """The progress of whole rows is counted in rows, and not in their cells."""
-        by_cell = (lambda _: None) if self.kind == "rows" else advance
+    def _open_caches(self) -> Iterator[None]:
         with ExitStack() as stack:
-            yield {
-                kind: stack.enter_context(encoder.opened(self._fills_cache, by_cell))
-                for kind, encoder in self._encoders.items()
-            }
+            for encoder in self._encoders.values():
+                stack.enter_context(encoder.open(self._fills_cache))
+            yield
 
-    def _with_embeddings(
-        self, rows: list[Row], names: list[str], encoders: dict[str, Encode], holds: bool = False
-    ) -> list[Any]:
+    def _with_embeddings(self, rows: list[Row], names: list[str], holds: bool = False) -> list[Any]:
         """Each row with vectors for its texts and files, or the error of one that is unreadable."""
         found: list[Any] = [row.copy() for row in rows] if self.schema.encoded else rows
         errors = {}
         for name, role in self.schema.encoded.items():
-            encoder = self._encoders[kind := ENCODED[role].name]
+            encoder = self._encoders[ENCODED[role].name]
             places = [at for at, row in enumerate(rows) if row[name] is not None]
             items = [rows[at][name] for at in places]
             keys = list(map(encoder.kind.content_hash, items))
             cells = Examples([names[at] for at in places], items, [None] * len(items), keys=keys)
-            results = encoders[kind](cells, None)
+            results = encoder.encode(cells, None, lambda _: None)  # Progress is counted in rows.
             encoder.held |= results if holds else {}
             for at, key in zip(places, keys, strict=True):
                 found[at][name] = results[key]
@@ -283,16 +286,14 @@ class Stream:
                     errors[at] = results[key]
         return [errors.get(at, row) for at, row in enumerate(found)]
 
-    def _encode_rows(self, examples: Examples, encoders: dict[str, Encode]) -> Results:
-        found = self._with_embeddings(examples.items, examples.ids, encoders)
+    def _encode_rows(self, examples: Examples) -> Results:
+        found = self._with_embeddings(examples.items, examples.ids)
         results = dict(zip(examples.keys or (), found, strict=True))
         rows = {key: row for key, row in results.items() if isinstance(row, dict)}
         vectors = encode(self.schema.blocks, list(rows.values())) if rows else ()
         return results | dict(zip(rows, vectors, strict=True))
 
-    def _encoded(
-        self, examples: Examples, encoders: dict[str, Encode], advance: Advance
-    ) -> Examples:
+    def _encoded(self, examples: Examples, advance: Advance) -> Examples:
         """`examples` with their hashes and vectors, less those that cannot be read."""
         assert self.kind
         is_rows = self.kind == "rows"
@@ -301,9 +302,10 @@ class Stream:
         is_known = self._known(keys) if self._known else [False] * len(keys)
         examples = replace(examples, keys=keys, has_vector=[not known for known in is_known])
         new = examples.with_vectors()
-        results = (
-            self._encode_rows(new, encoders) if is_rows else encoders[self.kind](new, self.width)
-        )
+        if is_rows:
+            results = self._encode_rows(new)
+        else:
+            results = self._encoders[self.kind].encode(new, self.width, advance)
         advance(len(examples) if is_rows else len(examples) - len(new))
         usable = []
         for at, key in enumerate(keys):
@@ -364,13 +366,11 @@ class Stream:
             )
             if options.labels == "required" and options.split == "train":
                 raise ValueError(problem)
-            warnings.warn(problem, InputWarning, stacklevel=2)
+            warn(problem)
         elif origin:
-            warnings.warn(
+            warn(
                 f"the model does not name its encoder, so nothing checks that it is "
-                f"{describe(origin)}, which made {source.path}",
-                InputWarning,
-                stacklevel=2,
+                f"{describe(origin)}, which made {source.path}"
             )
 
 
@@ -383,3 +383,21 @@ def _progress(total: int | None) -> Iterator[Advance]:
 
     with tqdm(total=total, unit=" examples", leave=False, delay=PROGRESS_DELAY) as bar:
         yield bar.update
+
+
+def encode_each(examples: Examples, encoder: Any) -> Iterator[Results]:
+    """Their vectors, a few at a time."""
+    rows = list(zip(examples.keys or (), examples.items, examples.ids, strict=True))
+    if is_custom(encoder):
+        are_texts = isinstance(examples.items[0], str)
+        for part in chunks(rows, TEXTS_AT_A_TIME if are_texts else SAVE_PICTURES):
+            keys, items, names = map(list, zip(*part, strict=True))
+            yield dict(zip(keys, _custom.encode(encoder, items, names), strict=True))
+    elif isinstance(encoder, TextEncoder):
+        # Texts of like length go together, so that they can share batches.
+        for part in chunks(sorted(rows, key=lambda row: len(row[1].split())), TEXTS_AT_A_TIME):
+            keys, texts, _ = map(list, zip(*part, strict=True))
+            yield dict(zip(keys, encoder.encode(texts), strict=True))
+    else:
+        results = zip(examples.keys or (), encoder._encode_each(examples.items), strict=True)
+        yield from map(dict, chunks(results, SAVE_PICTURES))

@@ -2,47 +2,38 @@
 
 import math
 import os
-import warnings
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from gram_mlx._data.readers.examples import (
     Examples,
     RowLabel,
     Skipped,
     Source,
+    ids_and_sources,
     listing,
-    own_id,
     rows_per_batch,
+    warn,
 )
 from gram_mlx._data.readers.grids import SAMPLE_ROWS, Grid, GridReader
 from gram_mlx._data.readers.labels import Targets, spelling
 from gram_mlx._data.readers.options import Options
-from gram_mlx._data.readers.text_files import File
+from gram_mlx._data.readers.text_files import File, reporting_damage
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.cells import as_text
-from gram_mlx._system.errors import InputWarning
 
 VECTOR_NAMES = ("x", "vectors", "embeddings", "features")
 LABEL_NAMES = ("y", "labels", "label", "target", "targets", "tags")
 
 Parts = Callable[[list[Any]], Iterator[np.ndarray]]  # takes slices in order, or [...] for all
-
-DAMAGE = (
-    *(ValueError, TypeError, EOFError, SyntaxError, TokenError, RuntimeError, OverflowError),
-    *(zipfile.BadZipFile, zlib.error, SafetensorError),
-)
 
 
 @dataclass(frozen=True)
@@ -66,7 +57,7 @@ class StoredArray:
                 f"{self.path} holds pickled Python objects, which could run code when read. "
                 "Save the array as numbers or strings, for example with .astype(str)."
             )
-        with _reporting_damage(self.path):
+        with reporting_damage(self.path):
             yield from self.parts(slices)
 
 
@@ -124,18 +115,16 @@ class ArraySource(Source):
                     "infinity. Remove the row, or compute it again."
                 )
             sources = [f"{self.path}:{row}" for row in rows]
-            ids = _strings(next(names)) if names else sources
+            ids = None
+            if names:
+                ids, sources = ids_and_sources(_strings(next(names)), sources)
             labels: list[Any] = [self._targets.of(self.options.label, "`label`")] * len(rows)
             if self._labels is not None:
                 part = self._labels[rows.start : rows.stop]
                 labels = _as_row_labels(self.path, part, self._names, self.options, self._targets)
-            own_ids = list(map(own_id, ids)) if names else None
-            sources = [
-                a if own else b for a, b, own in zip(sources, ids, own_ids or ids, strict=True)
-            ]
-            batch = Examples(sources, vectors, labels, own_ids=own_ids)
+            batch = Examples(sources, vectors, labels, own_ids=ids)
             if self.options.labels == "required" and None in labels:
-                for name in (name for name, y in zip(ids, labels, strict=True) if y is None):
+                for name in (name for name, y in zip(batch.ids, labels, strict=True) if y is None):
                     self.skipped.add("no label", name)
                 batch = batch.take([at for at, y in enumerate(labels) if y is not None])
             yield batch
@@ -174,11 +163,9 @@ class ArraySource(Source):
             found = [name for name in arrays if arrays[name].shape == (rows,) and name != "ids"]
             self.notes += [f"labels from {name!r}" for name in found]
             if found and found[0] not in ("arr_0", "arr_1", "classes"):  # np.savez(path, X, y)
-                warnings.warn(
+                warn(
                     f"{self.path} has no array named y, so {found[0]!r} is taken as the labels. "
-                    "To confirm that, name it with `label_columns`.",
-                    InputWarning,
-                    stacklevel=2,
+                    "To confirm that, name it with `label_columns`."
                 )
         if not found and self.options.labels == "required":
             raise ValueError(
@@ -207,7 +194,7 @@ class ArraySource(Source):
 def list_arrays(path: str, suffix: str = "") -> tuple[dict[str, StoredArray], dict[str, str]]:
     """The file's arrays by name, and its text metadata."""
     suffix = suffix or Path(path).suffix.lower()
-    with _reporting_damage(path), open(path, "rb") as file:
+    with reporting_damage(path), open(path, "rb") as file:
         if suffix == ".npy":
             shape, _, dtype = _header(file, Path(path).stat().st_size)
             return {"x": StoredArray(path, shape, dtype, partial(_mapped, path))}, {}
@@ -266,16 +253,6 @@ def _header(file: Any, size: int) -> tuple[tuple[int, ...], bool, np.dtype]:
     if min(shape, default=0) < 0 or file.tell() + needed > size:
         raise ValueError("it is cut off")
     return shape, is_by_column, dtype
-
-
-@contextmanager
-def _reporting_damage(path: str) -> Iterator[None]:
-    try:
-        yield
-    except DAMAGE as error:
-        raise ValueError(
-            f"{path} is damaged, or is not what its suffix says ({error}). Save it again."
-        ) from error
 
 
 def _checked_labels(path: str, labels: np.ndarray, rows: int, options: Options) -> np.ndarray:

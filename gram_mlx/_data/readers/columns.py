@@ -1,18 +1,19 @@
-"""Which columns of a table hold the labels, and which the examples.
+"""Which columns of a table hold the labels and the examples, and the files that cells name.
 
-What the user names comes first, then what the model remembers, and then the rules at the end of
-this file. A rule guesses only where one reading is sensible.
+What the user names comes first, then what the model remembers, and then `LABEL_RULES` and
+`EXAMPLE_RULES`. A rule guesses only where one reading is sensible.
 """
 
 import difflib
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from urllib.parse import unquote
 
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.grids import Grid
 from gram_mlx._data.readers.labels import TICKS
-from gram_mlx._data.readers.media_paths import find_file
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.blocks import NARROWEST_EMBEDDING
@@ -20,6 +21,8 @@ from gram_mlx._data.tables.cells import Cell, Content, as_text, content, kind_of
 from gram_mlx._data.tables.numbers import parse_plain
 
 SHORTEST_RUN = 10  # fewer whole numbers in a row may be chance
+
+_LABEL_STUDIO = re.compile(r"(\w+://[^/]+)?/data/(local-files/?\?d=|(?P<upload>(?=upload/)))")
 
 
 class Columns:
@@ -115,7 +118,7 @@ class Columns:
             return self.file_role(at, self.values[at])
         if holds == "vectors":
             return "vector"
-        is_text = holds == "words" or (self.grid.is_named and self.names[at] in names.TEXTS)
+        is_text = holds == "words" or self._is_named_text(at)
         own = next((self.schema.roles[x] for x in self.remembered), None)
         return own or ("text" if is_text and len(self.examples) == 1 else "number")
 
@@ -129,9 +132,7 @@ class Columns:
         if any(os.path.isfile(find_file(text, self.path, self.options)) for text in texts):
             return noun
         sentences = [text for text in texts if len(text.split()) > 2 and "/" not in text]
-        if (self.grid.is_named and self.names[at] in names.TEXTS) or 2 * len(sentences) > len(
-            texts
-        ):
+        if self._is_named_text(at) or 2 * len(sentences) > len(texts):
             return "text"
         first = find_file(texts[0], self.path, self.options)
         problem = (
@@ -146,13 +147,15 @@ class Columns:
             "`ignore_columns`."
         )
 
+    def _is_named_text(self, at: int) -> bool:
+        return self.grid.is_named and self.names[at] in names.TEXTS
+
     def _content(self, at: int) -> Content:
         found, first = content(self.values[at]), next(iter(self.values[at]), None)
-        is_named_text = self.grid.is_named and self.names[at] in names.TEXTS
         if isinstance(first, str) and (
             (found == "files" and self.grid.is_dicts)
             # Under a heading such as "text", "(1, 2)" was typed by a person and is no vector.
-            or (found == "vectors" and is_named_text and "." not in first)
+            or (found == "vectors" and self._is_named_text(at) and "." not in first)
         ):
             return "words"
         return "words" if at in self.grid.categories else found
@@ -162,12 +165,8 @@ class Columns:
         schema = self.schema
         # pandas numbers the columns of a table with no header from 0.
         has_names = self.grid.is_named and not (schema.width and "0" in self._places)
-        if has_names and (
-            not schema.width
-            or not schema.is_rows
-            or self.grid.is_dicts
-            or schema.roles.keys() <= self._places.keys()
-        ):
+        goes_by_place = schema.width and schema.is_rows and not self.grid.is_dicts
+        if has_names and (not goes_by_place or schema.roles.keys() <= self._places.keys()):
             # The entries of a vector are named as in "embedding[0]".
             forms = (name, re.sub(r"\[\d+\]$", "", name))
             return next((self.find(x) for x in forms if names.plain(x) in self._places), None)
@@ -200,21 +199,14 @@ class Columns:
         missing = [name for name, at in places.items() if at is None]
         if not (schema.is_rows or self._needs_its_columns(bool(missing))):
             return {}
-        others = (
-            [name for at, name in enumerate(self.names) if at not in places.values()]
-            if missing
-            else []
-        )
+        used = set(places.values())
+        others = [name for at, name in enumerate(self.names) if at not in used]
         # A key that a dict lacks is a gap, unless it seems to be there in another spelling.
-        if missing and not (
-            grid.is_dicts
-            and len(missing) < len(places)
-            and not any(difflib.get_close_matches(names.plain(x), others, 1, 0.85) for x in missing)
-        ):
+        misspelt = (difflib.get_close_matches(names.plain(x), others, 1, 0.85) for x in missing)
+        if missing and (not grid.is_dicts or len(missing) == len(places) or any(misspelt)):
             raise self._lacks(missing)
         if schema.width and not self.is_new:
             self._check_places(places)
-        used = set(places.values())
         changes = ({*self.chosen, *self.roles} - used) | (self._ignored & used)
         if changes and schema.is_rows and not self.is_new:
             raise ValueError(
@@ -355,9 +347,8 @@ class Columns:
         is_guess = self.label_is_guessed and self.labels and self.is_new and options.needs_labels
         is_mixed = any(self.holds[at] != "numbers" for at in self.examples)
         if is_guess and is_mixed and options.task == "classes":
-            rivals = [
-                at for at in self.examples if 0 < 5 * len({*self.texts(at)}) <= len(self.values[at])
-            ]
+            kinds = {at: len({*self.texts(at)}) for at in self.examples}
+            rivals = [at for at in kinds if 0 < 5 * kinds[at] <= len(self.values[at])]
             if rivals:
                 raise self._unclear_label(sorted(self.labels + rivals))
 
@@ -476,12 +467,8 @@ def _one_text(table: Columns) -> list[int] | None:
     plainly = [at for at in named if table.names[at] == "text"]
     texts = plainly or named or table.holding("words")
     # The first few dicts may be blank under a key that later ones fill.
-    rivals = (
-        table.holding("vectors", "nothing") if table.grid.is_dicts else table.holding("vectors")
-    )
-    rivals = [at for at in rivals if at not in texts] + [
-        *table.grid.categories & {*texts} - {*named}
-    ]
+    others = table.holding("vectors") + (table.holding("nothing") if table.grid.is_dicts else [])
+    rivals = ({*others} - {*texts}) | (table.grid.categories & {*texts} - {*named})
     is_alone = len(table.holding("numbers")) <= bool(named) and not rivals
     is_text = table.options.expected.kind == "text" or plainly or is_alone
     return texts if is_text and len(texts) == 1 else None
@@ -495,3 +482,31 @@ def _numbers_as_vector(table: Columns) -> list[int] | None:
 
 #: Where none applies, a new model learns whole rows.
 EXAMPLE_RULES: tuple[Rule, ...] = (_one_file, _one_vector, _one_text, _numbers_as_vector)
+
+
+def find_file(cell: str, table_path: str, options: Options) -> Path:
+    """The file that a cell names, or where it should have been."""
+    folder = Path(options.media_folder or Path(table_path).parent)
+    path = folder / os.path.expanduser(cell)
+    if os.path.exists(path):
+        return path
+    cell = cell.replace("\\", "/")
+    others = (folder.joinpath(*parts) for parts in _path_endings(cell, folder, options))
+    return next(filter(os.path.exists, others), folder / cell if "\\" in str(path) else path)
+
+
+def _path_endings(cell: str, folder: Path, options: Options) -> list[list[str]]:
+    """The ends of a path from elsewhere that may lead from ``folder`` to the file.
+
+    Not every end will do: cats/1.jpg, if it is missing, must not become the 1.jpg of dogs.
+    """
+    if served := _LABEL_STUDIO.match(cell):
+        parts = unquote(cell[served.end() :]).split("/")
+        if served["upload"] is not None:  # Label Studio gives each upload a name of its own.
+            return [parts[at:] for at in range(len(parts))]
+    elif options.media_folder:
+        parts = (unquote(cell.partition("?")[0]) if "://" in cell else cell).split("/")
+    else:
+        return []
+    name = os.path.basename(os.path.abspath(folder))
+    return [parts] * bool(served) + [parts[at + 1 :] for at, x in enumerate(parts) if x == name]

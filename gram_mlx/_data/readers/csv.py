@@ -1,14 +1,14 @@
-"""CSV and other delimited text, or a text a line."""
+"""CSV and other delimited text, a text a line, or fastText's lines with __label__ words."""
 
 import csv
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
+from gram_mlx._data.readers.examples import warn
 from gram_mlx._data.readers.grids import (
     MAX_TITLE_ROWS,
     SAMPLE_ROWS,
@@ -17,17 +17,20 @@ from gram_mlx._data.readers.grids import (
     check_columns,
     grid_of,
 )
+from gram_mlx._data.readers.labelling_tools import answer_cell
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import File
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.cells import MAX_FIELD, content
 from gram_mlx._data.tables.numbers import is_number
-from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.spreadsheet import unescaped
 
 DELIMITERS = "\t;,|"
 LINES_FOR_QUOTES = 1000
 ONE_COLUMN = "\x1f"  # a delimiter that no text holds
+
+FASTTEXT_PREFIX = "__label__"
+_FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_PREFIX}([^\s,;]+)(?:\s+,)?(?:\s+|$)")
 
 
 def read(file: File, options: Options) -> Grid:
@@ -84,9 +87,7 @@ def _delimiter(head: list[str], options: Options) -> str:
     named = list(filter(sets_off_a_name, DELIMITERS))
     if not named and head and names.plain(head[0].strip('"\n')) in known | names.HEADINGS:
         return ONE_COLUMN
-    found = (
-        [one for one in named if splits_most(one)] or named or [*filter(splits_most, DELIMITERS)]
-    )
+    found = [*filter(splits_most, named)] or named or [*filter(splits_most, DELIMITERS)]
     if len(found) > 1:
         # Decimal commas split rows evenly too, but never the header.
         found = [one for one in found if one in head[0]] or found
@@ -181,7 +182,7 @@ def _has_quoting(file: File, delimiter: str) -> bool:
     if question and delimiter != ONE_COLUMN:
         raise ValueError(question)
     if question:
-        warnings.warn(question, InputWarning, stacklevel=2)
+        warn(question)
     return True
 
 
@@ -212,3 +213,27 @@ def _spanning_records(file: File, delimiter: str) -> Iterator[tuple[int, list[st
             cells = next(csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True))
             if len(taken) > 1:
                 yield number, cells, taken
+
+
+def read_text(file: File, options: Options) -> Grid:
+    """fastText's lines if most of the first have a label and no other column, or else `read`."""
+    head = list(islice(filter(str.strip, file.lines()), 20))
+    labelled = [x for x in head if _FASTTEXT_LABEL.search(x) and "\t" not in _unlabelled(x)]
+    if options.delimiter or 2 * len(labelled) <= len(head):
+        return read(file, options)
+    # A model that learned such a file as a table has the prefix in its classes.
+    has_prefix = any(name.startswith(FASTTEXT_PREFIX) for name in options.expected.classes)
+    prefix = FASTTEXT_PREFIX if has_prefix else ""
+
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(file.lines(), 1):
+            if line.strip():
+                labels = [prefix + label for label in _FASTTEXT_LABEL.findall(line)]
+                yield number, [answer_cell(labels, options), _unlabelled(line) or None]
+
+    return Grid(["label", "text"], rows, ["read as fastText's lines"], blank_is_gap=True)
+
+
+def _unlabelled(line: str) -> str:
+    """doccano writes its comments after the text."""
+    return _FASTTEXT_LABEL.sub("", line).partition("__comment__")[0].strip()

@@ -1,6 +1,7 @@
 """What every reader gives: batches of examples, and a count of what it left out."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -12,6 +13,7 @@ import numpy as np
 
 from gram_mlx._data.readers.options import Kind, Options
 from gram_mlx._data.tables.schema import Schema
+from gram_mlx._system.errors import InputWarning
 from gram_mlx.encoders._kinds import KINDS
 
 Item = TypeVar("Item")
@@ -193,6 +195,17 @@ def joint_batches(sources: Iterable[Source]) -> Iterator[Examples]:
 def own_id(name: str) -> str | None:
     """An id from a file that we wrote, where an example that has none goes by `file:row`."""
     return None if re.fullmatch(r"(.*\.\w+|stdin):\d+", name) else name
+
+
+def ids_and_sources(names: list[str], sources: list[str]) -> tuple[list[str | None], list[str]]:
+    """From a file's column of ids. A name that is no `own_id` becomes the example's source."""
+    ids = list(map(own_id, names))
+    return ids, [a if own else b for a, b, own in zip(sources, names, ids, strict=True)]
+
+
+def warn(*messages: str) -> None:
+    for message in messages:
+        warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def rows_per_batch(width: int) -> int:

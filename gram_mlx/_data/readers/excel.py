@@ -12,7 +12,13 @@ from typing import IO, Any
 from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.grids import MAX_TITLE_ROWS, Grid, Row, grid_of
 from gram_mlx._data.readers.options import Options
-from gram_mlx._data.readers.text_files import MAX_LINE, MAX_SHEET_ROWS, File, TooLargeError
+from gram_mlx._data.readers.text_files import (
+    MAX_LINE,
+    MAX_SHEET_ROWS,
+    File,
+    TooLargeError,
+    reporting_damage,
+)
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.cells import Cell, as_cell
 from gram_mlx._system.extras import require
@@ -75,7 +81,7 @@ def read(file: File, options: Options) -> Grid:
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.utils import column_index_from_string
 
-    with file.open() as raw, file.reporting_damage(), warnings.catch_warnings():
+    with file.open() as raw, reporting_damage(file.name), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions
         reader = ExcelReader(raw, read_only=True, data_only=True, keep_links=False)
         reader.archive = archive = _Archive(file.path)
@@ -93,7 +99,7 @@ def read(file: File, options: Options) -> Grid:
         merged[int(top)].append((column_index_from_string(column.decode()) - 1, int(bottom)))
 
     def records() -> Iterator[Row]:
-        with file.reporting_damage():
+        with reporting_damage(file.name):
             for number, cells in enumerate(sheet.rows, 1):
                 if number > MAX_SHEET_ROWS:
                     raise TooLargeError(

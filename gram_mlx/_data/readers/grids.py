@@ -1,6 +1,5 @@
 """Every table as one thing: a header, and numbered rows of cells. Which row is the header."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gram_mlx._data.readers.examples import chunks, listing
+from gram_mlx._data.readers.examples import chunks, listing, warn
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.text_files import File
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.cells import Cell, Column, as_cells, as_text, content, repeats
-from gram_mlx._system.errors import InputWarning
 from gram_mlx._system.limits import MAX_WIDTH
 
 Row = tuple[int, Sequence[Cell]]
@@ -187,9 +185,8 @@ def _is_header(name: str, top: list[str], below: list[list[str]], options: Optio
     held = [content(column or [cell or None]) for cell, column in zip(top, columns, strict=True)]
     typed = [at for at in range(len(top)) if held[at] not in ("words", "nothing")]
     words = [at for at in range(len(top)) if held[at] == "words"]
-    if any(content([top[at] or None]) == "words" for at in typed) or (
-        typed[:1] == [0] and not top[0]
-    ):
+    has_unnamed_index = typed[:1] == [0] and not top[0]
+    if has_unnamed_index or any(content([top[at] or None]) == "words" for at in typed):
         return True
     if any(top[at] in columns[at] for at in words):
         return False
@@ -204,11 +201,9 @@ def _is_header(name: str, top: list[str], below: list[list[str]], options: Optio
         if len(top) == 1 and length > 1 and not names.TEXTS & {*names.plain(top[0]).split()}:
             return False
         if length >= min((len(cell.split()) for cell in columns[text]), default=0):
-            warnings.warn(
+            warn(
                 f"the first row of {name}, {listing(top, 4)}, is taken as its header. If it is an "
-                "example, give `header=False`.",
-                InputWarning,
-                stacklevel=2,
+                "example, give `header=False`."
             )
         return True
     if len(top) > 1 and any(len(columns[at]) >= 10 and repeats(columns[at]) for at in words):

@@ -8,20 +8,18 @@ import base64
 import json
 import os
 import re
-import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from gram_mlx._data.readers.examples import listing
+from gram_mlx._data.readers.examples import listing, warn
 from gram_mlx._data.readers.grids import Grid, Row
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.cells import Cell, as_text
-from gram_mlx._system.errors import InputWarning
 
 Record = dict[str, Any]
 Records = Callable[[], Iterator[tuple[int, Record]]]  # numbered, and read anew at each call
@@ -112,12 +110,10 @@ def _warn_of_ties(name: str, ties: dict[str, list[int]], options: Options) -> No
     wanted = set(map(names.plain, options.label_names))
     for question, rows in ties.items():
         if options.reads_labels and (not wanted or wanted & {names.plain(question), "label"}):
-            warnings.warn(
+            warn(
                 f"the annotators of {name} disagree about {question!r} in {len(rows):,} of its "
                 f"examples, which therefore have no label: {listing(rows, 5)}. Settle them in "
-                "the labelling tool, and export again.",
-                InputWarning,
-                stacklevel=2,
+                "the labelling tool, and export again."
             )
 
 
@@ -126,24 +122,19 @@ def _label_studio(name: str, tasks: Records, options: Options) -> Export:
     is_number: dict[str, bool] = {}  # for each question
 
     def answered(number: int, task: Record) -> dict[str, Cell]:
-        votes = defaultdict[str, list[tuple[bool, Cell]]](list)
+        votes, truths = defaultdict[str, list[Cell]](list), defaultdict[str, list[Cell]](list)
         try:
             for annotation in task["annotations"]:
                 for result in [] if annotation.get("was_cancelled") else annotation["result"]:
                     if answers := _answers(result.get("value")):
                         question = result.get("from_name", "label")
                         is_number[question] = bool({"rating", "number"} & result["value"].keys())
-                        is_truth = bool(annotation.get("ground_truth"))
-                        votes[question].append((is_truth, answer_cell(answers, options)))
+                        given = truths if annotation.get("ground_truth") else votes
+                        given[question].append(answer_cell(answers, options))
             task["data"].keys()
         except (AttributeError, KeyError, TypeError):
             raise ValueError(f"{name}, record {number}, is not a task of Label Studio") from None
-        return {
-            question: _majority(
-                cell for is_truth, cell in given if is_truth == any(x for x, _ in given)
-            )
-            for question, given in votes.items()
-        }
+        return {question: _majority(cells) for question, cells in (votes | truths).items()}
 
     ties = defaultdict[str, list[int]](list)
     for number, task in tasks():
@@ -187,16 +178,10 @@ def _label_studio_table(name: str, grid: Grid, options: Options) -> Grid:
     def tasks() -> Iterator[Row]:
         for _, run in groupby(grid.rows(), lambda row: as_text(row[1][task_id]) or row[0]):
             numbers, rows = zip(*run, strict=True)
-            yield (
-                numbers[0],
-                [
-                    cells[0] if at in bookkeeping else _majority(map(plain, cells))
-                    for at, cells in enumerate(zip(*rows, strict=True))
-                ],
-            )
+            yield numbers[0], [agreed(*column) for column in enumerate(zip(*rows, strict=True))]
 
-    def plain(cell: Cell) -> Cell:
-        return plain_answer(cell, options)
+    def agreed(at: int, cells: Sequence[Cell]) -> Cell:
+        return cells[0] if at in bookkeeping else _majority(plain_answer(x, options) for x in cells)
 
     ties = defaultdict[str, list[int]](list)
     for number, cells in tasks():
@@ -285,12 +270,10 @@ def _doccano(name: str, records: Records, options: Options) -> Export:
     """It writes [] both for an example that has no tags and for one that nobody has seen."""
     is_open = options.task == "tags" and options.reads_labels and options.blank_tags is None
     if is_open and (empty := sum(record.get("label") == [] for _, record in records())):
-        warnings.warn(
+        warn(
             f"{empty:,} rows of {name} have [] for their tags, and count as having none. doccano "
             "also writes that for rows that are not tagged yet: to leave them out give "
-            '`blank_tags="skip"`, or else `blank_tags="none"`.',
-            InputWarning,
-            stacklevel=2,
+            '`blank_tags="skip"`, or else `blank_tags="none"`.'
         )
 
     def tagged() -> Iterator[tuple[int, Record]]:

@@ -5,14 +5,13 @@ examples can change a model's classes.
 """
 
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.readers.examples import RowLabel
+from gram_mlx._data.readers.examples import RowLabel, warn
 from gram_mlx._data.readers.grids import Grid
 from gram_mlx._data.readers.labelling_tools import plain_answer
 from gram_mlx._data.readers.options import Options
@@ -23,7 +22,6 @@ from gram_mlx._engine.features.labels import Label, as_label
 from gram_mlx._engine.sums.tags import as_tag_lists
 from gram_mlx._engine.sums.targets import NUMBERS, TAGS
 from gram_mlx._engine.sums.task import Task
-from gram_mlx._system.errors import InputWarning
 
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 # One blank in a column of integers makes pandas write them all as 1.0, or a spreadsheet as 1,0.
@@ -160,11 +158,9 @@ class Targets:
         if are_pairs and options.task == "tags" and len(options.expected.classes) <= 2:
             targets._is_multi_hot = any(entries != ["0", "1"] for entries in lists)
             if not targets._is_multi_hot:
-                warnings.warn(
+                warn(
                     "every row has the list [0, 1], which is read as the tags 0 and 1. If it is a "
-                    "multi-hot list, and so means the tag 1 alone, write [1].",
-                    InputWarning,
-                    stacklevel=2,
+                    "multi-hot list, and so means the tag 1 alone, write [1]."
                 )
         return targets
 

@@ -113,9 +113,7 @@ class ListedTable(TableSource):
         return str(number)
 
     def _examples(self, part: Part, labels: list[RowLabel]) -> Examples:
-        beside: dict[str, Any] = {
-            name: [x[at] for at in part.numbers] for name, x in self._beside.items()
-        }
+        beside: Any = {name: [x[at] for at in part.numbers] for name, x in self._beside.items()}
         return replace(super()._examples(part, labels), **beside)
 
 
@@ -126,11 +124,8 @@ class ListedItems(Source):
         super().__init__(NAME, options)
         self.items = items = self._read_items(examples)
         self.size = size = len(items)
-        if (
-            listed.ids is None
-            and isinstance(items, list)
-            and all(isinstance(x, Path) for x in items)
-        ):
+        are_paths = isinstance(items, list) and all(isinstance(x, Path) for x in items)
+        if listed.ids is None and are_paths:
             listed = replace(listed, ids=items)
         if listed.labels is not None:
             labels = _read_labels(self, listed.labels, size)
@@ -222,11 +217,9 @@ def _with_numbered_columns(listed: Listed, frame: Any) -> Listed:
 
     def named(given: Any) -> Any:
         number = getattr(given, "name", given)
-        if not (isinstance(number, Integral) and number in frame.columns):
-            return given
-        if number is given or frame.to_native()[number].equals(given):
-            return str(number)
-        return given
+        is_column = isinstance(number, Integral) and number in frame.columns
+        is_same = is_column and (number is given or frame.to_native()[number].equals(given))
+        return str(number) if is_same else given
 
     return replace(listed, labels=named(listed.labels), ids=named(listed.ids))
 
@@ -237,9 +230,8 @@ def _is_array(frame: Any, listed: Listed, options: Options) -> bool:
     names_columns |= options.names_columns or (options.needs_labels and listed.labels is None)
     if names_columns or options.expected.schema.is_rows or str in map(type, frame.columns):
         return False
-    return all(kind.is_numeric() for kind in frame.schema.values()) and not any(
-        frame.null_count().row(0)
-    )
+    is_numeric = all(kind.is_numeric() for kind in frame.schema.values())
+    return is_numeric and not any(frame.null_count().row(0))
 
 
 def _grid_of_frame(frame: Any) -> Grid:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gram_mlx._data.readers.grids import ByColumn, Grid, Part, check_columns
 from gram_mlx._data.readers.options import Options
-from gram_mlx._data.readers.text_files import MAX_LINE, File, TooLargeError
+from gram_mlx._data.readers.text_files import MAX_LINE, File, TooLargeError, reporting_damage
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.cells import MAX_FIELD, Column, as_cells
 from gram_mlx._system.extras import require
@@ -37,37 +37,29 @@ def read(file: File, options: Options) -> Grid:
         pairs = zip(table.schema.names, table.columns, strict=True)
         return [found for pair in pairs for found in flat(*pair)]
 
-    with file.reporting_damage():
+    with reporting_damage(file.name):
         schema = parquet.read_schema(file.path)
         types = [(name, column.type) for name, column in columns_of(schema.empty_table())]
         # Of the Categorical of numbers, only pandas' own record tells.
         described = (schema.pandas_metadata or {}).get("columns", ())
         known = {each["name"] for each in described if each["pandas_type"] == "categorical"}
     header = [name for name, _ in types]
-    categories = {
-        at
-        for at, (name, kind) in enumerate(types)
-        if name in known or arrow.types.is_dictionary(kind)
-    }
+    known |= {name for name, kind in types if arrow.types.is_dictionary(kind)}
+    categories = {at for at, name in enumerate(header) if name in known}
     check_columns(file.name, len(header))
     class_names = _class_names(schema.metadata, header, options)
     # An ignored column is not even unpacked, unless it is copied to the output.
     ignored -= {*map(names.plain, [*options.carry, options.id_column or ""])}
-    wanted = (
-        [name for name in schema.names if names.plain(name) not in ignored] if ignored else None
-    )
+    wanted = [x for x in schema.names if names.plain(x) not in ignored] if ignored else None
 
     def parts(size: int) -> Iterator[Part]:
         first = 1
         with (
-            file.reporting_damage(),
+            reporting_damage(file.name),
             parquet.ParquetFile(file.path, buffer_size=1 << 16, pre_buffer=False) as opened,
         ):
             for batch in opened.iter_batches(size, columns=wanted, use_threads=False):
-                found = [
-                    (name, _cells(name, column, class_names.get(name)))
-                    for name, column in columns_of(batch)
-                ]
+                found = [(x, _cells(x, each, class_names.get(x))) for x, each in columns_of(batch)]
                 columns = [cells for _, cells in found]
                 if wanted is not None:
                     by_name, blank = dict(found), [None] * len(batch)
@@ -75,7 +67,7 @@ def read(file: File, options: Options) -> Grid:
                 yield Part(range(first, first + len(batch)), columns)
                 first += len(batch)
 
-    with file.reporting_damage():
+    with reporting_damage(file.name):
         _check_averages(parquet.read_metadata(file.path), ignored)
     return Grid(header, ByColumn(parts), categories=categories, blank_is_gap=bool(class_names))
 
@@ -88,20 +80,18 @@ def _cells(name: str, column: Any, class_names: dict[int, str] | None) -> Column
         return np.asarray(column.to_numpy(zero_copy_only=False))
     _check_lengths(name, column)
     values = column.to_pylist()
-    if class_names is not None:
+    return as_cells(values if class_names is None else [_named(x, class_names) for x in values])
 
-        def named(value: Any) -> Any:
-            if isinstance(value, list) and {*value} <= {0, 1} and len({*value}) < len(value):
-                # A multi-hot list. The names are those of its places only if there are as many.
-                if len(value) != len(class_names.keys() - {-1}):
-                    return value
-                value = [at for at, is_set in enumerate(value) if is_set]
-            if isinstance(value, list):
-                return [x for x in map(named, value) if x not in (None, "")]
-            return class_names.get(value, value)
 
-        values = list(map(named, values))
-    return as_cells(values)
+def _named(value: Any, class_names: dict[int, str]) -> Any:
+    if not isinstance(value, list):
+        return class_names.get(value, value)
+    if {*value} <= {0, 1} and len({*value}) < len(value):
+        # A multi-hot list. The names are those of its places only if there are as many.
+        if len(value) != len(class_names.keys() - {-1}):
+            return value
+        value = [at for at, is_set in enumerate(value) if is_set]
+    return [name for x in value if (name := _named(x, class_names)) not in (None, "")]
 
 
 def _class_names(

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gram_mlx._data.readers import column_checks
-from gram_mlx._data.readers.columns import Columns
+from gram_mlx._data.readers import checks
+from gram_mlx._data.readers.columns import Columns, find_file
 from gram_mlx._data.readers.examples import (
     BATCH_FILES,
     Examples,
@@ -20,30 +20,31 @@ from gram_mlx._data.readers.examples import (
     Skipped,
     Source,
     chunks,
+    ids_and_sources,
     listing,
-    own_id,
     rows_per_batch,
 )
 from gram_mlx._data.readers.grids import PART_ROWS, SAMPLE_ROWS, Grid, Part
 from gram_mlx._data.readers.labels import Targets, types_of
-from gram_mlx._data.readers.media_paths import find_file
 from gram_mlx._data.readers.options import Options
 from gram_mlx._data.tables import names
 from gram_mlx._data.tables.blocks import MOST_SEPARATE_NUMBERS, Row, WideRow
 from gram_mlx._data.tables.cells import as_text, tidy
 from gram_mlx._data.tables.numbers import find_decimal_mark, parse_plain
-from gram_mlx._data.tables.roles import DIGIT_STRINGS, Profile, guess_role
-from gram_mlx._data.tables.schema import ENCODED, Schema
-from gram_mlx._data.tables.values import (
+from gram_mlx._data.tables.roles import (
     DATES,
     DAY_AND_MONTH,
+    DIGIT_STRINGS,
     ROLES,
     CellError,
     ColumnReader,
+    Profile,
     as_values,
     date_role,
+    guess_role,
     read_vectors,
 )
+from gram_mlx._data.tables.schema import ENCODED, Schema
 
 MAX_COLUMNS = 2000  # of whole rows, besides a run of numbers
 #: Roles that the cells which a model keeps could not show again.
@@ -76,9 +77,8 @@ class TableSource(Source):
         self._left_out = dict.fromkeys(columns.ids, "numbers the rows")
         self.schema = self._find_schema(self._scan())
         role = next(iter(self._roles.values()))
-        self.kind = (
-            "rows" if columns.is_rows else ENCODED[role].name if role in ENCODED else "vectors"
-        )
+        lone_kind = ENCODED[role].name if role in ENCODED else "vectors"
+        self.kind = "rows" if columns.is_rows else lone_kind
         self._describe()
 
     def batches(self) -> Iterator[Examples]:
@@ -99,13 +99,13 @@ class TableSource(Source):
         yield from self._warnings
         columns, options = self._columns, self.options
         if options.split == "test":
-            yield from column_checks.unknown_categories(columns)
+            yield from checks.unknown_categories(columns)
         elif options.labels == "required":
-            yield from column_checks.guessed_label(columns)
+            yield from checks.guessed_label(columns)
             if self.kind == "text" and not (options.text_columns or columns.remembered):
-                yield from column_checks.guessed_text(columns)
+                yield from checks.guessed_text(columns)
             if not columns.remembered:  # A model that remembers them has had this warning.
-                yield from column_checks.unused(columns, (cells for _, cells in self._grid.rows()))
+                yield from checks.unused(columns, (cells for _, cells in self._grid.rows()))
 
     # The first pass
 
@@ -195,6 +195,7 @@ class TableSource(Source):
             return old
         roles = {self._names[at]: role for at, role in sorted(self._roles.items())}
         is_chosen = not columns.is_rows and (columns.chosen or options.ignore_columns)
+        fixed = {*old.given, *(self._names.get(at, "") for at in given)}
         keeps_labels = options.label_columns or (columns.is_rows and not grid.is_named)
         has_id = options.id_column and grid.id is None and columns.id is not None
         numbers = sorted(name for name in roles if roles[name] == "number" and columns.is_rows)
@@ -208,16 +209,12 @@ class TableSource(Source):
         return Schema(
             roles,
             columns.is_rows,
-            given=sorted(
-                roles
-                if is_chosen
-                else {*old.given, *(self._names.get(at, "") for at in given)} & {*roles}
-            ),
+            given=sorted(name for name in roles if is_chosen or name in fixed),
             labels=[tidy(grid.header[at]) for at in columns.labels] if keeps_labels else old.labels,
             id=tidy(grid.header[columns.id or 0]) if has_id else old.id,
             width=old.width if grid.is_named else len(grid.header),
             units={name: unit for name, unit in {**old.units, **units}.items() if name in numbers},
-            decimal="," if numbers and self._has_comma_strings() else old.decimal,
+            decimal="," if numbers and not grid.delimiter and self._marks == ",." else old.decimal,
             run=run,
             trace_bytes=old.trace_bytes,
             encoders={role: tag for role, tag in old.encoders.items() if role in roles.values()},
@@ -255,9 +252,8 @@ class TableSource(Source):
         if options.task == "numbers" and self._grid.is_named:
             is_list = any(columns.holds[at] == "vectors" for at in self._labels)
             self.target_names = None if is_list else header or None
-        are_ticks = len(header) > 1 or (
-            columns.label_is_guessed and columns.are_ticks(self._labels)
-        )
+        is_guess = columns.label_is_guessed
+        are_ticks = len(header) > 1 or (is_guess and columns.are_ticks(self._labels))
         sample = [value for at in self._labels for value in columns.values[at]]
         marks = self._marks if options.task == "numbers" and self._labels else "."
         return Targets.of_columns(options, self._grid, sample, header if are_ticks else (), marks)
@@ -276,9 +272,6 @@ class TableSource(Source):
             has_texts = grid.delimiter or any(str in map(type, columns.values[at]) for at in places)
             mark = find_decimal_mark(rows, grid.delimiter) if has_texts else "."
         return mark if grid.delimiter or not mark else mark + ",.".replace(mark, "")
-
-    def _has_comma_strings(self) -> bool:
-        return self._grid.delimiter is None and self._marks == ",."
 
     def _describe(self) -> None:
         columns, header = self._columns, self._grid.header
@@ -299,9 +292,7 @@ class TableSource(Source):
         self.notes += ["; ".join(parts), *self._grid.notes]
         is_open = self.options.needs_labels and columns.is_new and not self.options.use_columns
         if is_open and columns.holding("numbers", "words", "vectors", "files"):
-            self.notes.append(
-                "to learn from other columns too, give `all_columns` or `use_columns`"
-            )
+            self.notes += ["to learn from other columns too, give `all_columns` or `use_columns`"]
 
     # Reading rows
 
@@ -341,8 +332,7 @@ class TableSource(Source):
             if "" in texts:
                 number = part.numbers[texts.index("")]
                 raise ValueError(f"{self.path}, row {number}, has no id. Fill it in.")
-            ids = list(map(own_id, texts))
-            sources = [a if own else b for a, b, own in zip(sources, texts, ids, strict=True)]
+            ids, sources = ids_and_sources(texts, sources)
         elif self.kind in ("images", "sounds"):
             ids = [str(item) if isinstance(item, Path) else None for item in items]
         carried = [map(as_text, part.cells(at)) for at in self._carried]

@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import os
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from gram_mlx._system.errors import InputWarning
+from gram_mlx._data.readers.examples import warn
 
 MAX_LINE = 16_000_000
 MAX_SHEET_ROWS = 1_048_576  # Excel's own limit. It may save all of them, though they are empty.
@@ -25,6 +24,22 @@ MAX_HELD = 1 << 20  # bytes of a file that is read from the disk only once
 
 class TooLargeError(Exception):
     """A limit is passed while a library reads. Its message ends a sentence about the file."""
+
+
+@contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    """Turn whatever a library raises into a ValueError that names the file."""
+    try:
+        yield
+    except (MemoryError, FileNotFoundError, IsADirectoryError, PermissionError):
+        raise
+    except TooLargeError as error:
+        raise ValueError(f"{name} {error}") from None
+    except Exception as error:  # the libraries have no one class for a damaged file
+        raise ValueError(
+            f"{name} is damaged, locked with a password, or not what its suffix says ({error}). "
+            "Save it again."
+        ) from error
 
 
 class File:
@@ -50,21 +65,6 @@ class File:
     def _held(self) -> bytes | None:
         return Path(self.path).read_bytes() if os.path.getsize(self.path) <= MAX_HELD else None
 
-    @contextmanager
-    def reporting_damage(self) -> Iterator[None]:
-        """Turn whatever a library raises into a ValueError that names the file."""
-        try:
-            yield
-        except MemoryError:
-            raise
-        except TooLargeError as error:
-            raise ValueError(f"{self.name} {error}") from None
-        except Exception as error:  # the libraries have no one class for a damaged file
-            raise ValueError(
-                f"{self.name} is damaged, locked with a password, or not what its suffix says "
-                f"({error}). Save it again."
-            ) from error
-
     @cached_property
     def encoding(self) -> str:
         if self._encoding:
@@ -78,11 +78,9 @@ class File:
         if found in (None, "ascii"):  # If the rest is not UTF-8, decoding it is an error.
             return "utf-8"
         if not found.lower().startswith("utf"):
-            warnings.warn(
+            warn(
                 f"{self.name} is not UTF-8, and is read as {found}. If its accents look wrong, "
-                "name its encoding with `encoding`.",
-                InputWarning,
-                stacklevel=2,
+                "name its encoding with `encoding`."
             )
         return found
 

@@ -5,7 +5,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from gram_mlx._data.readers.examples import BATCH_ROWS
-from gram_mlx._data.readers.formats import open_source
+from gram_mlx._data.readers.inputs import open_source
 from gram_mlx._data.readers.options import Options
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT, run_python
 
-from gram_mlx._data.readers.formats import open_source
+from gram_mlx._data.readers.inputs import open_source
 from gram_mlx._data.readers.options import Options
 from gram_mlx.encoders._pictures import MAX_PIXELS, read_picture, thumbnail
 from gram_mlx.encoders._protocol import UnreadableError
