@@ -137,7 +137,7 @@ class Evaluation(Reportable):
         text += f" on {examples}"
         covered = sum(figures.get("examples", 1) > 0 for figures in self._known().values())
         if covered < len(self._columns):
-            text += f", which cover {covered:,} of {count(len(self._columns), self._kind.noun)}"
+            text += f", covering {covered:,} of {count(len(self._columns), self._kind.noun)}"
         return f"{text[0].upper()}{text[1:]}."
 
     def save_report(self, path: StrPath) -> None:

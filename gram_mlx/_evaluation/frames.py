@@ -18,7 +18,9 @@ class FrameStyle:
 
     @classmethod
     def of(cls, examples: Any) -> "FrameStyle":
-        if type(examples).__module__.partition(".")[0] in ("builtins", "numpy", "gram_mlx"):
+        if type(examples).__module__.startswith("gram_mlx"):
+            examples = getattr(examples, "table", None)  # `Files` may hold a frame.
+        if type(examples).__module__.partition(".")[0] in ("builtins", "numpy"):
             return cls()  # Importing narwhals takes time.
         import narwhals
 

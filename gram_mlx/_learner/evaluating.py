@@ -199,7 +199,12 @@ class _Test:
 
 
 def audit(
-    model: Model, stream: Stream | None, tune: bool, accuracy: float | None, path: str | None
+    model: Model,
+    stream: Stream | None,
+    tune: bool,
+    accuracy: float | None,
+    path: str | None,
+    frame_style: FrameStyle,
 ) -> Audit:
     """Audit the examples of `stream`, or else those that the model keeps, after any tuning."""
     batch, notes = _learned_examples(model, stream) if stream else (leave_one_out.kept(model), [])
@@ -218,6 +223,7 @@ def audit(
         path,
         examples={at: preview(item) for at, item in items.items()},
         examples_note="" if stream else _note_on_kept(model, batch, items),
+        frame_style=frame_style,
     )
     skipped = stream.skipped if stream else 0
     return replace(found, skipped=skipped, notes=(*found.notes, *notes), _context=context)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.readers.examples import Examples
+from gram_mlx._data.readers.listed import is_row_of_frame
 from gram_mlx._engine.features.labels import Label
 from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
@@ -103,15 +104,17 @@ class Explanation(Reportable):
 
 def as_collection(example: Any, model: Model) -> Any:
     """A lone example in a list. Files, lists, arrays and frames of examples stay as they are."""
+    expected = expected_by(model)
+    if is_row_of_frame(example, expected.schema):
+        return [dict(example)]
     if isinstance(example, str):
         # It is a path, unless the model takes texts. A user's own encoder may take either.
-        expected = expected_by(model)
         may_be_text = bool(expected.encoder and not expected.kind)
         is_lone = expected.kind == "text" or (may_be_text and not os.path.exists(example))
     elif isinstance(example, list | tuple) and example and isinstance(example[0], Real):
         is_lone = True
     else:
-        is_vector = getattr(example, "ndim", None) == 1
+        is_vector = getattr(example, "ndim", None) == 1 and not any(map(kind_of, example))
         is_lone = is_vector or isinstance(example, Mapping) or kind_of(example) is not None
     return [example] if is_lone else example
 

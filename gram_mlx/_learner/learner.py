@@ -621,7 +621,9 @@ class Learner:
                 given, known = Listed(examples, labels, ids), ExampleIndex(model).known
                 stream = self._read(given, "required", "train", known)
             tuning.refresh(model, exact=False)
-            return evaluating.audit(model, stream, tune, tune_unsure, self._path)
+            return evaluating.audit(
+                model, stream, tune, tune_unsure, self._path, FrameStyle.of(examples)
+            )
 
     def suggest(
         self, examples: Any, n: int = 50, ids: Any = None, *, random: bool = True

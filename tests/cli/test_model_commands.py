@@ -75,7 +75,7 @@ def test_evaluate_lists_what_got_worse_and_sets_the_status(cli, learned):
 def test_evaluate_counts_an_untaught_class_as_wrong(cli, vectors, learned):
     vectors("test.npz", ["a", "k"], seed=1)
     outcome = cli("evaluate m test.npz")
-    assert outcome.out.endswith("Accuracy 50.0% on 20 examples, which cover 1 of 3 classes.\n")
+    assert outcome.out.endswith("Accuracy 50.0% on 20 examples, covering 1 of 3 classes.\n")
     assert "lacks 'k'" in outcome.out
 
 

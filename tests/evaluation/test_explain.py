@@ -86,7 +86,7 @@ def test_what_cannot_be_explained_or_found(tmp_path):
     for call, cause in [
         (lambda: learner.explain(X[:2]), "one example"),
         (lambda: learner.explain(X[0], top=0), "1 or more"),
-        (lambda: learned(y, keep_examples=False, tune=False).explain(X[0]), "does not keep"),
+        (lambda: learned(y, keep_examples=False, tune=False).explain(X[0]), "keeps 0 of 60"),
         (lambda: Learner.load(tmp_path / "small").explain(X[0]), "readout-only"),
         (lambda: Learner().explain(X[0]), "no examples"),
         (lambda: learner.find(POOL), "Say what to find"),

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from support import blobs
+from tiny_encoders import make_bert
 
-from gram_mlx import Learner
+from gram_mlx import Files, Learner
 
 pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
 ODD = ["<b>bold</b>", "`tune` costs $1 or $2", "</div><script>document.title='ran'</script>"]
@@ -70,6 +71,37 @@ def test_predictions_come_in_the_library_and_with_the_index_of_the_frame():
     for given in (in_polars, in_polars.lazy()):
         assert learner.predict_frame(given).to_dict(as_series=False) == found.to_dict("list")
     assert learner.predict_frame(frame[:0]).shape == (0, 4)
+
+
+def test_an_audit_of_a_frame_and_a_frame_in_files_keep_its_library_and_index():
+    frame, learner = table().assign(label=list("xyz") * 20), Learner(n_components=100)
+    learner.learn(frame)
+    shuffled = frame.sample(frac=1, random_state=0)
+    assert learner.audit(shuffled).to_frame()["label"].equals(shuffled["label"])
+    assert isinstance(learner.audit(pl.DataFrame(frame.to_dict("list"))).to_frame(), pl.DataFrame)
+    assert learner.predict_frame(Files(shuffled, carry="a")).index.equals(shuffled.index)
+
+
+def test_one_row_of_a_frame_is_explained_by_its_names_and_never_taken_for_a_column():
+    frame, learner = table(), Learner(task="numbers", n_components=100)
+    learner.learn(frame, frame["a"].to_numpy())
+    assert learner.explain(frame[["b", "a"]].iloc[0]).label == pytest.approx(
+        learner.predict(frame)[0]
+    )
+    with pytest.raises(ValueError, match="one row of a frame"):
+        learner.predict(frame.iloc[0])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_column_of_texts_with_gaps_is_read_like_its_frame(library, tmp_path):
+    make_bert(tmp_path)
+    texts, labels = ["red one", None, "blue one", "blue two"], list("aabb")
+    learner, like = (Learner(str(tmp_path), n_components=100) for _ in range(2))
+    learner.fit(library.Series(texts), labels)
+    like.fit(library.DataFrame({"text": texts}), labels)
+    assert learner.digest() == like.digest()
+    assert learner.predict(library.Series(texts)) == like.predict([each or "" for each in texts])
+    assert learner.explain(library.Series(texts)[2:3]).label == "b"
 
 
 def test_frames_of_tags_and_numbers():

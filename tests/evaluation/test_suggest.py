@@ -133,8 +133,7 @@ def test_unsure_is_tuned_on_the_random_picks():
     (X, y), learner = blobs(3, 20, 12), Learner(n_components=300, tune=False)
     chosen = [Suggestion(str(at), row, None, random=at % 2 == 0) for at, row in enumerate(X)]
     learner.learn(chosen, np.where(np.arange(60) % 6 == 1, (y + 1) % 3, y))
-    with pytest.warns(UserWarning, match="below the default"):
-        found = learner.audit(tune_unsure=0.95)
+    found = learner.audit(tune_unsure=0.95)
     tops = learner.estimator.decision_function(X[::2]).max(axis=1)
     assert found.accuracy > 0.95 > (found.predictions == found.labels).mean()
     assert learner.info().threshold < tops.min()

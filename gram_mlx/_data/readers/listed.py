@@ -19,6 +19,7 @@ from gram_mlx._data.readers.options import Options
 from gram_mlx._data.readers.tables import TableSource
 from gram_mlx._data.tables.cells import as_cell, as_cells, tidy
 from gram_mlx._data.tables.numbers import is_number
+from gram_mlx._data.tables.schema import Schema
 from gram_mlx._engine.features.arrays import as_matrix, slices, to_host
 from gram_mlx._engine.sums.targets import TASKS
 from gram_mlx.encoders import _custom
@@ -42,6 +43,10 @@ class Listed:
 
 def open_listed(listed: Listed, options: Options) -> Source:
     examples = list(listed.examples) if isinstance(listed.examples, Iterator) else listed.examples
+    if is_row_of_frame(examples, options.expected.schema):
+        raise ValueError("this is one row of a frame. Give a data frame, such as frame.iloc[[0]].")
+    if options.expected.kind in (None, TEXT.name):
+        examples = _as_table_if_gaps(examples)
     # A custom encoder gets dicts as they are, unless the user or the model names their keys.
     names_keys = options.names_columns or bool(options.expected.schema.roles)
     names_keys = names_keys or isinstance(listed.labels, str)
@@ -69,6 +74,27 @@ def as_frame(examples: Any) -> Any:
     frame = narwhals.from_native(examples, pass_through=True)
     frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
     return frame if isinstance(frame, narwhals.DataFrame) else None
+
+
+def is_row_of_frame(examples: Any, schema: Schema) -> bool:
+    """pandas gives a row as a Series, as it does a column, but with the names as its index."""
+    is_series = getattr(examples, "ndim", 0) == 1 and hasattr(examples, "keys")
+    return is_series and bool(schema.roles) and all(name in examples for name in schema.roles)
+
+
+def _as_table_if_gaps(examples: Any) -> Any:
+    """A frame's column of texts is read as that frame would be, if some of them are missing."""
+    if not hasattr(type(examples), "to_frame"):
+        return examples
+    import narwhals
+
+    column = narwhals.from_native(examples, pass_through=True, allow_series=True)
+    is_texts = isinstance(column, narwhals.Series) and column.dtype == narwhals.String
+    return (
+        column.alias("text").to_frame().to_native()
+        if is_texts and column.null_count()
+        else examples
+    )
 
 
 def is_dicts(examples: Any) -> bool:
