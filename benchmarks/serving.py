@@ -257,13 +257,18 @@ def main(argv: list[str] | None = None) -> None:
                         f"beside {corrections:.1f} corrections a second.",
                         flush=True,
                     )
+        medians: list[float] = []
         for held in args.sizes:
             data = Data.read(args.features)
             files = prepare(data, Path(scratch), held, 0, args.components)
             np.save(files[1], data.x_test)
             with serving(*files) as (_, address):
-                delay = 1000 * np.median(answer_delays(address, 30))
-            print(f"An answer with {held:,} examples held: median {delay:.0f} ms.", flush=True)
+                medians.append(1000 * np.median(answer_delays(address, 30)))
+            print(
+                f"An answer with {held:,} examples held: median {medians[-1]:.0f} ms, "
+                f"{medians[-1] / medians[0]:.2f} times that with {args.sizes[0]:,}.",
+                flush=True,
+            )
         if args.download:
             X, y = made_up(args.download, 10, seed=0, width=64)[:2]
             learner, model = Learner(n_components=1000), Path(scratch, "small.gram")

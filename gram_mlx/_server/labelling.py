@@ -3,7 +3,7 @@
 An answer says what the person saw, and is refused if that has changed since.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -127,8 +127,9 @@ class Labelling:
             raise ValueError("An id is given twice. Give each example one label.")
         with model.lock:
             before = self._classes()
+            allowed = {*before, *body.new_classes}
             for each in body.answers:
-                self._require_current(each, {*before, *body.new_classes})
+                self._require_current(each, allowed)
             answers = [each for each in body.answers if not self._is_same(each.was, each.label)]
             self._pool.answering = set(ids)
             try:
@@ -136,8 +137,7 @@ class Labelling:
                     self._save(answers)
             finally:
                 self._pool.answering = ()
-            cards = self._service.cards(ids)
-            gone = [name for name in before if name not in self._classes()]
+            cards, gone = self._service.cards(ids), sorted({*before} - {*self._classes()})
             return schemas.Answered(
                 examples=cards, total=len(cards), version=model.version, removed_classes=gone
             )
@@ -157,14 +157,14 @@ class Labelling:
             now = next((name for name in self._classes() if name not in others), same)
             return schemas.Renamed(name=now or body.new, applied=True)
 
-    def _require_current(self, answer: Answer, classes: Collection[str]) -> None:
+    def _require_current(self, answer: Answer, classes: set[str]) -> None:
         found = self._service.cards([answer.id])
         if not found or found[0].key != answer.key:
             raise ConflictError("The example has been removed or replaced meanwhile.")
         if not self._is_same(found[0].label, answer.was):
             raise ConflictError("Its label has been changed meanwhile, elsewhere.")
         if answer.label is not None and self._service.learner.task != "numbers":
-            for name in names_in(answer.label).difference(classes):
+            for name in names_in(answer.label) - classes:
                 raise ConflictError(f"{name} has been renamed or removed meanwhile.")
 
     def _is_same(self, one: Any, other: Any) -> bool:
