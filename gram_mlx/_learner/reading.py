@@ -111,7 +111,7 @@ class Reader:
 def _open_inputs(given: Listed, expected: Expected, **reading: Any) -> Inputs:
     """The examples that are `given` may name files, whose options come before `reading`."""
     files = as_files(given.examples)
-    if files and all(File(path).suffix in TABLES for path in files.paths):
+    if files and not any(os.path.isdir(path) or kind_of_file(path) for path in files.paths):
         # As with a frame, a str for the labels or the ids names their column.
         if isinstance(given.labels, str):
             reading["label_columns"], given = [given.labels], replace(given, labels=None)
