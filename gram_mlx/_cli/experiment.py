@@ -5,6 +5,7 @@ import json
 import sys
 
 from gram_mlx import experiment
+from gram_mlx.experiment._record import Record
 from gram_mlx.experiment._report import render
 
 _SETTINGS = (
@@ -21,6 +22,6 @@ def run(args: argparse.Namespace) -> int:
         metrics = experiment.redraw(args.out, figures=args.figures)
     else:
         metrics = experiment.run(out=args.out, figures=args.figures, **given)
-    print(json.dumps(metrics) if args.json else render(metrics).rstrip())
+    print(json.dumps(metrics) if args.json else render(Record(metrics)).rstrip())
     print(f"The results are in {args.out}", file=sys.stderr)
     return 0

@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.preprocessing import normalize
 
 from gram_mlx._data.readers.arrays import list_arrays
+from gram_mlx._data.readers.examples import listing
 from gram_mlx._engine.features.scaler import Scaler
 
 SPLIT_KEYS = ("x_train", "y_train", "x_test", "y_test")
@@ -123,18 +124,17 @@ def _checked(name: str, arrays: Mapping[str, Any]) -> Dataset:
     if len(labels) < 2:
         raise ValueError(f"{name} has one class. Give examples of two or more.")
     needed = 2 if split_given else 3  # to learn from, to validate on and, if unsplit, to test on
-    if counts.min() < needed:
+    if small := labels[counts < needed].tolist():
         raise ValueError(
-            f"too few training examples of {some(labels[counts < needed])}: every class needs "
-            f"{needed}, since some are held out. Add examples or remove these classes."
+            f"too few training examples of {listing(small)}: every class needs {needed}, "
+            "since some are held out. Add examples or remove these classes."
         )
     given, classes = [str(label) for label in labels], _class_names(labels, arrays.get("classes"))
     if split_given:
         test_codes = np.searchsorted(labels, y_test)
         data = Dataset(name, x_train, codes, x_test, test_codes, given, classes, split_given)
-        return _with_tasks(
-            data, _tasks(arrays, "task_train", codes), _tasks(arrays, "task_test", y_test)
-        )
+        tasks = _tasks(arrays, "task_train", codes)
+        return _with_tasks(data, tasks, _tasks(arrays, "task_test", y_test))
     # One fixed split, as a benchmark has: the seeds then vary the same things in either case.
     test = np.sort(held_out(shuffled_classes(codes, np.random.default_rng(0)), TEST_SHARE))
     train = np.setdiff1d(np.arange(len(codes)), test)
@@ -167,7 +167,7 @@ def _with_tasks(data: Dataset, train: np.ndarray | None, test: np.ndarray | None
         raise ValueError(f"{data.name} has one task. Give two or more, or leave the tasks out.")
     if test is not None and (unmatched := set(names) ^ set(test.tolist())):
         raise ValueError(
-            f"the tasks {some(np.array(sorted(unmatched, key=str)))} have only training rows or "
+            f"the tasks {listing(sorted(unmatched, key=str))} have only training rows or "
             "only test rows. Give each task both, or leave task_test out to test on all rows."
         )
     place = np.vectorize({name: at for at, name in enumerate(names)}.get)
@@ -221,14 +221,14 @@ def _check_sides_match(
         )
     if y_train.dtype.kind != y_test.dtype.kind:
         raise ValueError("one of y_train and y_test holds text, the other numbers. Use one kind.")
-    if len(untaught := np.setdiff1d(y_test, y_train)):
+    if untaught := np.setdiff1d(y_test, y_train).tolist():
         raise ValueError(
-            f"y_test holds {some(untaught)}, which y_train lacks. "
+            f"y_test holds {listing(untaught)}, which y_train lacks. "
             "Add training examples of these classes or remove their test rows."
         )
-    if len(untested := np.setdiff1d(y_train, y_test)):
+    if untested := np.setdiff1d(y_train, y_test).tolist():
         raise ValueError(
-            f"y_test lacks {some(untested)}, and forgetting is measured on every class. "
+            f"y_test lacks {listing(untested)}, and forgetting is measured on every class. "
             "Add test examples of these classes or remove their training rows."
         )
 
@@ -246,9 +246,3 @@ def _class_names(labels: np.ndarray, names: Any) -> list[str]:
             f"to {labels[-1]}. Put the name of label i at classes[i], or leave classes out."
         )
     return [str(name) for name in names[labels]]
-
-
-def some(labels: np.ndarray) -> str:
-    """The first few, for a message."""
-    shown = ", ".join(repr(label) for label in labels[:5].tolist())
-    return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"

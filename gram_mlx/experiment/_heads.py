@@ -12,13 +12,11 @@ from scipy.linalg import LinAlgError, blas, cho_factor, cho_solve, lapack
 from sklearn.covariance import oas
 
 from gram_mlx._engine.features.arrays import slices
-from gram_mlx.experiment._stages import timed
+from gram_mlx.experiment._record import timed
 
 BATCH_ROWS = 256
 LEARNING_RATE = 1e-3
 MEAN_DECAY, SQUARE_DECAY, EPSILON = 0.9, 0.999, 1e-8  # Adam's usual constants
-
-
 BLOCK_ROWS = 2048
 RANPAC_RIDGES = 10.0 ** np.arange(-8, 9)
 RANPAC_FIT_SHARE = 0.8

@@ -8,16 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gram_mlx._system.extras import require
-from gram_mlx.experiment._record import (
-    FEW_SHOT_ARMS,
-    NAMES,
-    PLURALS,
-    Metrics,
-    by_seed,
-    forgetting_unit,
-    learners,
-    orders,
-)
+from gram_mlx.experiment._record import FEW_SHOT_ARMS, NAMES, PLURALS, Record, orders
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,18 +35,18 @@ MATRICES_A_ROW = 3
 MOST_TASKS_LABELLED = 12
 
 
-def draw(metrics: Metrics, folder: Path, formats: Iterable[str]) -> None:
+def draw(record: Record, folder: Path, formats: Iterable[str]) -> None:
     """Write every picture, or raise `MissingExtraError` before writing any."""
     new_figure = require("matplotlib.figure", "plot").Figure
-    settings = metrics["settings"]
+    settings = record["settings"]
     title = (
-        f"{metrics['data']['name']}, preset {settings['preset']}, "
-        f"R = {settings['n_components']:,}, seeds: {len(metrics['seeds'])}"
+        f"{record['data']['name']}, preset {settings['preset']}, "
+        f"R = {settings['n_components']:,}, seeds: {len(record['seeds'])}"
     )
     for name, paint in PICTURES.items():
         figure = new_figure(figsize=(11, 4.2), layout="constrained")
         figure.suptitle(title, parse_math=False, fontsize="medium", color="0.35")
-        paint(figure, metrics)
+        paint(figure, record)
         with require("matplotlib", "plot").rc_context(_OUTPUT_SETTINGS):
             for suffix in formats:
                 figure.savefig(folder / f"{name}.{suffix}", dpi=100, metadata=FORMATS[suffix])
@@ -67,20 +58,20 @@ def remove(folder: Path) -> None:
             (folder / f"{name}.{suffix}").unlink(missing_ok=True)
 
 
-def _accuracy(figure: "Figure", metrics: Metrics) -> None:
+def _accuracy(figure: "Figure", record: Record) -> None:
     by_task, by_shots = figure.subplots(1, 2)
-    n_tasks, shots = metrics["settings"]["tasks"], metrics["settings"]["shots"]
+    n_tasks, shots = record["settings"]["tasks"], record["settings"]["shots"]
     steps = np.arange(1, n_tasks + 1)
-    for arm in learners(metrics):
-        _curve(by_task, arm, steps, by_seed(metrics, arm, "accuracy_after_task"))
+    for arm in record.learners():
+        _curve(by_task, arm, steps, record.by_seed(arm, "accuracy_after_task"))
     for arm in FEW_SHOT_ARMS:
-        columns = [by_seed(metrics, "data_efficiency", index, arm) for index in range(len(shots))]
-        columns.append(by_seed(metrics, arm, "final_accuracy"))
+        columns = [record.by_seed("data_efficiency", index, arm) for index in range(len(shots))]
+        columns.append(record.by_seed(arm, "final_accuracy"))
         _curve(by_shots, arm, np.arange(len(columns)), np.column_stack(columns))
-    joint = 100 * by_seed(metrics, "joint", "final_accuracy").mean()
+    joint = 100 * record.by_seed("joint", "final_accuracy").mean()
     by_task.plot(n_tasks, joint, "ko", markersize=12, fillstyle="none", label="joint fit")
-    if "logistic" in metrics["seeds"][0]:
-        logistic = 100 * by_seed(metrics, "logistic", "final_accuracy").mean()
+    if "logistic" in record["seeds"][0]:
+        logistic = 100 * record.by_seed("logistic", "final_accuracy").mean()
         by_task.plot(n_tasks, logistic, "kx", label=NAMES["logistic"])
     by_task.set(title="Accuracy on all that was taught so far, %", xlabel="tasks learned")
     by_task.locator_params(axis="x", integer=True)
@@ -90,12 +81,12 @@ def _accuracy(figure: "Figure", metrics: Metrics) -> None:
     by_shots.set_xticks(range(len(shots) + 1), [*map(str, shots), "all"])
 
 
-def _matrices(figure: "Figure", metrics: Metrics) -> None:
-    n_tasks, arms = metrics["settings"]["tasks"], learners(metrics)
+def _matrices(figure: "Figure", record: Record) -> None:
+    n_tasks, arms = record["settings"]["tasks"], record.learners()
     matrices = np.full((len(arms), n_tasks, n_tasks), np.nan)
     for matrix, arm in zip(matrices, arms, strict=True):
         for step in range(n_tasks):
-            row = by_seed(metrics, arm, "accuracy_matrix", step)
+            row = record.by_seed(arm, "accuracy_matrix", step)
             matrix[step, : step + 1] = 100 * row.mean(axis=0)
     lowest = min(np.nanmin(matrices), 99)  # one scale for all, and never an empty one
     n_rows = math.ceil(len(arms) / MATRICES_A_ROW)
@@ -119,15 +110,15 @@ def _matrices(figure: "Figure", metrics: Metrics) -> None:
     figure.colorbar(image, ax=panels, label="accuracy, %", shrink=0.7)
 
 
-def _forgetting(figure: "Figure", metrics: Metrics) -> None:
+def _forgetting(figure: "Figure", record: Record) -> None:
     by_class, by_order = figure.subplots(1, 2)
-    unit = forgetting_unit(metrics)
+    unit = record.forgetting_unit()
     older = [
         np.unique(np.concatenate(seed["tasks"][:-1])) if unit == "class" else slice(-1)
-        for seed in metrics["seeds"]
+        for seed in record["seeds"]
     ]
-    for arm in learners(metrics):
-        falls = by_seed(metrics, arm, f"{unit}_forgetting")
+    for arm in record.learners():
+        falls = record.by_seed(arm, f"{unit}_forgetting")
         fallen = np.sort([row[own] for row, own in zip(falls, older, strict=True)])
         _curve(by_class, arm, np.arange(1, fallen.shape[1] + 1), fallen[:, ::-1])
     by_class.set(
@@ -139,12 +130,12 @@ def _forgetting(figure: "Figure", metrics: Metrics) -> None:
 
     for arm in ("gram", "backprop"):
         colour, marker = STYLES[arm]
-        for seed in metrics["seeds"]:
+        for seed in record["seeds"]:
             finals = [100 * order[arm] for order in orders(seed, arm)]
             places = seed["seed"] + np.linspace(-0.25, 0.25, len(finals))
             by_order.plot(places, finals, color=colour, marker=marker)
     by_order.set(title="Final accuracy in each task order, %", xlabel="seed")
-    by_order.set_xticks(by_seed(metrics, "seed"))
+    by_order.set_xticks(record.by_seed("seed"))
     _tidy(by_order)
 
 
@@ -164,7 +155,7 @@ def _tidy(axes: "Axes") -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-PICTURES: dict[str, Callable[["Figure", Metrics], None]] = {
+PICTURES: dict[str, Callable[["Figure", Record], None]] = {
     "accuracy": _accuracy,
     "matrix": _matrices,
     "forgetting": _forgetting,

@@ -10,18 +10,7 @@ from typing import Any
 import numpy as np
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from gram_mlx.experiment._record import (
-    FEW_SHOT_ARMS,
-    JOINT_FITS,
-    NAMES,
-    PLURALS,
-    Metrics,
-    arms,
-    by_seed,
-    forgetting_unit,
-    learners,
-    orders,
-)
+from gram_mlx.experiment._record import FEW_SHOT_ARMS, JOINT_FITS, NAMES, PLURALS, Record, orders
 
 _LATEX = str.maketrans({**LATEX_ESCAPE_RULES, "|": r"\textbar{}", '"': "''", "±": r"$\pm$"})
 
@@ -29,18 +18,18 @@ _LATEX = str.maketrans({**LATEX_ESCAPE_RULES, "|": r"\textbar{}", '"': "''", "±
 _MARKDOWN = re.compile(r"[\\`*<>\[\]|&$~]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def files(metrics: Metrics) -> dict[str, str]:
+def files(record: Record) -> dict[str, str]:
     """The content of each, by its name."""
     return {
-        "report.md": render(metrics),
-        "accuracy_matrix.csv": matrix_csv(metrics),
-        "table.tex": latex_table(metrics),
+        "report.md": render(record),
+        "accuracy_matrix.csv": matrix_csv(record),
+        "table.tex": latex_table(record),
     }
 
 
-def render(metrics: Metrics) -> str:
+def render(record: Record) -> str:
     """Markdown that also reads well in a terminal."""
-    kind = "Incremental" if "tasks" in metrics["data"] else "Class-incremental"
+    kind = "Incremental" if "tasks" in record["data"] else "Class-incremental"
     sections = {
         f"# {kind} experiment": _setting,
         "## Accuracy, %": _accuracy,
@@ -53,15 +42,15 @@ def render(metrics: Metrics) -> str:
         "## Tuning": _tuning,
         "## Limits": _limits,
     }
-    texts = {title: section(metrics) for title, section in sections.items()}
+    texts = {title: section(record) for title, section in sections.items()}
     return "\n\n".join(f"{title}\n\n{text}" for title, text in texts.items() if text) + "\n"
 
 
-def _setting(metrics: Metrics) -> str:
-    data, settings, finished = metrics["data"], metrics["settings"], len(metrics["seeds"])
+def _setting(record: Record) -> str:
+    data, settings, finished = record["data"], record["settings"], len(record["seeds"])
     split = "" if data["split_given"] else " (a fifth of each class, drawn with a fixed seed)"
     return _paragraph(
-        f"Features {_escaped(data['name'])}: {_protocol(metrics)}; "
+        f"Features {_escaped(data['name'])}: {_protocol(record)}; "
         f"{data['width']:,} columns, {data['train_rows']:,} training rows and "
         f"{data['test_rows']:,} test rows{split}. Preset `{settings['preset']}`: "
         f"R = {settings['n_components']:,}, scaling {settings['scaling']}, "
@@ -71,28 +60,28 @@ def _setting(metrics: Metrics) -> str:
     )
 
 
-def _accuracy(metrics: Metrics) -> str:
+def _accuracy(record: Record) -> str:
     rows = []
-    for arm in arms(metrics):
-        final = by_seed(metrics, arm, "final_accuracy")
+    for arm in record.arms():
+        final = record.by_seed(arm, "final_accuracy")
         average = ""
-        if arm in learners(metrics):
-            average = _spread(by_seed(metrics, arm, "average_incremental_accuracy"))
+        if arm in record.learners():
+            average = _spread(record.by_seed(arm, "average_incremental_accuracy"))
         rows.append([NAMES[arm], _spread(final), average, _listed(map(_percent, final))])
-    finals = {arm: by_seed(metrics, arm, "final_accuracy").mean() for arm in arms(metrics)}
+    finals = {arm: record.by_seed(arm, "final_accuracy").mean() for arm in record.arms()}
     leads = {arm: final - finals["gram"] for arm, final in finals.items() if arm not in JOINT_FITS}
     ahead = [f"{NAMES[arm]} by {_percent(lead)}" for arm, lead in leads.items() if lead > 1e-12]
     note = f"Ahead of the Gram learner at the end, in points: {'; '.join(ahead)}." if ahead else ""
     return _table(["", "final", "average incremental", "final, by seed"], rows, note)
 
 
-def _agreement(metrics: Metrics) -> str:
+def _agreement(record: Record) -> str:
     rows = [
         [
             NAMES[arm],
-            _listed(by_seed(metrics, arm, "predictions_that_differ")),
-            f"{by_seed(metrics, arm, 'largest_weight_difference').max():.1e}",
-            f"{by_seed(metrics, arm, 'largest_weight').max():.2f}",
+            _listed(record.by_seed(arm, "predictions_that_differ")),
+            f"{record.by_seed(arm, 'largest_weight_difference').max():.1e}",
+            f"{record.by_seed(arm, 'largest_weight').max():.2f}",
         ]
         for arm in JOINT_FITS
     ]
@@ -100,9 +89,9 @@ def _agreement(metrics: Metrics) -> str:
     return _table(header, rows)
 
 
-def _orders(metrics: Metrics) -> str:
+def _orders(record: Record) -> str:
     rows = []
-    for seed in metrics["seeds"]:
+    for seed in record["seeds"]:
         row = [seed["seed"], len({order["digest"] for order in seed["orders"]})]
         for arm in ("gram", "backprop"):
             accuracies = [order[arm] for order in orders(seed, arm)]
@@ -110,27 +99,25 @@ def _orders(metrics: Metrics) -> str:
         rows.append(row)
     header = ["seed", "digests", "Gram orders", "spread", "backprop orders", "spread"]
     note = "Spread is the best final accuracy minus the worst, in points. "
-    if any(seed.get("backprop_orders") for seed in metrics["seeds"]):
+    if any(seed.get("backprop_orders") for seed in record["seeds"]):
         note += "Only the first seed teaches the Gram learner in every order. "
     note += "Final digests:"
-    finals = [f"- seed {seed['seed']}: `{seed['gram']['digest']}`" for seed in metrics["seeds"]]
+    finals = [f"- seed {seed['seed']}: `{seed['gram']['digest']}`" for seed in record["seeds"]]
     return "\n".join([_table(header, rows, note), "", *finals])
 
 
-def _forgetting(metrics: Metrics) -> str:
-    unit, rows = forgetting_unit(metrics), []
+def _forgetting(record: Record) -> str:
+    unit, rows = record.forgetting_unit(), []
     units = PLURALS[unit]
-    for arm in learners(metrics):
-        fallen = by_seed(metrics, arm, f"{unit}_forgetting")
+    for arm in record.learners():
+        fallen = record.by_seed(arm, f"{unit}_forgetting")
         seed, label = np.unravel_index(fallen.argmax(), fallen.shape)
         worst = _percent(fallen[seed, label])
         if fallen.any():
-            worst += f" ({_escaped(metrics['data'][units][label])}, seed {seed})"
-        below, older = (
-            by_seed(metrics, arm, key) for key in (f"{units}_below_best", f"older_{units}")
-        )
-        counts = f"{_listed(below)} of {older[0]}"
-        rows.append([NAMES[arm], _spread(by_seed(metrics, arm, "mean_forgetting")), worst, counts])
+            worst += f" ({_escaped(record['data'][units][label])}, seed {seed})"
+        below = _listed(record.by_seed(arm, f"{units}_below_best"))
+        counts = f"{below} of {record.by_seed(arm, f'older_{units}')[0]}"
+        rows.append([NAMES[arm], _spread(record.by_seed(arm, "mean_forgetting")), worst, counts])
     note = (
         f"How far a {unit} ended below its own best accuracy, in points, over the {units} taught "
         "before the last task."
@@ -138,24 +125,24 @@ def _forgetting(metrics: Metrics) -> str:
     return _table(["", "mean", f"worst {unit}", f"{units} below their best, by seed"], rows, note)
 
 
-def _matrix(metrics: Metrics) -> str:
-    n_tasks = metrics["settings"]["tasks"]
+def _matrix(record: Record) -> str:
+    n_tasks = record["settings"]["tasks"]
     rows = []
     for step in range(n_tasks):
-        means = by_seed(metrics, "gram", "accuracy_matrix", step).mean(axis=0)
+        means = record.by_seed("gram", "accuracy_matrix", step).mean(axis=0)
         cells = [_percent(mean, digits=1) for mean in means]
         rows.append([step + 1, *cells, *[""] * (n_tasks - len(cells))])
     return _table(["after task", *range(1, n_tasks + 1)], rows)
 
 
-def _data_efficiency(metrics: Metrics) -> str:
-    settings = metrics["settings"]
+def _data_efficiency(record: Record) -> str:
+    settings = record["settings"]
     rows = []
     for index, shots in enumerate(settings["shots"]):
-        scores = [_spread(by_seed(metrics, "data_efficiency", index, arm)) for arm in FEW_SHOT_ARMS]
-        rows.append([shots, *scores, _listed(by_seed(metrics, "data_efficiency", index, "steps"))])
-    scores = [_spread(by_seed(metrics, arm, "final_accuracy")) for arm in FEW_SHOT_ARMS]
-    rows.append(["all", *scores, _listed(by_seed(metrics, "backprop", "steps"))])
+        scores = [_spread(record.by_seed("data_efficiency", index, arm)) for arm in FEW_SHOT_ARMS]
+        rows.append([shots, *scores, _listed(record.by_seed("data_efficiency", index, "steps"))])
+    scores = [_spread(record.by_seed(arm, "final_accuracy")) for arm in FEW_SHOT_ARMS]
+    rows.append(["all", *scores, _listed(record.by_seed("backprop", "steps"))])
     note = ""
     if left_out := settings["shots_left_out"]:
         note = f"Left out, as the smallest class has fewer training examples: {_listed(left_out)}."
@@ -163,8 +150,8 @@ def _data_efficiency(metrics: Metrics) -> str:
     return _table(header, rows, note)
 
 
-def _limits(metrics: Metrics) -> str:
-    settings = metrics["settings"]
+def _limits(record: Record) -> str:
+    settings = record["settings"]
     limits = [
         "Equal to the joint fit does not mean that nothing is forgotten. The readout is solved "
         "again after each task, so an old class can lose rows to a new one.",
@@ -189,61 +176,56 @@ def _limits(metrics: Metrics) -> str:
     return "\n".join(_paragraph(f"- {limit}", indent="  ") for limit in limits)
 
 
-def _costs(metrics: Metrics) -> str:
-    """Empty for a record of release 0.1, which measured none."""
+def _costs(record: Record) -> str:
+    """Empty for the oldest records, which measured none."""
     rows = []
-    for arm in arms(metrics, "seconds"):
-        tuned = arm in arms(metrics, "tuning_seconds")
-        rows.append(
-            [
-                NAMES[arm],
-                _amount(by_seed(metrics, arm, "seconds").mean()),
-                _amount(by_seed(metrics, arm, "tuning_seconds").mean()) if tuned else "",
-                _amount(by_seed(metrics, arm, "bytes").mean() / 1e6),
-            ]
-        )
+    for arm in record.arms("seconds"):
+        tuned = arm in record.arms("tuning_seconds")
+        seconds, size = (record.by_seed(arm, key).mean() for key in ("seconds", "bytes"))
+        tuning = _amount(record.by_seed(arm, "tuning_seconds").mean()) if tuned else ""
+        rows.append([NAMES[arm], _amount(seconds), tuning, _amount(size / 1e6)])
     if not rows:
         return ""
-    machine = metrics["environment"]
-    checks = sum(by_seed(metrics, arm, "check_seconds").mean() for arm in JOINT_FITS)
+    machine = record["environment"]
+    checks = sum(record.by_seed(arm, "check_seconds").mean() for arm in JOINT_FITS)
     note = (
         f"On {_escaped(machine['processor'])} (cores: {machine['cores']}), with the "
         f"{machine['backend']} back end. The time covers learning each task and the test after "
         "it. The bytes are what an arm must keep to predict and to learn another task. The two "
         f"joint fits are checks that start from the Gram learner, and took {_amount(checks)} s."
     )
-    if "logistic" in arms(metrics):
+    if "logistic" in record.arms():
         note += " Logistic regression is fitted and tested once, and must keep every row."
     return _table(["", "learn and test, s", "tuning, s", "kept, MB"], rows, note)
 
 
-def _tuning(metrics: Metrics) -> str:
+def _tuning(record: Record) -> str:
     parts = [
         _paragraph(
             "Final accuracy, %, on a tenth of the training rows, held out. Each head is then "
             "trained again on all the rows with its best setting. No test row has a part in the "
             "choice. The Gram learner is not tuned: it has the preset's settings."
         ),
-        _search(metrics, "backprop", "steps a task", "step_search", "steps"),
+        _search(record, "backprop", "steps a task", "step_search", "steps"),
     ]
-    for arm in arms(metrics, "search"):
-        parts.append(_search(metrics, arm, metrics["seeds"][0][arm]["tuned"], "search", "value"))
-    if "logistic" in arms(metrics) and not by_seed(metrics, "logistic", "converged").all():
+    for arm in record.arms("search"):
+        parts.append(_search(record, arm, record["seeds"][0][arm]["tuned"], "search", "value"))
+    if "logistic" in record.arms() and not record.by_seed("logistic", "converged").all():
         parts.append("Logistic regression reached its limit of iterations before it converged.")
-    if "ranpac" in arms(metrics):
+    if "ranpac" in record.arms():
         rows = [
             [seed["seed"], _listed(f"{ridge:g}" for ridge in seed["ranpac"]["ridges"])]
-            for seed in metrics["seeds"]
+            for seed in record["seeds"]
         ]
         parts.append("RanPAC runs its own search, on each task's rows.")
         parts.append(_table(["seed", "ridge after each task"], rows))
     return "\n\n".join(parts)
 
 
-def _search(metrics: Metrics, arm: str, setting: str, key: str, value: str) -> str:
+def _search(record: Record, arm: str, setting: str, key: str, value: str) -> str:
     searches = [
         {tried[value]: tried["validation_accuracy"] for tried in seed[arm][key]}
-        for seed in metrics["seeds"]
+        for seed in record["seeds"]
     ]
     values = sorted(set().union(*searches))
     rows = [
@@ -253,22 +235,22 @@ def _search(metrics: Metrics, arm: str, setting: str, key: str, value: str) -> s
     return _table([f"{NAMES[arm]}: {setting}", *(f"{v:g}" for v in values)], rows)
 
 
-def matrix_csv(metrics: Metrics) -> str:
+def matrix_csv(record: Record) -> str:
     """A row for each arm, seed and task learned. Accuracies are fractions of 1."""
-    n_tasks = metrics["settings"]["tasks"]
+    n_tasks = record["settings"]["tasks"]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     tasks = [f"task_{task + 1}" for task in range(n_tasks)]
     writer.writerow(["arm", "seed", "after_task", "classes_so_far", *tasks])
-    for arm in learners(metrics):
-        for seed in metrics["seeds"]:
+    for arm in record.learners():
+        for seed in record["seeds"]:
             for step, row in enumerate(seed[arm]["accuracy_matrix"]):
                 so_far, blanks = seed[arm]["accuracy_after_task"][step], [""] * (n_tasks - len(row))
                 writer.writerow([arm, seed["seed"], step + 1, so_far, *row, *blanks])
     return text.getvalue()
 
 
-def latex_table(metrics: Metrics) -> str:
+def latex_table(record: Record) -> str:
     """A `table` environment, for `\\input` in a document that loads booktabs."""
     columns = {
         "Final (%)": ("final_accuracy", _spread),
@@ -277,47 +259,41 @@ def latex_table(metrics: Metrics) -> str:
         "Time (s)": ("seconds", lambda seconds: _amount(seconds.mean())),
         "Kept (MB)": ("bytes", lambda sizes: _amount(sizes.mean() / 1e6)),
     }
-    columns = {title: column for title, column in columns.items() if arms(metrics, column[0])}
+    columns = {title: column for title, column in columns.items() if record.arms(column[0])}
     rows = [["Head", *columns]]
-    for arm in arms(metrics):
-        if arm not in JOINT_FITS:
-            cells = [
-                show(by_seed(metrics, arm, key)) if arm in arms(metrics, key) else "--"
-                for key, show in columns.values()
-            ]
-            rows.append([NAMES[arm], *cells])
-    grid = tabulate(
-        rows,
-        "firstrow",
-        tablefmt="latex_booktabs",
-        disable_numparse=True,
-        colalign=["left", *["right"] * len(columns)],
-    )
+    for arm in (arm for arm in record.arms() if arm not in JOINT_FITS):
+        cells = (
+            show(record.by_seed(arm, key)) if arm in record.arms(key) else "--"
+            for key, show in columns.values()
+        )
+        rows.append([NAMES[arm], *cells])
+    sides = ["left", *["right"] * len(columns)]
+    grid = tabulate(rows, "firstrow", "latex_booktabs", disable_numparse=True, colalign=sides)
     lines = [
         r"% Needs \usepackage{booktabs}",
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{_caption(metrics).translate(_LATEX)}}}",
+        rf"\caption{{{_caption(record).translate(_LATEX)}}}",
         grid.replace("±", r"$\pm$"),
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
 
 
-def _caption(metrics: Metrics) -> str:
-    name, seeds = " ".join(metrics["data"]["name"].split()), len(metrics["seeds"])
+def _caption(record: Record) -> str:
+    name, seeds = " ".join(record["data"]["name"].split()), len(record["seeds"])
     runs = "One seed" if seeds == 1 else f"Mean ± standard deviation of {seeds} seeds"
     return (
-        f"Heads on the frozen features of {name}: {_protocol(metrics)}, "
-        f"{metrics['settings']['n_components']:,} random features. {runs}."
+        f"Heads on the frozen features of {name}: {_protocol(record)}, "
+        f"{record['settings']['n_components']:,} random features. {runs}."
     )
 
 
-def _protocol(metrics: Metrics) -> str:
-    """In words. A record of release 0.1 has neither a class order nor a blurry share."""
-    settings, sizes = metrics["settings"], [len(task) for task in metrics["seeds"][0]["tasks"]]
-    words = f"{len(metrics['data']['classes']):,} classes in {len(sizes)} tasks"
-    if "tasks" in metrics["data"]:
+def _protocol(record: Record) -> str:
+    """In words. The oldest records have neither a class order nor a blurry share."""
+    settings, sizes = record["settings"], [len(task) for task in record["seeds"][0]["tasks"]]
+    words = f"{len(record['data']['classes']):,} classes in {len(sizes)} tasks"
+    if "tasks" in record["data"]:
         return f"{words} that the file gives"
     if len(set(sizes)) > 1:
         words += f" of {_listed(sizes)}"

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from gram_mlx._data.readers.examples import listing
 from gram_mlx._data.readers.text_files import File
 from gram_mlx._system.settings import BACKENDS
-from gram_mlx.experiment._data import Dataset, some
+from gram_mlx.experiment._data import Dataset
 
 # Spelled out, so that a preset means the same experiment in every release.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -189,7 +190,7 @@ def _codes(entries: list[str], data: Dataset, source: str) -> list[int]:
     }
     for fault, names in faults.items():
         if names:
-            raise ValueError(f"{source} {fault}: {some(np.array(names))}. Give {_ORDER_FORM}.")
+            raise ValueError(f"{source} {fault}: {listing(names)}. Give {_ORDER_FORM}.")
     if len(entries) < len(data.classes):
         raise ValueError(f"{data.name} gives two classes one name. List the labels in {source}.")
     return [codes[entry] for entry in entries]

@@ -14,9 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from gram_mlx import GramClassifier
 from gram_mlx.experiment._data import Dataset
 from gram_mlx.experiment._heads import Acil, BackpropHead, NearestMean, RanPac, StreamingLda
-from gram_mlx.experiment._joint import JointRidge, approximate_inverse, unrounded
+from gram_mlx.experiment._joint import JointRidge, Transform, approximate_inverse, unrounded
+from gram_mlx.experiment._record import Checkpoint, Progress, Result, kept_bytes, timed
 from gram_mlx.experiment._settings import Settings
-from gram_mlx.experiment._stages import Checkpoint, Progress, Result, kept_bytes, timed
 from gram_mlx.experiment._stream import Learner, Stream, accuracy, final_accuracy, teach
 
 #: The Gram learner's orders after the first seed. Each is a whole pass over the rows, and its
@@ -26,6 +26,9 @@ LATER_GRAM_ORDERS = 2
 STEP_COUNTS = (1, 3, 10, 30, 100, 300)
 LONGER_STEP_COUNTS = (1_000, 3_000)  # each tried only while more steps keep winning
 LOGISTIC_ITERATIONS = 1_000
+
+#: The least and the greatest power of ten.
+Powers = tuple[int, int]
 
 
 class Trial:
@@ -92,46 +95,30 @@ class Trial:
     def _gram_and_joint_fits(self) -> Result:
         model = self._new_gram()
         tasks = self.progress.over(self.stream.by_task(self.stream.all_rows), "Gram learner")
-        gram, seconds = timed(lambda: self.stream.teach_and_test(model, self.data, tasks))
-        result = {"gram": gram}
+        gram, seconds = timed(self.stream.teach_and_test, model, self.data, tasks)
         predicted = model.predict(self.data.x_test)
         weights = np.vstack([model.coef_.T, model.intercept_])
         inverse = partial(approximate_inverse, model._model)
 
+        def compare(transform: Transform, data: Dataset, solve: Callable[..., Any]) -> Result:
+            """A joint fit's accuracy, and its distance from the task-wise learner."""
+            joint = JointRidge(transform, data.x_train, data.y_train, self.settings.alpha)
+            solution, seconds = timed(solve, joint, weights, inverse)
+            jointly = joint.predict(solution, data.x_test, self.settings.balance)
+            return {
+                "final_accuracy": accuracy(jointly, data.y_test),
+                "predictions_that_differ": int(np.count_nonzero(jointly != predicted)),
+                "largest_weight_difference": float(np.abs(solution - weights).max()),
+                "largest_weight": float(np.abs(solution).max()),
+                "check_seconds": seconds,
+            }
+
         self.progress.say("joint fit")
-        joint = self._problem(model.feature_map_.transform, self.data)
-        solve = partial(joint.solve_exactly, weights, inverse)
-        result["joint"] = self._compare(joint, solve, self.data, weights, predicted)
-
+        joint = compare(model.feature_map_.transform, self.data, JointRidge.solve_exactly)
         self.progress.say("joint fit on unrounded cosines")
-        joint = self._problem(unrounded(model.feature_map_), self.scaled)
-        solve = partial(joint.solve_approximately, weights, inverse)
-        result["joint_unrounded"] = self._compare(joint, solve, self.scaled, weights, predicted)
-
+        near = compare(unrounded(model.feature_map_), self.scaled, JointRidge.solve_approximately)
         gram |= {"digest": model.digest(), "seconds": seconds, "bytes": kept_bytes(model)}
-        return result
-
-    def _problem(self, transform: Callable[[np.ndarray], np.ndarray], data: Dataset) -> JointRidge:
-        return JointRidge(transform, data.x_train, data.y_train, self.settings.alpha)
-
-    def _compare(
-        self,
-        joint: JointRidge,
-        solve: Callable[[], np.ndarray],
-        data: Dataset,
-        weights: np.ndarray,
-        predicted: np.ndarray,
-    ) -> Result:
-        """The joint fit's accuracy, and its distance from the task-wise learner."""
-        solution, seconds = timed(solve)
-        jointly = joint.predict(solution, data.x_test, self.settings.balance)
-        return {
-            "final_accuracy": accuracy(jointly, data.y_test),
-            "predictions_that_differ": int(np.count_nonzero(jointly != predicted)),
-            "largest_weight_difference": float(np.abs(solution - weights).max()),
-            "largest_weight": float(np.abs(solution).max()),
-            "check_seconds": seconds,
-        }
+        return {"gram": gram, "joint": joint, "joint_unrounded": near}
 
     def _few_shots(self, shots: int) -> Result:
         rows = self.stream.few_rows(shots)
@@ -172,7 +159,7 @@ class Trial:
 
     def _backprop(self) -> Result:
         self.progress.say("tuning backprop")
-        (steps, search), seconds = timed(lambda: self._choose_steps(self.stream.all_rows))
+        (steps, search), seconds = timed(self._choose_steps, self.stream.all_rows)
         result = self._timed_pass(self._new_backprop(steps), "backprop")
         return {**result, "steps": steps, "step_search": search, "tuning_seconds": seconds}
 
@@ -183,18 +170,12 @@ class Trial:
         return {**result, "ridges": head.ridges, "tuning_seconds": head.search_seconds}
 
     def _acil(self) -> Result:
-        def new(ridge: float = 0.1) -> Acil:
-            return Acil(*self._shape, self.settings.n_components, self.seed, ridge)
-
-        tuning = self._tune(new(), "ridge", "ACIL", first=(-3, 1), limits=(-8, 8))
-        return {**self._timed_pass(new(tuning["chosen"]), "ACIL"), **tuning}
+        new = partial(Acil, *self._shape, self.settings.n_components, self.seed)
+        return self._tuned_pass(new, "ridge", "ACIL", first=(-3, 1), limits=(-8, 8))
 
     def _slda(self) -> Result:
-        def new(shrinkage: float = 1e-4) -> StreamingLda:
-            return StreamingLda(*self._shape, self.seed, shrinkage)
-
-        tuning = self._tune(new(), "shrinkage", "streaming LDA", first=(-6, 0), limits=(-8, 0))
-        return {**self._timed_pass(new(tuning["chosen"]), "streaming LDA"), **tuning}
+        new = partial(StreamingLda, *self._shape, self.seed)
+        return self._tuned_pass(new, "shrinkage", "streaming LDA", first=(-6, 0), limits=(-8, 0))
 
     def _logistic(self) -> Result:
         """The reference that is not incremental: it gets all the rows at once."""
@@ -206,8 +187,8 @@ class Trial:
             return self.stream.validation_accuracy(fit_logistic(x[rows], y[rows], c), self.scaled)
 
         tuning = search("C", score, first=(0, 2), limits=(-4, 6))
-        model, fitting = timed(lambda: fit_logistic(x, y, tuning["chosen"]))
-        predicted, testing = timed(lambda: model.predict(self.scaled.x_test))
+        model, fitting = timed(fit_logistic, x, y, tuning["chosen"])
+        predicted, testing = timed(model.predict, self.scaled.x_test)
         return {
             "final_accuracy": accuracy(predicted, self.scaled.y_test),
             "seconds": fitting + testing,
@@ -239,34 +220,32 @@ class Trial:
 
     def _timed_pass(self, learner: Learner, name: str) -> Result:
         tasks = self.progress.over(self.stream.by_task(self.stream.all_rows), name)
-        result, seconds = timed(lambda: self.stream.teach_and_test(learner, self.scaled, tasks))
+        result, seconds = timed(self.stream.teach_and_test, learner, self.scaled, tasks)
         return {**result, "seconds": seconds, "bytes": kept_bytes(learner)}
 
-    def _tune(
+    def _tuned_pass(
         self,
-        head: Learner,
+        new: Callable[[float], Learner],
         setting: str,
         name: str,
-        first: tuple[int, int],
-        limits: tuple[int, int],
+        first: Powers,
+        limits: Powers,
     ) -> Result:
-        """Search a setting that matters only to predict, so that the head learns just once."""
-        tasks = self.stream.tuning_tasks(self.stream.all_rows)
-        shown = self.progress.over(tasks, f"tuning {name}")
-        _, seconds = timed(lambda: teach(head, self.scaled, shown))
+        """The setting matters only to predict, so the search teaches just one head."""
+        head, tasks = new(1.0), self.stream.tuning_tasks(self.stream.all_rows)
+        _, seconds = timed(teach, head, self.scaled, self.progress.over(tasks, f"tuning {name}"))
 
-        def score(value: float) -> float:
+        def score(head: Learner, value: float) -> float:
             setattr(head, setting, value)
             return self.stream.validation_accuracy(head, self.scaled)
 
-        tuning = search(setting, score, first, limits)
+        tuning = search(setting, partial(score, head), first, limits)
         tuning["tuning_seconds"] += seconds
-        return tuning
+        del head  # So that two large heads are never in memory at once.
+        return self._timed_pass(new(tuning["chosen"]), name) | tuning
 
 
-def search(
-    setting: str, score: Callable[[float], float], first: tuple[int, int], limits: tuple[int, int]
-) -> Result:
+def search(setting: str, score: Callable[[float], float], first: Powers, limits: Powers) -> Result:
     """Try the powers of ten in the range `first`, and widen it while an end wins outright.
 
     Of equal scores it takes the middle one, which is the farthest from a worse setting.
@@ -275,7 +254,7 @@ def search(
     seconds, powers = 0.0, list(range(first[0], first[1] + 1))
     while powers:
         for power in powers:
-            scores[power], spent = timed(partial(score, 10.0**power))
+            scores[power], spent = timed(score, 10.0**power)
             seconds += spent
         best = sorted(power for power in scores if scores[power] == max(scores.values()))
         neighbours = [best[0] - 1, best[0] + 1] if len(best) == 1 else []

@@ -13,6 +13,7 @@ from support import ROOT
 
 from gram_mlx import experiment
 from gram_mlx.experiment import _data, _report, _settings
+from gram_mlx.experiment._record import Record
 from gram_mlx.experiment._stream import Stream
 
 #: The record of the `original` preset on CIFAR-100, as the first release wrote it.
@@ -61,8 +62,8 @@ def test_users_text_stays_text(finished):
     metrics = copy.deepcopy(finished[0])
     metrics["data"]["name"] = "a_b%}\\input{x}\n\n$&#.npz"
     metrics["data"]["classes"] = ["<img src=x>|[a](b) *c* oak_tree"] * 4
-    assert r"a\_b\%\}\textbackslash{}input\{x\} \$\&\#.npz" in _report.latex_table(metrics)
-    assert r"\<img src=x\>\|\[a\](b) \*c\* oak_tree" in _report.render(metrics)
+    assert r"a\_b\%\}\textbackslash{}input\{x\} \$\&\#.npz" in _report.latex_table(Record(metrics))
+    assert r"\<img src=x\>\|\[a\](b) \*c\* oak_tree" in _report.render(Record(metrics))
 
 
 def test_the_report_names_the_arms_that_beat_us_and_no_others(finished):
@@ -70,7 +71,7 @@ def test_the_report_names_the_arms_that_beat_us_and_no_others(finished):
     for seed in metrics["seeds"]:
         for arm in ("gram", "nearest_mean", "backprop", *_settings.BASELINES):
             seed[arm]["final_accuracy"] = {"acil": 0.75, "slda": 0.25}.get(arm, 0.5)
-    report = " ".join(_report.render(metrics).split())
+    report = " ".join(_report.render(Record(metrics)).split())
     assert "Ahead of the Gram learner at the end, in points: ACIL head by 25.00." in report
     assert "the heads only, on frozen features" in report
 
