@@ -37,7 +37,7 @@ def audit(args: argparse.Namespace) -> None:
     settings = {"alpha": info.settings["alpha"]}
     if info.threshold is not None:
         settings["threshold"] = info.threshold
-    show(found.to_dict() | settings, str(found), args.json)
+    show(found._as_json() | settings, str(found), args.json)
     if tunes:
         values = " and ".join(f"{name} {value:.3g}" for name, value in settings.items())
         ending = f"Saved in {args.model}." if args.save else "Add --save to keep that."
@@ -51,7 +51,7 @@ def evaluate(args: argparse.Namespace) -> int:
     found = opening.load(args).evaluate(opening.inputs(args), against=args.against)
     if args.report:
         found.save_report(args.report)
-    result = found.to_dict()
+    result = found._as_json()
     show(result, str(found), args.json)
     if args.max_drop is not None:
         changes = result.get("per_class") or result.get("per_tag") or result.get("per_target", [])

@@ -14,11 +14,11 @@ from gram_mlx._evaluation.active_learning import narrow_points, unbiased, with_p
 from gram_mlx._evaluation.copies import Copies
 from gram_mlx._evaluation.evaluation import Evaluation, column_names
 from gram_mlx._evaluation.metrics import (
-    HEADINGS,
     METRICS,
     Measures,
     Outputs,
     figure_text,
+    heading,
     label_text,
 )
 from gram_mlx._evaluation.report import MOST_PAIRS, Report, Section, ShownExample
@@ -66,8 +66,8 @@ class Audit(Evaluation):
 
     _method = "leave-one-out "
 
-    def to_dict(self) -> dict[str, Any]:
-        result = super().to_dict()
+    def _as_json(self) -> dict[str, Any]:
+        result = super()._as_json()
         mistakes = result.pop("mistakes")
         return result | {
             "suspects": [
@@ -171,7 +171,7 @@ def audit(estimator: Any, X: Any = None, y: Any = None) -> Audit:
         if X is None:
             return audit_batch(model, leave_one_out.kept(model))
         batch = model.batch_as_learned(X, estimator._targets(model, y), "audit")
-        if not (held := is_held(model, batch)).all():
+        if not (held := _is_held(model, batch)).all():
             raise ValueError(
                 f"The model does not hold {np.count_nonzero(~held):,} of these rows, such as row "
                 f"{held.argmin()}, under that label or that often. Pass the very rows and labels "
@@ -180,7 +180,7 @@ def audit(estimator: Any, X: Any = None, y: Any = None) -> Audit:
         return audit_batch(model, with_picks(model, batch))
 
 
-def is_held(model: Model, batch: Batch) -> np.ndarray:
+def _is_held(model: Model, batch: Batch) -> np.ndarray:
     """For each row, whether the model has a copy of it that no earlier row has claimed."""
     remaining: dict[tuple[int, Any], int] = {}
     held = np.empty(len(batch), bool)
@@ -245,7 +245,7 @@ def _picks_note(found: Audit, batch: Batch) -> str:
     (name, interval), confidence = found._kind.estimated, ""
     if found.metrics[interval]:
         figure = figure_text(found.metrics, interval)
-        confidence = f": with 95% confidence, {HEADINGS[name]} is {figure}"
+        confidence = f": with 95% confidence, {heading(name)} is {figure}"
     return (
         f"{picked}, so the overall figures come from a random sample of {found._counted():,} "
         f"others{confidence}. Those for each {found._kind.noun} include the hard ones, and tend "

@@ -10,13 +10,13 @@ where many do. The groups depend on which examples there are, and not on their o
 `benchmarks/audit.py` measures the rule.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from gram_mlx._engine.features.arrays import slices
+from gram_mlx._engine.features.labels import rows_by_label
 from gram_mlx._engine.features.rows import Batch, Rows
 from gram_mlx._engine.model import Model
 from gram_mlx._evaluation.active_learning import narrow_points
@@ -177,7 +177,4 @@ def _components(rows: int, links: list[Links]) -> np.ndarray:
 
 def _members(group_of: np.ndarray, rows: np.ndarray) -> dict[int, np.ndarray]:
     """These rows by their group."""
-    members = defaultdict(list)
-    for row, group in zip(rows.tolist(), group_of[rows].tolist(), strict=True):
-        members[group].append(row)
-    return {group: np.array(each) for group, each in members.items()}
+    return {group: rows[at] for group, at in rows_by_label(group_of[rows]).items()}

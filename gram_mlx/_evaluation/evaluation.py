@@ -13,13 +13,13 @@ from gram_mlx._engine.features.rows import objects
 from gram_mlx._engine.model import Model
 from gram_mlx._evaluation.frames import FrameStyle
 from gram_mlx._evaluation.metrics import (
-    HEADINGS,
     METRICS,
     UNDEFINED,
     Figures,
     Measures,
     Metrics,
     figure_text,
+    heading,
 )
 from gram_mlx._evaluation.report import (
     MOST_EXAMPLES,
@@ -158,41 +158,6 @@ class Evaluation(Reportable):
         """
         return self._context.frame_style.frame(self._frame_columns(), library)
 
-    def to_dict(self) -> dict[str, Any]:
-        """What the command writes with `--json`. Classes and tags are text here."""
-        kind, per_label = self._kind, f"per_{self._kind.noun}"
-        result = {
-            **_finite(self.metrics),
-            "examples": len(self.ids),
-            "learned": self.learned,
-            "skipped": self.skipped,
-            "notes": list(self.notes),
-            per_label: [
-                {"label": str(label), **_finite(each)} for label, each in self.per_label.items()
-            ],
-            "confusions": [
-                {"label": str(label), "predicted": str(other), "examples": times}
-                for label, other, times in self.confusions
-            ],
-            "mistakes": [self._example_dict(at) for at in self.mistakes],
-        }
-        if self.before is None:
-            return result
-        older = self.before.to_dict()
-        return result | {
-            per_label: [
-                {"label": str(each.label), **_finite(each.after), **each.examples}
-                | _finite({f"{kind.compared}_before": each.before.get(kind.compared)})
-                | {"gain": each.gain and max(-_LARGEST_GAIN, min(each.gain, _LARGEST_GAIN))}
-                | {"taken_by": {str(taker): rows for taker, rows in each.taken_by.items()}}
-                for each in self._changes()
-            ],
-            f"{kind.main}_before": older[kind.main],
-            "before": older,
-            "broken": [self._example_dict(at) for at in sorted(self._worsened())],
-            "fixed": self._improved(),
-        }
-
     def __str__(self) -> str:
         """A terminal shows the end, so the figures come last."""
         report = self._report()
@@ -269,6 +234,41 @@ class Evaluation(Reportable):
 
     # As data
 
+    def _as_json(self) -> dict[str, Any]:
+        """What the command writes with `--json`. Classes and tags are text here."""
+        kind, per_label = self._kind, f"per_{self._kind.noun}"
+        result = {
+            **_finite(self.metrics),
+            "examples": len(self.ids),
+            "learned": self.learned,
+            "skipped": self.skipped,
+            "notes": list(self.notes),
+            per_label: [
+                {"label": str(label), **_finite(each)} for label, each in self.per_label.items()
+            ],
+            "confusions": [
+                {"label": str(label), "predicted": str(other), "examples": times}
+                for label, other, times in self.confusions
+            ],
+            "mistakes": [self._example_dict(at) for at in self.mistakes],
+        }
+        if self.before is None:
+            return result
+        older = self.before._as_json()
+        return result | {
+            per_label: [
+                {"label": str(each.label), **_finite(each.after), **each.examples}
+                | _finite({f"{kind.compared}_before": each.before.get(kind.compared)})
+                | {"gain": each.gain and max(-_LARGEST_GAIN, min(each.gain, _LARGEST_GAIN))}
+                | {"taken_by": {str(taker): rows for taker, rows in each.taken_by.items()}}
+                for each in self._changes()
+            ],
+            f"{kind.main}_before": older[kind.main],
+            "before": older,
+            "broken": [self._example_dict(at) for at in sorted(self._worsened())],
+            "fixed": self._improved(),
+        }
+
     def _example_dict(self, at: int) -> dict[str, Any]:
         label, predicted = map(self._kind.as_json, (self.labels[at], self.predictions[at]))
         return {"id": self.ids[at], "label": label, "predicted": predicted}
@@ -308,8 +308,8 @@ class Evaluation(Reportable):
 
     def _named_figure(self, name: str) -> str:
         if self.metrics[name] is None:
-            return f"{HEADINGS[name]} undefined"
-        return f"{HEADINGS[name]} {figure_text(self.metrics, name)}"
+            return f"{heading(name)} undefined"
+        return f"{heading(name)} {figure_text(self.metrics, name)}"
 
     def _other_figures(self) -> str:
         (estimated, interval), parts = self._kind.estimated, []
@@ -324,7 +324,7 @@ class Evaluation(Reportable):
         """What the model would do in use, and how it compares with the older one."""
         figures, main, lines = self.metrics, self._kind.main, []
         if figures[main] is None:
-            lines.append(f"{HEADINGS[main]} is undefined {UNDEFINED[main]}.")
+            lines.append(f"{heading(main)} is undefined {UNDEFINED[main]}.")
         if figures.get("answered_accuracy") is not None:
             lines.append(
                 f"It answers {figures['answered']:.1%} of the examples, and "
@@ -360,10 +360,10 @@ class Evaluation(Reportable):
             elif name == estimated and self.metrics[interval]:
                 meaning += f" Its 95% interval is {figure_text(self.metrics, interval)}."
             values = {
-                heading: figure_text(figures, name) if name in figures else ""
-                for heading, figures in columns.items()
+                column: figure_text(figures, name) if name in figures else ""
+                for column, figures in columns.items()
             }
-            rows.append({"figure": HEADINGS[name], **values, "meaning": meaning})
+            rows.append({"figure": heading(name), **values, "meaning": meaning})
         legend = "The baseline is the best that one fixed answer for all the examples would score."
         return Section("figures", "Figures", rows, legend=legend, numbers=columns)
 
@@ -409,7 +409,7 @@ class Evaluation(Reportable):
         for label, figures in sorted(self.per_label.items(), key=lambda each: each[1].get("f1", 0)):
             row: dict[str, Any] = {kind.noun: str(label)}
             row["note"] = () if label in self._columns else ("not in the model",)
-            row |= {HEADINGS[name]: figure_text(figures, name) for name in kind.columns}
+            row |= {heading(name): figure_text(figures, name) for name in kind.columns}
             rows.append(row | ({"F1, 0 to 100%": figures["f1"]} if "f1" in figures else {}))
         legend = "Errors are in the target's own units."
         if "f1" in kind.columns:
@@ -418,7 +418,7 @@ class Evaluation(Reportable):
                 "recall the share of its examples that are found, and F1 their harmonic mean."
             )
         undefined = [
-            f"{HEADINGS[name]} is undefined {UNDEFINED[name]}"
+            f"{heading(name)} is undefined {UNDEFINED[name]}"
             for name in kind.columns
             if name in UNDEFINED and any(each[name] is None for each in self.per_label.values())
         ]
@@ -428,7 +428,7 @@ class Evaluation(Reportable):
             rows,
             legend=legend,
             footnote=f"A dash: {'; '.join(undefined)}." if undefined else "",
-            numbers=[HEADINGS[name] for name in kind.columns],
+            numbers=[heading(name) for name in kind.columns],
             prints_all=not self._method,
         )
 
@@ -447,7 +447,7 @@ class Evaluation(Reportable):
             for each in self._changes()
             if each.after.get("examples", 1)
         ]
-        legend = f"The {HEADINGS[kind.compared]} of each {kind.noun}, the largest fall first."
+        legend = f"The {heading(kind.compared)} of each {kind.noun}, the largest fall first."
         numbers = ("before", "after", "points", "worse", "better")
         changes = Section("changes", "What changed", rows, legend=legend, numbers=numbers)
         legend = "The older model did better on these examples."

@@ -16,28 +16,6 @@ from gram_mlx._engine.features.rows import objects
 #: Figures by name. An undefined one, such as the precision of a class never predicted, is None.
 Figures = dict[str, Any]
 
-HEADINGS = {
-    "examples": "examples",
-    "predicted": "predicted",
-    "accuracy": "accuracy",
-    "interval": "95% interval",
-    "answered": "answered",
-    "answered_accuracy": "accuracy when answered",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "average_precision": "average precision",
-    "mean_average_precision": "mean average precision",
-    "micro_precision": "micro precision",
-    "micro_recall": "micro recall",
-    "micro_f1": "micro F1",
-    "macro_f1": "macro F1",
-    "r2": "R²",
-    "mean_absolute_error": "mean absolute error",
-    "root_mean_squared_error": "root mean squared error",
-    "largest_error": "largest error",
-    "coverage": "coverage",
-}
 #: When a figure has no value.
 UNDEFINED = {
     "accuracy": "where there is no example",
@@ -57,7 +35,7 @@ _Z_95 = 1.959964
 _FEWEST_FOR_INTERVAL = 10
 #: A number is a mistake when its error is over this many times the typical error.
 _MISTAKE_ERRORS = 2.0
-SCORES_AT_ONCE = 2**20
+_SCORES_AT_ONCE = 2**20
 
 
 class Outputs(NamedTuple):
@@ -147,10 +125,8 @@ class ClassMetrics(Metrics):
         return np.column_stack([scores.argmax(axis=1), scores.max(axis=1)])
 
     def measure(self, labels: np.ndarray, outputs: Outputs) -> Measures:
-        predictions, severity = (
-            outputs.columns[outputs.values[:, 0].astype(int)],
-            outputs.values[:, 1],
-        )
+        winners, severity = outputs.values.T
+        predictions = outputs.columns[winners.astype(int)]
         pairs = list(zip(labels.tolist(), predictions.tolist(), strict=True))
         wrong = np.array([label != guess for label, guess in pairs])
         given, predicted = Counter(labels.tolist()), Counter(predictions.tolist())
@@ -230,15 +206,12 @@ class TagMetrics(Metrics):
 
         known, threshold = outputs.columns.tolist(), outputs.threshold or 0.0
         unknown = sorted({tag for row in labels for tag in row} - set(known), key=str)
-        index = {tag: at for at, tag in enumerate([*known, *unknown])}
-        given = np.zeros((len(labels), len(index)), bool)
-        for row, own in zip(given, labels, strict=True):
-            row[[index[tag] for tag in own]] = True
-        scores, counts = outputs.values, np.zeros((3, len(index)), int)
+        tags, scores = [*known, *unknown], outputs.values
+        given, counts = tag_matrix(labels, tags), np.zeros((3, len(tags)), int)
         losses, sizes, severity = np.empty((3, len(labels)))
         predictions: list[tuple[Label, ...]] = []
         padding = [(0, 0), (0, len(unknown))]  # A tag that the model lacks is never predicted.
-        for part in slices(len(labels), 1 + SCORES_AT_ONCE // (1 + len(index))):
+        for part in slices(len(labels), 1 + _SCORES_AT_ONCE // (1 + len(tags))):
             has, predicted = given[part], np.pad(scores[part] >= threshold, padding)
             margins = np.pad(scores[part], padding) - threshold
             counts += [each.sum(axis=0) for each in (has & predicted, has, predicted)]
@@ -258,7 +231,7 @@ class TagMetrics(Metrics):
                 **_retrieval(*counts[:, at].tolist()),
                 "average_precision": average_precision(at),
             }
-            for tag, at in index.items()
+            for at, tag in enumerate(tags)
             if counts[:, at].any()
         }
         mistakes = _ranked(severity, losses > 0)
@@ -359,11 +332,8 @@ class NumberMetrics(Metrics):
             overall["answered"] = float((~outputs.unsure).mean())
         baseline = {"r2": 0.0}
         if len(per_target) == 1:  # Several targets have no unit in common.
-            overall, given, predicted = (
-                overall | dict(*per_target.values()),
-                given[:, 0],
-                predicted[:, 0],
-            )
+            overall |= next(iter(per_target.values()))
+            given, predicted = given[:, 0], predicted[:, 0]
             baseline["mean_absolute_error"] = float(np.abs(given - np.median(given)).mean())
             baseline["root_mean_squared_error"] = float(spread[0])
             baseline["largest_error"] = float(np.ptp(given / 2))
@@ -410,12 +380,31 @@ class NumberMetrics(Metrics):
 METRICS = {each.task: each for each in (ClassMetrics(), TagMetrics(), NumberMetrics())}
 
 
+def tag_matrix(labels: np.ndarray, tags: list[Label]) -> np.ndarray:
+    """Whether each example has each of these tags."""
+    index = {tag: at for at, tag in enumerate(tags)}
+    matrix = np.zeros((len(labels), len(tags)), bool)
+    for row, own in zip(matrix, labels, strict=True):
+        row[[index[tag] for tag in own if tag in index]] = True
+    return matrix
+
+
 def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
     """A 95% interval for a share, which stays sensible for few trials and at 0 or 100%."""
     centre = hits + _Z_95**2 / 2
     reach = _Z_95 * math.sqrt(hits * (trials - hits) / trials + _Z_95**2 / 4)
     total = trials + _Z_95**2
     return max(0.0, (centre - reach) / total), min(1.0, (centre + reach) / total)
+
+
+def heading(name: str) -> str:
+    """What a reader sees a figure called."""
+    special = {
+        "interval": "95% interval",
+        "answered_accuracy": "accuracy when answered",
+        "r2": "R²",
+    }
+    return special.get(name) or name.replace("_", " ").replace("f1", "F1")
 
 
 def figure_text(figures: Figures, name: str) -> str:

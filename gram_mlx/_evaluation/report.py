@@ -97,12 +97,11 @@ class Report:
 
     def html(self) -> str:
         """For a notebook: the first rows of each section, with a style that stays inside."""
-        return _templates().get_template("notebook.html").render(report=self, most=FIRST_ROWS)
+        return str(_macros().notebook(self, FIRST_ROWS))
 
     def save(self, path: StrPath) -> None:
         check_path(path)
-        now = datetime.now().astimezone()
-        page = _templates().get_template("report.html").render(report=self, now=now)
+        page = _macros().page(self, datetime.now().astimezone())
         # A file name that is not valid Unicode must not cost the whole page.
         Path(path).write_text(page, encoding="utf-8", errors="replace")
 
@@ -158,7 +157,7 @@ def _brief(example: Preview) -> str:
 
 
 @cache
-def _templates() -> Any:
+def _macros() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -174,7 +173,7 @@ def _templates() -> Any:
         "data_url": _data_url,
         "path_parts": re.compile(r"([/\\:])").split,
     }
-    return environment
+    return environment.get_template("report.html").module
 
 
 def _data_url(render: Callable[[], tuple[bytes, str] | None]) -> str | None:

@@ -21,6 +21,7 @@ from gram_mlx._engine.sums.targets import CLASSES, NUMBERS, TAGS
 from gram_mlx._evaluation import leave_one_out
 from gram_mlx._evaluation.active_learning import unbiased
 from gram_mlx._evaluation.calibration import ENOUGH_ROWS, ClassScores, TagScores, rounded
+from gram_mlx._evaluation.metrics import tag_matrix
 from gram_mlx._evaluation.sample import Sample
 from gram_mlx._system.settings import Settings, number
 from gram_mlx._system.tuning import Calibration, class_sizes
@@ -226,7 +227,8 @@ def best_alpha(model: Model, batch: Batch | None, alphas: Iterable[float]) -> fl
 
     merits: dict[int, tuple[float, float]] = {}
     best, last = len(grid) // 2, len(grid) - 1
-    for step in _halving_steps(len(grid)):
+    halvings = max(1, int(math.log2(len(grid))))
+    for step in (2**power for power in reversed(range(halvings))):
         for at in sorted({max(best - step, 0), best, min(best + step, last)} - merits.keys()):
             # Among equals, stay near the alpha that the model has.
             nearness = -abs(math.log(grid[at] / model.settings.alpha))
@@ -308,14 +310,6 @@ def _checked(model: Model, batch: Batch | None) -> Batch:
     return batch
 
 
-def _halving_steps(values: int) -> list[int]:
-    """The powers of two from at most half of `values` down to 1."""
-    steps = [1]
-    while 2 * steps[0] <= values / 2:
-        steps.insert(0, 2 * steps[0])
-    return steps
-
-
 def _merit(model: Model, batch: Batch, alpha: float, learned: bool) -> float:
     """Accuracy, the best micro F1, or minus the squared error in units of each target's spread."""
     if model.task is TAGS:
@@ -340,11 +334,7 @@ def _scores(model: Model, batch: Batch, alpha: float, learned: bool) -> np.ndarr
 
 def _best_f1(model: Model, batch: Batch, alpha: float, learned: bool) -> tuple[float, float]:
     """The threshold with the best micro F1, and that F1. Tags that the model lacks are missed."""
-    index = {tag: at for at, tag in enumerate(model.counts())}
-    given = np.zeros((len(batch), len(index)), bool)
-    for row, tags in zip(given, batch.labels, strict=True):
-        row[[index[tag] for tag in tags if tag in index]] = True
-    if not given.any():
+    if not (given := tag_matrix(batch.labels, list(model.counts()))).any():
         raise ValueError("No row has a tag that the model knows. Check the tags.")
     scores = _scores(model, batch, alpha, learned)
     thresholds, predicted, hits = _cuts(scores.ravel(), given.ravel())

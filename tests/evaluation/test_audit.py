@@ -54,7 +54,7 @@ def test_what_cannot_be_audited(tmp_path):
     classifier = small().fit(X, y)
     classifier.save(tmp_path / "m", readout_only=True)
     for arguments, cause in [
-        ((classifier,), "does not keep"),
+        ((classifier,), "keeps 0 of 15"),
         ((classifier, X), "both X and y"),
         ((classifier, X + 1, y), "does not hold 15"),
         ((classifier, X, y[::-1]), "does not hold 10"),

@@ -68,12 +68,12 @@ def test_numbers_are_compared_by_target_whatever_their_names():
     spoiled = y + [0, 2000] * (X[:, 2:] > 1)
     older = learned(X[:250], y[:250].to_numpy(), task="numbers", scaling="standard", alpha=0.1)
     newer = learned(X[:250], spoiled[:250], task="numbers", scaling="standard", alpha=0.1)
-    result = newer.evaluate(X[250:], y[250:], against=older).to_dict()
+    result = newer.evaluate(X[250:], y[250:], against=older)._as_json()
     large, small = result["per_target"]
     assert (small["label"], small["worse"], small["better"], small["gain"]) == ("small", 0, 0, 0)
     assert large["gain"] < -10
     assert len(result["broken"]) == large["worse"] > 2 * large["better"]
-    assert older.evaluate(X[250:], y[250:], against=newer).to_dict()["fixed"] > 40
+    assert older.evaluate(X[250:], y[250:], against=newer)._as_json()["fixed"] > 40
 
 
 def test_an_audit_of_part_of_the_data_counts_each_row_once():

@@ -60,6 +60,7 @@ def rows(page, section):
 
 def test_users_text_stays_text_and_nothing_is_loaded(look):
     texts = [f"<i>{'abcd'[at % 4] * 9} {'x' * at}" for at in range(20)]
+    texts[12] = texts[0]  # So that there is a group of copies to show.
     labels = [ODD[at % 4] for at in range(19)] + [ODD[0]]
     ids = [f"<u>id {at}" for at in range(20)]
     page = look(learned(texts, labels, ids, encoder=Letters(), keep_inputs=True).audit())

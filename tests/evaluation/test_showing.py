@@ -47,10 +47,8 @@ def test_the_commands_print_the_results(cli, vectors):
     learner = Learner.load("m")
     assert cli("audit m").out == f"{learner.audit()}\n"
     assert cli("evaluate m test.npz").out == f"{learner.evaluate('test.npz')}\n"
-    assert (
-        cli.json("evaluate m test.npz")["mistakes"]
-        == (learner.evaluate("test.npz").to_dict()["mistakes"])
-    )
+    found, written = learner.evaluate("test.npz"), cli.json("evaluate m test.npz")["mistakes"]
+    assert [each["id"] for each in written] == [found.ids[at] for at in found.mistakes]
     assert cli("info m").out.endswith(f"{learner.info()}\n")
     assert cli("explain m test.npz").out.startswith(str(next(learner.explanations("test.npz"))))
 
