@@ -61,6 +61,9 @@ def described(learner, queries):
 def test_a_learner_opens_as_it_was_and_goes_on(name, tmp_path):
     learner, expected = opened(name), RECORD["learners"][name]
     queries = expected["queries"]
+    if name == "numbers.gram":  # It keeps its examples, so it gains error bars, and with them this.
+        for each in expected["described"]["predictions"]:
+            each["unsure"] = False
     assert_within(json.loads(json.dumps(described(learner, queries))), expected["described"])
     if not learner.info().readout_only:
         learner.learn(queries, expected["labels"])
