@@ -94,7 +94,8 @@ Examples = Annotated[list[Example], _batch()]
 Labels = Annotated[list[Label], _batch()]
 Ids = Annotated[list[Id], _batch()]
 Description = str | Annotated[list[str], _batch(0)] | None
-Shown = Annotated[list[Annotated[str | Integer, AfterValidator(str)]], _batch(0, MOST_SHOWN)]
+ShownId = Annotated[str, Field(strict=False, coerce_numbers_to_str=True)]
+Shown = Annotated[list[ShownId], _batch(0, MOST_SHOWN)]
 Count = Annotated[int, Field(ge=1, le=MOST_EXAMPLES)]
 
 

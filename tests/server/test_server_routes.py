@@ -216,6 +216,12 @@ def test_examples_are_known_by_content_when_the_pool_has_been_sorted(serve, text
     assert len(table(server, "/predictions.csv")) == 46
 
 
+def test_an_id_of_digits_may_be_given_as_a_number(serve, words):
+    Path("pool.csv").write_text("id,text\n7,ripe fruit\n8,steel tool\n")
+    found = serve("pool.csv", encoder=words)("/pool/suggest", exclude=[7])["examples"]
+    assert [card["id"] for card in found] == ["8"]
+
+
 def test_a_damaged_picture_does_not_stop_the_pool(serve, photos):
     Path("photos/broken.png").write_bytes(b"not a picture")
     server = serve("photos", encoder=photos)
