@@ -1,6 +1,6 @@
 """Classify raw texts with default settings: by encoder, by names and examples, and against SetFit.
 
-The first run encodes for a quarter of an hour on two cores. Later ones use the embedding cache.
+The first run encodes for about half an hour of processor time. Later ones use the cache.
 """
 
 import argparse
@@ -31,7 +31,7 @@ DRAWS = 3
 #: So many classes of a set take their turn as the new one.
 NEW_CLASSES = 7
 #: SetFit's time grows with the classes, so it gets this many of the largest of these sets.
-SETFIT_CLASSES = {"SST-2": 2, "SIB-200, English": 3}
+SETFIT_CLASSES = {"SST-2": 2, "ratings": 5, "Banking77": 10, "SIB-200, English": 7}
 
 Table = Iterator[Sequence[object]]
 
@@ -114,7 +114,7 @@ def new_class(sets: dict[str, Data]) -> Table:
 def against_setfit(sets: dict[str, Data]) -> Table:
     """Processor time counts from a loaded encoder to a model that answers, with no cache."""
     yield "8 a class", "classes", "ours, with names", "SetFit", "processor s: ours", "SetFit"
-    for name in SETFIT_CLASSES.keys() & sets.keys():
+    for name in [name for name in SETFIT_CLASSES if name in sets]:
         data = few_classes(sets[name], SETFIT_CLASSES[name])
         (ours, our_time), (theirs, their_time) = with_names(data), setfit(data)
         yield (
