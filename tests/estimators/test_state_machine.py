@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from support import BACKENDS, blobs, small_blocks, weights_of
 
 from gram_mlx import GramClassifier, GramRegressor, GramTagger
-from gram_mlx._engine.solve.thresholds import default_unsure
+from gram_mlx._system.tuning import default_unsure
 
 POOL, _ = blobs(4, 3, 3)
 NAMES = ["a", "b", "zebra crossing", "ü"]

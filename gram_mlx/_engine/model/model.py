@@ -17,7 +17,6 @@ from gram_mlx._engine.features.scaler import Scaler
 from gram_mlx._engine.model.error_bars import STALE_GROWTH, ErrorBars
 from gram_mlx._engine.model.predictor import Predictor
 from gram_mlx._engine.model.solution import Solution
-from gram_mlx._engine.solve import thresholds
 from gram_mlx._engine.solve.readout import Readout
 from gram_mlx._engine.sums import renaming
 from gram_mlx._engine.sums.descriptions import Descriptions
@@ -30,6 +29,7 @@ from gram_mlx._engine.sums.totals import Totals, digest
 from gram_mlx._system import limits
 from gram_mlx._system.hardware import check_working_set, usable_memory
 from gram_mlx._system.settings import Settings
+from gram_mlx._system.tuning import default_for_tags, default_unsure
 
 
 class Summary(NamedTuple):
@@ -150,8 +150,8 @@ class Model:
 
     def default_threshold(self) -> float:
         if not self.task.is_exclusive:
-            return thresholds.default_for_tags(len(self.counts()), self._described_share())
-        return thresholds.default_unsure(self.counts().values(), self._described_share())
+            return default_for_tags(len(self.counts()), self._described_share())
+        return default_unsure(self.counts().values(), self._described_share())
 
     @property
     def balance(self) -> float:

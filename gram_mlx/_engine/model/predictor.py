@@ -8,9 +8,14 @@ import numpy as np
 from gram_mlx._engine.features.rows import Rows
 from gram_mlx._engine.model.error_bars import ErrorBars
 from gram_mlx._engine.solve.readout import Readout
-from gram_mlx._engine.solve.thresholds import TAG_THRESHOLD, default_for_tags
 from gram_mlx._engine.sums.task import Task
-from gram_mlx._system.tuning import Calibration, Tuning, class_sizes
+from gram_mlx._system.tuning import (
+    TAG_THRESHOLD,
+    Calibration,
+    Tuning,
+    class_sizes,
+    default_for_tags,
+)
 
 
 @dataclass(frozen=True, eq=False)
