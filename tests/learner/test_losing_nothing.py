@@ -136,3 +136,9 @@ def test_two_programs_join_their_corrections_and_removals(data, has_ids):
     second.save("m.gram")
     first.merge("m.gram")
     assert held(first) == expected | {ids[0]: "again"}
+
+
+def test_the_guard_against_overwriting_puts_no_path_in_a_pickle(data, tmp_path):
+    learner = taught(*data)
+    learner.save(tmp_path / "private-folder.gram")
+    assert b"private-folder" not in pickle.dumps(learner)

@@ -113,8 +113,13 @@ def unpickled(header: Header, arrays: Arrays) -> Model:
 def _remember(model: Model, path: StrPath, envelope: str, contents: Contents) -> None:
     """The contents of only two files are held, or a run of checkpoints would fill the memory."""
     real = os.path.realpath(path)
-    model.file_versions[real] = _version(envelope)
+    model.file_versions[_path_hash(path)] = _version(envelope)
     model.file_contents = dict(islice(model.file_contents.items(), 1)) | {real: contents}
+
+
+def _path_hash(path: StrPath) -> str:
+    """A pickle holds this in place of the path, which would give away the user's folders."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()
 
 
 def _version(envelope: str) -> str:
@@ -122,7 +127,7 @@ def _version(envelope: str) -> str:
 
 
 def _require_unchanged(model: Model, path: StrPath) -> None:
-    known = model.file_versions.get(os.path.realpath(path))
+    known = model.file_versions.get(_path_hash(path))
     if known and os.path.isfile(path) and file_version(path) != known:
         raise FileChangedError(
             f"Nothing was saved: {path} has changed since this model was loaded or last saved. To "

@@ -60,7 +60,7 @@ class Model:
         self.feature_map, self.task = feature_map, task
         self.lock = threading.RLock()
         self.solution = Solution(feature_map, readout)
-        #: By its real path, the version of each file that the model was loaded from or saved to.
+        #: By a hash of its path, the version of each file that was loaded or saved.
         self.file_versions: dict[str, str] = {}
         #: What the first and the latest of those files held, to tell who has changed what since.
         self.file_contents: dict[str, Contents] = {}
