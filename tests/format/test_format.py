@@ -21,7 +21,7 @@ import gram_mlx
 from gram_mlx._engine.format.codec import VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-# test_released_files.py has the records of v2-more, and test_format_3.py those of v3.
+# test_released_files.py has the records of v2-more, and test_formats_3_and_4.py those of v3 and v4.
 FOLDERS = [FIXTURES / name for name in ("v1", "v1-panels", "v2")]
 FILES = sorted(path for folder in FOLDERS for path in folder.iterdir() if path.suffix != ".json")
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.name}")

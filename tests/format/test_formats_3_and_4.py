@@ -1,7 +1,7 @@
-"""Models, pickles and a journal of format 3 open as they were, and go on learning.
+"""Models, pickles and journals of formats 3 and 4 open as they were, and go on learning.
 
-The files in fixtures/v3 are never made again. `expected.json` holds what release 0.3.0 said of
-each, and the examples that it was then asked about and taught.
+The files in fixtures/v3 and v4 are never made again. Each `expected.json` holds what the release
+that wrote them said of each, and the examples that it was then asked about and taught.
 """
 
 import json
@@ -16,8 +16,13 @@ import pytest
 
 from gram_mlx import Learner, ModelFileError
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "v3"
-RECORD = json.loads((FOLDER / "expected.json").read_bytes())
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RECORDS = {v: json.loads((FIXTURES / v / "expected.json").read_bytes()) for v in ("v3", "v4")}
+
+
+def each_of(kind):
+    cases = {f"{v}/{name}": x for v in RECORDS for name, x in RECORDS[v][kind].items()}
+    return pytest.mark.parametrize(("name", "expected"), cases.items(), ids=cases)
 
 
 class Letters:
@@ -29,8 +34,8 @@ class Letters:
 
 def opened(name):
     if name.endswith(".pickle"):
-        return pickle.loads((FOLDER / name).read_bytes())
-    return Learner.load(FOLDER / name, Letters() if "texts" in name else None)
+        return pickle.loads((FIXTURES / name).read_bytes())
+    return Learner.load(FIXTURES / name, Letters() if "texts" in name else None)
 
 
 def assert_within(found, expected):
@@ -57,11 +62,10 @@ def described(learner, queries):
     return found
 
 
-@pytest.mark.parametrize("name", RECORD["learners"])
-def test_a_learner_opens_as_it_was_and_goes_on(name, tmp_path):
-    learner, expected = opened(name), RECORD["learners"][name]
-    queries = expected["queries"]
-    if name == "numbers.gram":  # It keeps its examples, so it gains error bars, and with them this.
+@each_of("learners")
+def test_a_learner_opens_as_it_was_and_goes_on(name, expected, tmp_path):
+    learner, queries = opened(name), expected["queries"]
+    if name == "v3/numbers.gram":  # It keeps its examples, so it gains error bars and `unsure`.
         for each in expected["described"]["predictions"]:
             each["unsure"] = False
     assert_within(json.loads(json.dumps(described(learner, queries))), expected["described"])
@@ -73,9 +77,9 @@ def test_a_learner_opens_as_it_was_and_goes_on(name, tmp_path):
         assert Learner.load(tmp_path / "again").digest() == expected["described"]["digest"]
 
 
-@pytest.mark.parametrize("name", RECORD["estimators"])
-def test_a_tuned_estimators_pickle_opens_as_it_was(name):
-    estimator, expected = opened(name), RECORD["estimators"][name]
+@each_of("estimators")
+def test_a_tuned_estimators_pickle_opens_as_it_was(name, expected):
+    estimator = opened(name)
     assert estimator.digest() == expected["digest"]
     in_use = {"alpha": estimator.alpha_, "balance": getattr(estimator, "balance_", None)}
     assert_within(estimator.get_params() | in_use, expected["params"])
@@ -84,14 +88,26 @@ def test_a_tuned_estimators_pickle_opens_as_it_was(name):
         assert_within(getattr(estimator, method)(np.array(expected["queries"])).tolist(), right)
 
 
-def test_a_journal_is_replayed(tmp_path):
+@pytest.mark.parametrize(("version", "given"), [("v3", {}), ("v4", {"encoder": Letters()})])
+def test_a_journal_is_replayed(version, given, tmp_path):
     pytest.importorskip("fastapi")
     from gram_mlx._server.served import ServedModel
 
     for name in ("served.gram", "served.gram.journal"):
-        shutil.copy(FOLDER / name, tmp_path)
+        shutil.copy(FIXTURES / version / name, tmp_path)
     with pytest.raises(ModelFileError, match="serve"):
         Learner.load(tmp_path / "served.gram")
-    with closing(ServedModel(tmp_path / "served.gram")):
+    with closing(ServedModel(tmp_path / "served.gram", **given)):
         pass
-    assert Learner.load(tmp_path / "served.gram").digest() == RECORD["digest_after_journal"]
+    digest = Learner.load(tmp_path / "served.gram").digest()
+    assert digest == RECORDS[version]["digest_after_journal"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["v4/pair.gram", "v4/pair.pickle"])
+def test_a_model_of_the_default_pair_gets_the_vectors_that_it_got(name):
+    learner, expected = opened(name), RECORDS["v4"]["pair"]
+    assert learner.digest() == expected["digest"]
+    vectors = learner.vectors(expected["queries"])
+    np.testing.assert_allclose(vectors[:, ::32], expected["every_32nd"], atol=1e-4)
+    assert learner.predict(expected["queries"]) == expected["labels"]
