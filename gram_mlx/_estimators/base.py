@@ -83,7 +83,7 @@ class GramEstimator(BaseEstimator):
         else:
             model = self._empty_model(X, matrix, None)
             rows = model.feature_map.quantise(matrix)
-            if self.scaling == "auto" and self._are_nearly_alike(model, rows, y):
+            if self._may_standardise() and self._are_nearly_alike(model, rows, y):
                 model, rows = self._empty_model(X, matrix, Scaler.fit(matrix)), None
         self._add(model, model.feature_map.quantise(matrix) if rows is None else rows, y)
         self._model = model
@@ -313,7 +313,7 @@ class GramEstimator(BaseEstimator):
     def _add_more(self, model: Model, X: Any, y: Any) -> None:
         """With scaling="auto", the first rows must not be ones that `fit` would standardise."""
         rows = model.feature_map.quantise(X)
-        is_open = self.scaling == "auto" and not model.feature_map.scaler
+        is_open = self._may_standardise() and not model.feature_map.scaler
         if is_open and not _has_shown_spread(model) and self._are_nearly_alike(model, rows, y):
             raise ValueError(_ASK_FOR_SCALING.format("At unit length the rows are nearly alike"))
         self._add(model, rows, y)
@@ -328,8 +328,12 @@ class GramEstimator(BaseEstimator):
         labels = model.task.labels(self._targets(model, y), len(rows))
         return len({*labels, *(label for part in earlier for label in part.labels)}) > 1
 
+    def _may_standardise(self) -> bool:
+        """What an encoder has made are embeddings, however they look."""
+        return self.scaling == "auto" and self.encoder is None
+
     def _is_too_narrow(self, matrix: np.ndarray) -> bool:
-        return self.scaling == "auto" and matrix.shape[1] < NARROWEST_EMBEDDING
+        return self._may_standardise() and matrix.shape[1] < NARROWEST_EMBEDDING
 
     def _free_parameters(self) -> dict[str, Any]:
         values = {name: getattr(self, name, getattr(Settings, name)) for name in FREE}

@@ -32,7 +32,8 @@ class GramClassifier(ClassifierMixin, Labelled):
     scaling : {"auto", "l2", "standard"}, default="auto"
         "l2" takes rows to unit length, and is for embeddings. "standard" standardises columns
         with a frozen scaler, and is for tables; `partial_fit` then needs `fit_scaler` first.
-        "auto" is "standard" for under 32 columns, or for rows that "l2" would make nearly alike.
+        With no `encoder`, "auto" is "standard" for under 32 columns, or for rows that "l2" would
+        make nearly alike.
     balance : float, default=0.5
         Scores are multiplied by (mean count / class count) ** balance, to help rare classes.
         From 0, plain ridge, to 1. It may change at any time.

@@ -66,12 +66,13 @@ class Calibration:
     def untuned(cls, error: float, rows: int, classes: int, described: float) -> "Calibration":
         """For a model with no fitted one, from the `error` that `Readout` estimates.
 
-        That estimate runs high where classes have few rows. `described` is the share of the fit's
-        rows that are descriptions, which give flatter scores. The constants were chosen on
-        validation rows.
+        That estimate runs high where classes have few rows. Many classes share a row's score, so
+        they need a higher power. `described` is the share of the fit's rows that are descriptions,
+        which give flatter scores. The constants were chosen on validation rows.
         """
         floor = error * min(rows / classes, 100) ** (1 / 3) / classes
-        return cls(3.0 + 3 * described, floor + 0.01 * described)
+        power = 3 + (min(classes, 50) - 10) / 160
+        return cls(power + 3 * described, floor + 0.01 * described)
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
         # The slight slope keeps the lowest scores in their order.

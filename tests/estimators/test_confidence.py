@@ -44,7 +44,7 @@ def test_untuned_probabilities_follow_from_the_residuals_by_any_path(size, tmp_p
         residuals = (targets := labels[:, None] == model.classes_) - scores
         error = (targets * residuals).sum() ** 2 / (len(y) * np.square(residuals).sum())
         floor = float(f"{error:.2g}") * min(len(y) / classes, 100) ** (1 / 3) / classes
-        powers = (scores.clip(0) + floor) ** 3
+        powers = (scores.clip(0) + floor) ** (3 + (classes - 10) / 160)
         shares = model.predict_proba(X)
         np.testing.assert_allclose(shares, powers / powers.sum(axis=1, keepdims=True), atol=1e-6)
         model.save(tmp_path / "m", readout_only=True)
@@ -79,9 +79,7 @@ def test_calibration_on_real_features(shared_data, name, shots):
     data = Data.read(shared_data / name).shots(shots)
     classifier = small(4000).fit(data.x_train, data.y_train)
     shares = classifier.predict_proba(data.x_test)
-    assert calibration_error(shares, shares.argmax(axis=1) == data.y_test) <= (
-        0.07 if shots == 5 else 0.05
-    )
+    assert calibration_error(shares, shares.argmax(axis=1) == data.y_test) <= 0.05
 
 
 def test_the_tuned_threshold_is_the_lowest_that_reaches_the_accuracy():

@@ -86,16 +86,22 @@ def test_more_orders_or_fewer_change_no_other_draw():
         b"[2, 0,\n 3, 1]",
         b"\xef\xbb\xbf2,0,3,1",
         "zèbre\nmaple tree\n007\nNA".encode(),
-        "zèbre\r\nmaple tree\r\n007\r\nNA\r\n".encode("cp1252"),
         "zèbre\nmaple tree\n007\nNA".encode("utf-16"),
         '"zèbre", maple tree , 007, NA'.encode(),
         "['zèbre', 'maple tree', '007', 'NA']".encode(),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 def test_an_order_file_as_people_save_it(tmp_path, content):
     (tmp_path / "order").write_bytes(content)
     assert class_order_codes(tmp_path / "order", dataset(range(4), classes=NAMES)) == [2, 0, 3, 1]
+
+
+def test_an_order_file_in_windows_1252(tmp_path):
+    names = ["la forêt", "le château", "le zèbre", "la chèvre"]
+    (tmp_path / "order").write_bytes("\r\n".join(names[::-1]).encode("cp1252"))
+    with pytest.warns(UserWarning, match="not UTF-8"):
+        codes = class_order_codes(tmp_path / "order", dataset(range(4), classes=names))
+    assert codes == [3, 2, 1, 0]
 
 
 def test_an_order_lists_labels_and_not_positions():
