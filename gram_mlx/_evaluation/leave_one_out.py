@@ -31,7 +31,7 @@ _BLOCK_ROWS, _CHUNK_ROWS = 512, 2048
 #: Added to alpha in a block's inverse. It outweighs float32's rounding, and only loosens the bound.
 _EXTRA_RIDGE = 1e-3
 _ROUNDING = 1e-6
-_SCORES_AT_ONCE = 2**20
+_SCORES_AT_ONCE = 2**19
 
 #: Positions in a batch; their plain scores; and the sums of the targets that each was left without.
 _Part = tuple[np.ndarray, np.ndarray, np.ndarray]
