@@ -70,7 +70,7 @@ def _batch(least: int = 1, most: int = MOST_EXAMPLES) -> Any:
 
 
 _NUMBERS = {"type": "array", "items": {"type": "number"}}
-_CELL = {"anyOf": [_NUMBERS, {"type": ["string", "number", "boolean", "null"]}]}
+_CELL = {"anyOf": [_NUMBERS, *({"type": t} for t in ("string", "number", "boolean", "null"))]}
 _ROW = {"type": "object", "additionalProperties": _CELL}
 
 Name = Annotated[str, Field(max_length=MOST_CHARACTERS)]

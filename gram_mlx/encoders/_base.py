@@ -112,7 +112,9 @@ class HubEncoder:
         wrapper = FunctionTransformer(
             lambda _: vectors, feature_names_out=lambda *_: self._names(vectors.shape[1])
         )
-        table = X if hasattr(X, "iloc") else vectors  # pandas gives its index
+        table = vectors
+        if hasattr(X, "iloc"):  # pandas gives its index, which scikit-learn 1.6 takes from frames.
+            table = X.to_frame() if X.ndim == 1 else X
         if self._output:
             wrapper.set_output(transform=self._output)
         return wrapper.fit_transform(table)

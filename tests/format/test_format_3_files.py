@@ -23,6 +23,8 @@ ENCODED = {"texts.gram", "mixed.gram", "pictures.gram", "sounds.gram"}
 
 @pytest.mark.parametrize("name", RECORD)
 def test_a_model_opens_as_it_was_and_goes_on(name, tmp_path, monkeypatch):
+    if name == "sounds.gram":
+        pytest.importorskip("soundfile")
     monkeypatch.chdir(shutil.copytree(FOLDER, tmp_path / "copy"))
     monkeypatch.setenv("GRAM_MLX_CACHE", str(tmp_path / "cache"))
     expected = RECORD[name]

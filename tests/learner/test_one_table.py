@@ -373,9 +373,9 @@ def test_a_column_called_id_names_the_rows_if_it_can(ids, expected):
 def test_a_small_file_is_opened_once(monkeypatch):
     written("w,kind,label\n1.5,x,a\n2.5,y,b\n")
     opened, real = [], io.open
-    for module in (builtins, io):
+    for owner in (builtins, io, Path):  # In Python 3.10 a Path does not look `io.open` up again.
         monkeypatch.setattr(
-            module, "open", lambda *a, **k: opened.append(str(a[0])) or real(*a, **k)
+            owner, "open", lambda *a, **k: opened.append(str(a[0])) or real(*a, **k)
         )
     learned("t.csv")
     assert opened.count("t.csv") == 1
