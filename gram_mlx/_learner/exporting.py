@@ -44,7 +44,7 @@ def _export_with_encoder(model: Model, folder: StrPath, embedder: Embedder, int8
         what = "whole rows" if expected.kind == "rows" else "sounds"
         raise ValueError(
             f"`with_encoder` is for texts and pictures. For {what}, export without it to a file "
-            "such as small.gram, which gram-mlx loads or serves with no PyTorch."
+            "such as small.gram, which gram-mlx loads or serves."
         )
     if expected.kind is None:
         raise ValueError(

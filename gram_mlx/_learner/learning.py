@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from gram_mlx._data.embedding.embedder import Stream
-from gram_mlx._data.readers.examples import Examples, Unread, own_id
+from gram_mlx._data.readers.checks import lookalikes
+from gram_mlx._data.readers.examples import Examples, Unread, own_id, warn
 from gram_mlx._data.readers.labels import Speller, from_python
 from gram_mlx._data.readers.listed import Listed
 from gram_mlx._engine.features.rows import Batch
@@ -163,6 +164,7 @@ def plan_correction(model: Model, ids: Any, labels: Any) -> Plan:
         edits=list(edits(old, new)),
         **outcome(model, old.labels, new.labels),
     )
+    warn(*lookalikes(Counter(map(str, change.new_classes)), set(map(str, classes))))
     return Plan(model, old, new, change, label_type)
 
 

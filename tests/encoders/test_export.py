@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import run_python
+from support import ROOT, run_python
 from tiny_encoders import make_bert
 
 from gram_mlx import Learner
@@ -193,6 +193,15 @@ def test_it_is_valid_holds_no_example_and_replaces_only_its_own_files(small_bert
             with pytest.raises(ValueError, match=r"Use another name|use another name|a folder"):
                 learner.export(target, with_encoder=True)
         assert Path(name).read_text() == "mine"
+
+
+def test_it_asks_for_the_releases_that_we_test_with(small_bert):
+    learner = Learner(TextEncoder(small_bert), n_components=50)
+    learner.describe(["card", "rain"])
+    learner.export("out", with_encoder=True)
+    wanted = Path("out/requirements.txt").read_text().split()
+    assert len(wanted) == 2
+    assert all(f'"{each}"' in (ROOT / "pyproject.toml").read_text() for each in wanted)
 
 
 def test_an_export_that_fails_at_any_step_leaves_the_last_one(small_bert, monkeypatch):

@@ -86,6 +86,17 @@ def test_one_extreme_cell_makes_a_row_unsure_until_such_rows_are_learned(tmp_pat
     assert not learner.predict_frame(odd)["unsure"][2]
 
 
+def test_a_gap_makes_a_row_unsure_until_such_gaps_are_learned():
+    learner, gaps = Learner(task="numbers", n_components=500), incomes(200, seed=1)
+    learner.learn(incomes(300), "price")
+    gaps = gaps.assign(income=np.nan)
+    found = learner.predict_frame(gaps)
+    assert found["unsure"].all()
+    assert gaps["price"].between(found["price_low"], found["price_high"]).mean() > 0.85
+    learner.learn(gaps[:100], "price")
+    assert learner.predict_frame(gaps[100:])["unsure"].mean() < 0.1
+
+
 def test_near_copies_do_not_narrow_them():
     random = np.random.default_rng(0)
     X = random.normal(size=(1200, 32))

@@ -235,3 +235,10 @@ def test_stored_ids_stay_and_examples_with_none_or_a_shared_one_get_their_own():
     assert learner.digest() == GramClassifier(16).fit(X, y).digest()
     assert learner.learn(X, y).already_known == 7
     assert learner.learn(X[1:2], y[1:2], ["ticket 2"]).already_known == 1
+
+
+def test_a_mistyped_correction_is_pointed_out():
+    learner = Learner(n_components=20)
+    learner.learn(np.eye(32)[:4], ["change_pin", "refund"] * 2, ids=range(4))
+    with pytest.warns(UserWarning, match="'change_pin' and 'change_pn' are separate classes"):
+        learner.correct([1], ["change_pn"])

@@ -252,20 +252,23 @@ def _squashed(score: np.ndarray) -> np.ndarray:
 
 
 def limits(blocks: Sequence[Block], extent: np.ndarray) -> np.ndarray:
-    """The (2, d) bounds that a vector passes only if one of its numbers is extreme.
+    """The (2, d) bounds that a vector passes only with an extreme number, or an unheard-of gap.
 
-    `extent` is the least and the greatest of each entry among the examples. An entry that is no
-    squashed number, or that is already squashed flat, gets infinite bounds.
+    `extent` is the least and the greatest of each entry among the examples. A number that is
+    already squashed flat gets infinite bounds, as do entries of other kinds.
     """
-    gains, start = np.zeros(extent.shape[1]), 0
+    gains, half_gaps, start = np.zeros(extent.shape[1]), np.full(extent.shape[1], -np.inf), 0
     for block in blocks:
         if FORMS[block.form] is _line and not isinstance(block.part, str):  # No date or cosine.
             gains[start : start + block.width] = block.gain
+        elif block.form == "gap":
+            half_gaps[start] = block.gain / 2
         start += block.width
     with np.errstate(all="ignore"):
         low, high = (extent / gains) / np.sqrt(1 - (extent / gains) ** 2 / 16)
         margin = EXTREME_RANGES * np.maximum(high - low, 1)
         bounds = _squashed(np.array([low - margin, high + margin])) * gains
+    bounds[1] = np.where(extent[1] < half_gaps, half_gaps, bounds[1])
     return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
 
 

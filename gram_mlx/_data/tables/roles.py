@@ -296,8 +296,10 @@ class ColumnReader:
             marks = self.marks() if has_mark else "."
             return plain[0] if plain else parse_number(cell, marks, self.unit)
         except ValueError as error:
-            remedy = "or leave its column out (`ignore_columns`), or make it a category (`roles`)"
-            raise ValueError(f"{error}, {remedy}") from None
+            raise ValueError(
+                f"{error}, or blank it. A new model can also leave its column out "
+                "(`ignore_columns`), or make it a category (`roles`)"
+            ) from None
 
     def _category(self, cell: Cell) -> str:
         return as_category(self._text(cell))

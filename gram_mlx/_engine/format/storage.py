@@ -181,7 +181,7 @@ def _reading(name: str) -> Iterator[None]:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise _disk_fault(error) or ModelFileError(
             f"{name} is damaged, or is not a gram-mlx model: {cause}. "
-            "Check the path, or restore the file from a copy."
+            "Check the path, which a command takes first, or restore the file from a copy."
         ) from error
 
 

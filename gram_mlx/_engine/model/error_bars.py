@@ -26,8 +26,8 @@ class ErrorBars:
     readout: Readout
     #: For each target, the half width that holds 90% of the labels themselves.
     spreads: np.ndarray
-    #: (2, d): a row with a scaled entry outside these has novelty 1. They catch an extreme cell of
-    #: a table, which is squashed, and so leaves its row near the others.
+    #: (2, d): a row with a scaled entry outside these has novelty 1. They catch a table's extreme
+    #: number, or a gap where the examples have none, which both leave a row near the others.
     limits: np.ndarray
     #: The novelty above which a row is unsure.
     threshold: float

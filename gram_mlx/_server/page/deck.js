@@ -115,7 +115,7 @@ function chipsOf(card, isTarget) {
     const second = card.top[1]?.[0];
     if (label === null && second !== undefined && probability < 0.9) add("other", second, second);
   }
-  if (label === null && card.unsure) add("note", "unfamiliar");
+  if (label === null && card.unsure) add("note", "unsure");
   if (card.isPending) add("note", "saving…");
   return chips;
 }

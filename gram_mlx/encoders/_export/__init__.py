@@ -22,7 +22,7 @@ from gram_mlx.encoders._text import TextEncoder
 _MODEL, _SETTINGS = "model.onnx", "settings.json"
 #: The files that a user may have worked on. The settings record their hashes.
 _SCRIPTS = ("predict.py", "predict.mjs", "requirements.txt", "package.json", ".npmrc")
-_PYTHON = {"text": ["tokenizers>=0.22"], "images": ["pillow>=11.1", "pillow-heif>=1.5"]}
+_PYTHON = {"text": ["tokenizers>=0.22,<1"], "images": ["pillow>=11.1", "pillow-heif>=1.5"]}
 _NODE = {"text": {"@huggingface/tokenizers": "^0.2.0"}, "images": {"sharp": ">=0.33"}}
 
 
@@ -91,7 +91,7 @@ def _require_replaceable(folder: Path) -> None:
         held = [name for name in _SCRIPTS if (folder / name).exists()]
         changed = [name for name in held if _hash(folder / name) != hashes[name]]
     except (OSError, ValueError, KeyError, TypeError):
-        raise ValueError(f"{folder} exists and is not an export. Use another name.") from None
+        raise ValueError(f"{folder} is no exported folder. Use another name.") from None
     if changed:
         raise ValueError(
             f"{folder / changed[0]} was changed after the last export, and would be lost. "
