@@ -168,9 +168,11 @@ def _candidates(points: np.ndarray, asked: np.ndarray, typical: float) -> list[C
 
 def _components(rows: int, links: list[Links]) -> np.ndarray:
     """For each row, a number that it shares with all that are linked to it."""
+    starts, ends = (np.concatenate(side).astype(np.int32) for side in zip(*links, strict=True))
+    if (starts == ends).all():  # As in most small models, which then need not wait for the import.
+        return np.arange(rows)
     from scipy.sparse import coo_array, csgraph
 
-    starts, ends = (np.concatenate(side).astype(np.int32) for side in zip(*links, strict=True))
     graph = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(rows, rows))
     return csgraph.connected_components(graph, directed=False)[1]
 
