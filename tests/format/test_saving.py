@@ -27,6 +27,7 @@ def save_in_turn(sources, target, started):
     started.send(True)
     while True:
         for model in models:
+            model.file_versions.clear()  # Or it would refuse to replace the other's version.
             storage.save(model, target)
 
 
@@ -57,12 +58,13 @@ def test_a_saver_killed_at_200_random_moments(tmp_path):
         time.sleep(chooser.uniform(0, window))
         saver.kill()
         saver.join()
+        assert saver.exitcode == -9
         seen.add(GramClassifier.load(folder / "model").digest())
         caught_midway += (folder / ".model.saving").exists()
         assert len(list(folder.rglob("*"))) <= 5
     assert seen == digests
     assert caught_midway > 0
-    model.save(folder / "model")
+    GramClassifier.load(folder / "model").save(folder / "model")
     assert {path.name for path in folder.iterdir()} <= {"model", ".model.lock"}
 
 
