@@ -295,6 +295,8 @@ def _grid_of_dicts(dicts: Any) -> Grid:
 
 
 def _has_words(row: Any) -> bool:
+    if isinstance(row, np.ndarray) and row.dtype.kind in "fiub":  # This is the quick, usual case.
+        return False
     cells = as_cell(row)
     return isinstance(cells, list) and any(isinstance(x, str) and not is_number(x) for x in cells)
 
