@@ -1,6 +1,7 @@
 """Classify raw texts with default settings: by encoder, by names and examples, and against SetFit.
 
 The first run encodes for about half an hour of processor time. Later ones use the cache.
+The table `setfit` is made only on request, since it needs SetFit.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from gram_mlx.encoders import TextEncoder
 from gram_mlx.encoders._text import CUT, DEFAULT, WHOLE
 
 from .data import Data
-from .report import table
+from .report import Row, Tables, parser_for, print_tables
 from .sets import MINILM, TEXTS
 
 E5, MULTILINGUAL = DEFAULT.split("+")
@@ -32,8 +33,6 @@ DRAWS = 3
 NEW_CLASSES = 7
 #: SetFit's time grows with the classes, so it gets this many of the largest of these sets.
 SETFIT_CLASSES = {"SST-2": 2, "ratings": 5, "Banking77": 10, "SIB-200, English": 7}
-
-Table = Iterator[Sequence[object]]
 
 
 @cache
@@ -61,9 +60,8 @@ def accuracy(learner: Learner, data: Data) -> float:
     return 100 * float(np.mean(answers(learner, data) == data.y_test))
 
 
-def by_encoder(sets: dict[str, Data]) -> Table:
-    yield "accuracy", "rows", "the default", "e5", "multilingual MiniLM", "MiniLM, cut", "TF-IDF"
-    for name, data in sets.items():
+def by_encoder(args: argparse.Namespace) -> Iterator[Row]:
+    for name, data in args.data.items():
         scores = [
             accuracy(taught(data, name=each), data) for each in (DEFAULT, E5, MULTILINGUAL, MINILM)
         ]
@@ -84,9 +82,8 @@ def tf_idf(data: Data) -> float:
     return max(scores)
 
 
-def by_names(sets: dict[str, Data]) -> Table:
-    yield "accuracy", "names alone", *(f"{shots} a class: without / with names" for shots in SHOTS)
-    for name, data in sets.items():
+def by_names(args: argparse.Namespace) -> Iterator[Row]:
+    for name, data in args.data.items():
         names = sorted(set(data.y_train))
         cells = [f"{accuracy(taught(data.shots(0), names), data):.1f}"]
         for shots in SHOTS:
@@ -97,10 +94,9 @@ def by_names(sets: dict[str, Data]) -> Table:
         yield name, *cells
 
 
-def new_class(sets: dict[str, Data]) -> Table:
+def new_class(args: argparse.Namespace) -> Iterator[Row]:
     """Each class in turn joins all the rows of the others, by its name or by its first example."""
-    yield "F1 of a new class", "by its name", "by one example"
-    for name, data in sets.items():
+    for name, data in args.data.items():
         scores = []
         for new in np.random.default_rng(0).permutation(sorted(set(data.y_train)))[:NEW_CLASSES]:
             others, first = data.y_train != new, np.argmax(data.y_train == new)
@@ -111,11 +107,10 @@ def new_class(sets: dict[str, Data]) -> Table:
         yield name, *(f"{score:.2f}" for score in np.mean(scores, axis=0))
 
 
-def against_setfit(sets: dict[str, Data]) -> Table:
+def against_setfit(args: argparse.Namespace) -> Iterator[Row]:
     """Processor time counts from a loaded encoder to a model that answers, with no cache."""
-    yield "8 a class", "classes", "ours, with names", "SetFit", "processor s: ours", "SetFit"
-    for name in [name for name in SETFIT_CLASSES if name in sets]:
-        data = few_classes(sets[name], SETFIT_CLASSES[name])
+    for name in [name for name in SETFIT_CLASSES if name in args.data]:
+        data = few_classes(args.data[name], SETFIT_CLASSES[name])
         (ours, our_time), (theirs, their_time) = with_names(data), setfit(data)
         yield (
             name,
@@ -156,23 +151,33 @@ def setfit(data: Data) -> tuple[float, float]:
     return 100 * float(np.mean(np.array(model.predict(test)) == data.y_test)), seconds
 
 
-PARTS = {"encoders": by_encoder, "names": by_names, "new": new_class, "setfit": against_setfit}
+TABLES: Tables = {
+    "encoders": (
+        by_encoder,
+        ("accuracy", "rows", "the default", "e5", "multilingual MiniLM", "MiniLM, cut", "TF-IDF"),
+    ),
+    "names": (
+        by_names,
+        ("accuracy", "names alone", *(f"{shots} a class: without / with names" for shots in SHOTS)),
+    ),
+    "new": (new_class, ("F1 of a new class", "by its name", "by one example")),
+    "setfit": (
+        against_setfit,
+        ("8 a class", "classes", "ours, with names", "SetFit", "processor s: ours", "SetFit"),
+    ),
+}
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.texts", description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=PARTS, default=[*PARTS][:-1], help="setfit needs SetFit"
-    )
+    parser = parser_for("texts", __doc__, TABLES)
+    parser.set_defaults(only=["encoders", "names", "new"])
     parser.add_argument("--sets", nargs="+", choices=TEXTS, default=[*TEXTS])
     parser.add_argument("--validation", action="store_true", help="leave the test rows alone")
     args = parser.parse_args(argv)
-    sets = {name: TEXTS[name]() for name in args.sets}
+    args.data = {name: TEXTS[name]() for name in args.sets}
     if args.validation:
-        sets = {name: data.validation(every=3) for name, data in sets.items()}
-    for part in args.only:
-        header, *rows = PARTS[part](sets)
-        print(table(list(map(str, header)), rows), end="\n\n", flush=True)
+        args.data = {name: data.validation(every=3) for name, data in args.data.items()}
+    print_tables(TABLES, args)
 
 
 if __name__ == "__main__":
